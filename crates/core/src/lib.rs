@@ -1,0 +1,21 @@
+//! The vocabulary that every other crate shares. Nothing here reads a file, opens a socket or knows a suite.
+
+pub mod budget;
+pub mod digest;
+pub mod envelope;
+pub mod keys;
+pub mod limits;
+pub mod manifest;
+pub mod meter;
+pub mod metric;
+pub mod model;
+pub mod pin;
+pub mod row;
+pub mod study;
+pub mod text;
+pub mod transcript;
+
+pub use digest::Digest;
+
+#[doc(hidden)]
+pub mod testing;

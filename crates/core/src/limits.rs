@@ -1,0 +1,18 @@
+//! The stated limits on input. `docs/study.md` lists them for users.
+
+const MIB: usize = 1 << 20;
+
+pub const STUDY_FILE_BYTES: usize = MIB;
+pub const TASK_FILE_BYTES: usize = 2048 * MIB;
+pub const TASK_BYTES: usize = 8 * MIB;
+pub const TASK_NESTING: usize = 64;
+pub const NAME_CHARS: usize = 256;
+pub const ROWS_PER_RUN: u64 = 5_000_000;
+/// A shard travels in one lease, so it has to fit in one message.
+pub const ROWS_PER_SHARD: u64 = 100_000;
+pub const BOOTSTRAP_ITERATIONS: u32 = 1_000_000;
+pub const SLOTS: u32 = 4096;
+pub const BLOB_BYTES: usize = 1024 * MIB;
+pub const TRANSCRIPT_BYTES: usize = 512 * MIB;
+/// Fresh samples that `spend = "fill"` draws for one row.
+pub const SAMPLES_PER_ROW: u32 = 1024;

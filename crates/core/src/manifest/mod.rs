@@ -1,0 +1,239 @@
+//! A frozen study. The digest of its stored bytes is the run's configuration digest.
+//!
+//! It holds all that a coordinator and the analysis need, and nothing of where a model is served.
+
+mod layout;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::layout::{Layout, LayoutError, Row};
+use crate::Digest;
+use crate::budget::{Budget, MemoryModel};
+use crate::metric::{MetricSpec, Metrics};
+
+pub const MANIFEST_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub name: String,
+    /// Identifies the study's own settings and prompt files, apart from what the planner added.
+    pub study_digest: Digest,
+    pub suite: SuiteId,
+    /// The suite's settings, with every default written out.
+    pub protocol: serde_json::Value,
+    #[serde(with = "decimal_string")]
+    pub seed: u64,
+    pub models: Vec<ModelSpec>,
+    /// The first is the baseline.
+    pub conditions: Vec<Condition>,
+    pub lineups: Vec<Lineup>,
+    /// Empty when rows run without one.
+    pub budgets: Vec<Budget>,
+    /// Empty in a suite without catalogs.
+    pub catalog_sizes: Vec<u32>,
+    pub repeats: u32,
+    /// How many infrastructure faults end a row as `error`.
+    pub max_attempts: u32,
+    /// Frozen material other than tasks, by name: prompts, catalogs, candidate sets.
+    pub blobs: BTreeMap<String, Digest>,
+    pub metrics: Vec<MetricSpec>,
+    /// The first is primary.
+    pub hypotheses: Vec<Hypothesis>,
+    pub statistics: Statistics,
+    pub disclosures: Vec<String>,
+    pub corpus: Corpus,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SuiteId {
+    pub id: String,
+    /// Changes whenever a condition or scorer does. Only workers with this version get rows.
+    pub version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelSpec {
+    /// The name under which results are reported.
+    pub name: String,
+    pub id: String,
+    pub revision: Option<String>,
+    /// What `revision` resolved to, for a model on the Hub.
+    pub commit: Option<String>,
+    pub context_tokens: u32,
+    pub max_output_tokens: u32,
+    pub temperature: f64,
+    /// Figures that the study states. They take the place of the pin's.
+    pub memory: Option<MemoryModel>,
+}
+
+impl ModelSpec {
+    /// A model with the default limits and greedy decoding.
+    pub fn named(id: &str) -> Self {
+        Self {
+            name: id.to_owned(),
+            id: id.to_owned(),
+            revision: None,
+            commit: None,
+            context_tokens: 8192,
+            max_output_tokens: 1024,
+            temperature: 0.0,
+            memory: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    /// The name under which results are reported.
+    pub label: String,
+    /// What the suite runs.
+    pub id: String,
+    /// The most calls that one sample may make. The meter enforces it.
+    pub max_calls: u32,
+}
+
+/// A set of models, and the conditions that run on it. A shard is one task on one lineup.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lineup {
+    /// The model under which rows are reported. It takes every role not named in `roles`.
+    pub model: String,
+    pub roles: BTreeMap<String, String>,
+    pub conditions: Vec<String>,
+    /// A stronger model shown for scale, whose comparisons stand outside both matched views.
+    pub reference: bool,
+}
+
+impl Lineup {
+    pub fn model_for(&self, role: &str) -> &str {
+        self.roles.get(role).unwrap_or(&self.model)
+    }
+
+    /// The names of the models that a worker must hold, each once.
+    pub fn models(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.roles.values().chain([&self.model]).map(String::as_str).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Corpus {
+    /// `builtin:NAME`, or the task file's name without its folder.
+    pub source: String,
+    /// `dev` or `heldout`, where the corpus says.
+    pub split: Option<String>,
+    /// Of the tasks' content, however the file spelled it.
+    pub digest: Digest,
+    pub groups: Vec<TaskGroup>,
+    /// The tasks as JSON Lines, in the order of `tasks`.
+    pub pages: Vec<Page>,
+    pub tasks: Vec<TaskEntry>,
+}
+
+/// What a number of tasks have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskGroup {
+    /// Resampling happens within a stratum.
+    pub stratum: String,
+    /// Other ways to break results down, such as `family` or `language`.
+    pub labels: BTreeMap<String, String>,
+    /// The scores of a row that gave no answer. They keep such a row in every denominator.
+    pub unanswered: Metrics,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Page {
+    pub digest: Digest,
+    pub first_task: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskEntry {
+    pub id: String,
+    /// A position in `Corpus::groups`.
+    pub group: u32,
+    /// Tasks of one cluster are resampled together. Without one, a task stands alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    /// Tasks with one number begin their prompts alike, so a worker that has run one is warm for the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    #[default]
+    Above,
+    Below,
+}
+
+/// Holds when the interval of `condition` minus the baseline lies wholly on the `direction` side of `margin`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hypothesis {
+    pub model: String,
+    pub condition: String,
+    pub metric: String,
+    pub budget: Option<String>,
+    pub direction: Direction,
+    pub margin: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Statistics {
+    pub iterations: u32,
+    #[serde(with = "decimal_string")]
+    pub seed: u64,
+    /// Whether deviations are widened by √(n/(n−1)) within each stratum.
+    pub widened: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error("the manifest has format {0}, and this rtinctl reads format {MANIFEST_FORMAT}; upgrade rtinctl")]
+    Format(u32),
+    #[error("the manifest is malformed: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Layout(#[from] LayoutError),
+}
+
+impl Manifest {
+    /// Reads stored bytes and checks that every reference inside them resolves.
+    pub fn open(bytes: &[u8]) -> Result<Layout, ManifestError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        match serde_json::from_slice::<Versioned>(bytes)?.format {
+            MANIFEST_FORMAT => Ok(Layout::new(serde_json::from_slice(bytes)?)?),
+            other => Err(ManifestError::Format(other)),
+        }
+    }
+
+    pub fn model(&self, name: &str) -> Option<&ModelSpec> {
+        self.models.iter().find(|model| model.name == name)
+    }
+
+    /// Every blob that a run needs besides the manifest.
+    pub fn blob_digests(&self) -> impl Iterator<Item = Digest> {
+        self.blobs.values().copied().chain(self.corpus.pages.iter().map(|page| page.digest))
+    }
+}
+
+/// Many JSON readers turn integers into doubles, which would change a large seed.
+mod decimal_string {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(number: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(number)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

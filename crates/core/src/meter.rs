@@ -1,0 +1,62 @@
+//! The interface between a condition and the meter, which is the condition's only way to a model.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::model::{Finish, Message};
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The role whose model answers. A lineup may give a role a model of its own.
+    pub role: &'static str,
+    /// Names the call within its sample, such as `middle` or `middle/repair-1`. The call's seed derives from it.
+    pub step: String,
+    /// 0 runs at the model's temperature; later samples fill the budget at its `fill_temperature`.
+    pub sample: u32,
+    pub messages: Vec<Message>,
+    pub schema: Option<Arc<serde_json::Value>>,
+    /// A bound below the model's `max_output_tokens`.
+    pub max_tokens: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    pub text: String,
+    pub finish: Finish,
+}
+
+/// Why a call gave no reply.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stop {
+    #[error("{0}")]
+    BudgetExceeded(String),
+    #[error("{0}")]
+    ContextOverflow(String),
+    /// The row cannot be run, and another attempt would end the same way.
+    #[error("{message}")]
+    Unrunnable { code: &'static str, message: String },
+    /// An infrastructure fault. The row gets another attempt, up to a bound.
+    #[error("{0}")]
+    Fault(String),
+    /// The worker is stopping, through no fault of the row.
+    #[error("{0}")]
+    Interrupted(String),
+}
+
+/// What a row has been charged so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spent {
+    pub tokens: u64,
+    pub invocations: u32,
+}
+
+#[async_trait]
+pub trait Meter: Send + Sync {
+    async fn call(&self, call: Call) -> Result<Reply, Stop>;
+
+    fn spent(&self) -> Spent;
+
+    /// The most tokens that may be live at once for a role: its context, or less under a memory limit.
+    fn live_token_limit(&self, role: &str) -> u64;
+}

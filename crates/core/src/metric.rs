@@ -1,0 +1,130 @@
+//! Measured values, and the descriptions that let analysis treat any suite's metrics alike.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub const PASSED: &str = "passed";
+pub const INPUT_TOKENS: &str = "input_tokens_total";
+pub const OUTPUT_TOKENS: &str = "output_tokens_total";
+pub const TOTAL_TOKENS: &str = "total_tokens";
+pub const INVOCATIONS: &str = "model_invocations";
+pub const PEAK_LIVE_TOKENS: &str = "peak_live_tokens";
+pub const PEAK_KV_BYTES: &str = "peak_kv_bytes";
+pub const PEAK_NEEDED_BYTES: &str = "peak_needed_bytes";
+pub const WALL_TIME: &str = "wall_time_ms";
+pub const WAIT_TIME: &str = "wait_time_ms";
+pub const ORCHESTRATION_TIME: &str = "orchestration_time_ms";
+pub const NETWORK_BYTES: &str = "network_bytes";
+pub const COST: &str = "estimated_cost_usd";
+pub const CACHE_HIT_RATE: &str = "cache_hit_rate";
+pub const CUT_OFF_RATE: &str = "cut_off_rate";
+pub const UNPARSABLE_RATE: &str = "unparsable_rate";
+pub const SAMPLES: &str = "samples";
+
+/// Stored as a number, a `[numerator, denominator]` pair, or the reason why it is unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Metric {
+    Count(u64),
+    Real(f64),
+    Ratio(u64, u64),
+    Unknown(String),
+}
+
+pub type Metrics = BTreeMap<String, Metric>;
+
+impl Metric {
+    pub fn flag(set: bool) -> Self {
+        Self::Count(set.into())
+    }
+
+    pub fn share(part: usize, whole: usize) -> Self {
+        Self::Ratio(part as u64, whole as u64)
+    }
+
+    pub fn value(&self) -> Option<f64> {
+        match *self {
+            Self::Count(count) => Some(count as f64),
+            Self::Real(value) => Some(value),
+            Self::Ratio(_, 0) | Self::Unknown(_) => None,
+            Self::Ratio(part, whole) => Some(part as f64 / whole as f64),
+        }
+    }
+
+    pub fn count(&self) -> Option<u64> {
+        match *self {
+            Self::Count(count) => Some(count),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MetricGroup {
+    Verdict,
+    Primary,
+    Diagnostic,
+    Resource,
+    Topology,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scale {
+    /// From 0 to 1, and more is better.
+    GoodRate,
+    /// From 0 to 1, and less is better.
+    BadRate,
+    /// Zero or more, with no upper bound.
+    Amount,
+}
+
+impl Scale {
+    pub fn is_rate(self) -> bool {
+        self != Self::Amount
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MetricSpec {
+    pub name: String,
+    pub group: MetricGroup,
+    pub scale: Scale,
+    /// Why the metric is null in a row that does not mention it.
+    pub absent: String,
+}
+
+impl MetricSpec {
+    pub fn new(name: &str, group: MetricGroup, scale: Scale, absent: &str) -> Self {
+        Self { name: name.to_owned(), group, scale, absent: absent.to_owned() }
+    }
+}
+
+/// The metrics that belong to the meter, in every suite.
+pub fn meter_metrics() -> Vec<MetricSpec> {
+    const NO_USAGE: &str = "the server reported no usage";
+    const NO_RESULT: &str = "the row has no result";
+    const NO_MEMORY_MODEL: &str = "no memory figures are stated for this endpoint";
+    const NO_DEVICE: &str = "no GPU was measured";
+    let resource = |name, absent| MetricSpec::new(name, MetricGroup::Resource, Scale::Amount, absent);
+    vec![
+        resource(INPUT_TOKENS, NO_USAGE),
+        resource(OUTPUT_TOKENS, NO_USAGE),
+        resource(TOTAL_TOKENS, NO_USAGE),
+        resource(INVOCATIONS, NO_RESULT),
+        resource(PEAK_LIVE_TOKENS, NO_USAGE),
+        resource(PEAK_KV_BYTES, NO_MEMORY_MODEL),
+        resource(PEAK_NEEDED_BYTES, NO_MEMORY_MODEL),
+        resource("peak_vram_bytes", NO_DEVICE),
+        resource(WALL_TIME, NO_RESULT),
+        resource(WAIT_TIME, NO_RESULT),
+        resource(ORCHESTRATION_TIME, NO_RESULT),
+        resource(NETWORK_BYTES, "no call is known to have crossed a network"),
+        resource("energy_joules", NO_DEVICE),
+        resource(COST, "no price is stated"),
+        MetricSpec::new(CACHE_HIT_RATE, MetricGroup::Topology, Scale::GoodRate, "the runtime reported no cache use"),
+        MetricSpec::new(CUT_OFF_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the row has no reply"),
+    ]
+}

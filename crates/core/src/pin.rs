@@ -1,0 +1,177 @@
+//! What a worker says it runs. The first matching pin binds a run, and only equal pins may join it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::budget::MemoryModel;
+use crate::manifest::ModelSpec;
+
+pub const DEFAULT_REVISION: &str = "main";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Assurance {
+    /// The worker hashed the files that it runs.
+    Verified,
+    /// The worker repeats what its configuration says of an endpoint.
+    Declared,
+    /// Replies are scripted. Never model performance.
+    Fixture,
+}
+
+impl Assurance {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Declared => "declared",
+            Self::Fixture => "fixture",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pin {
+    pub model_id: String,
+    /// The branch, tag or commit as configured.
+    pub revision: Option<String>,
+    pub commit: Option<String>,
+    pub assurance: Assurance,
+    pub runtime: String,
+    pub runtime_version: Option<String>,
+    pub weights: Option<Digest>,
+    pub tokenizer: Option<Digest>,
+    pub chat_template: Option<Digest>,
+    pub quantization: Option<String>,
+    pub max_context_tokens: Option<u32>,
+    pub memory: Option<MemoryModel>,
+    /// Any other setting of the runtime that can change a reply.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Pin {
+    /// A pin that knows only names.
+    pub fn named(model_id: &str, runtime: &str, assurance: Assurance) -> Self {
+        Self {
+            model_id: model_id.to_owned(),
+            revision: None,
+            commit: None,
+            assurance,
+            runtime: runtime.to_owned(),
+            runtime_version: None,
+            weights: None,
+            tokenizer: None,
+            chat_template: None,
+            quantization: None,
+            max_context_tokens: None,
+            memory: None,
+            settings: BTreeMap::new(),
+        }
+    }
+
+    /// The known fields by name. Unknown ones are left out, so a field added later changes no earlier digest.
+    fn fields(&self) -> BTreeMap<String, String> {
+        let shown = |digest: Option<Digest>| digest.map(|digest| digest.to_string());
+        let fields = [
+            ("model_id", Some(self.model_id.clone())),
+            // Two names for one commit are the same model.
+            ("revision", self.commit.clone().or_else(|| self.revision.clone().filter(|name| name != DEFAULT_REVISION))),
+            ("assurance", Some(self.assurance.name().to_owned())),
+            ("runtime", Some(self.runtime.clone())),
+            ("runtime_version", self.runtime_version.clone()),
+            ("weights", shown(self.weights)),
+            ("tokenizer", shown(self.tokenizer)),
+            ("chat_template", shown(self.chat_template)),
+            ("quantization", self.quantization.clone()),
+            ("max_context_tokens", self.max_context_tokens.map(|tokens| tokens.to_string())),
+            ("memory.weights", self.memory.map(|memory| memory.weights_bytes.to_string())),
+            ("memory.overhead", self.memory.map(|memory| memory.overhead_bytes.to_string())),
+            ("memory.kv_per_token", self.memory.map(|memory| memory.kv_bytes_per_token.to_string())),
+        ];
+        let known = fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        known.chain(self.settings.iter().map(|(name, value)| (format!("settings.{name}"), value.clone()))).collect()
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of_parts(self.fields().into_iter().flat_map(|(name, value)| [name, value]))
+    }
+
+    /// The first field in which this pin differs from the one that binds a run, in words.
+    pub fn difference_from(&self, bound: &Pin) -> Option<String> {
+        let (own, bound) = (self.fields(), bound.fields());
+        let mut names = ["runtime"].into_iter().chain(own.keys().chain(bound.keys()).map(String::as_str));
+        let name = names.find(|name| own.get(*name) != bound.get(*name))?;
+        let [own, bound] = [&own, &bound].map(|fields| fields.get(name).map_or("unset", String::as_str));
+        Some(format!("{name} is {own}, but the run is pinned to {bound}"))
+    }
+
+    /// Why this pin cannot serve the model that a manifest asks for, if it cannot.
+    pub fn objection_to(&self, spec: &ModelSpec) -> Option<String> {
+        if self.model_id != spec.id {
+            return Some(format!("it serves {}, not {}", self.model_id, spec.id));
+        }
+        let own = self.revision.as_deref().unwrap_or(DEFAULT_REVISION);
+        let wanted = spec.revision.as_deref().unwrap_or(DEFAULT_REVISION);
+        match (self.commit.as_deref(), spec.commit.as_deref()) {
+            (Some(own), Some(wanted)) if own != wanted => {
+                return Some(format!("commit is {own}, but the study is frozen at {wanted}"));
+            }
+            (Some(_), Some(_)) => {}
+            (own_commit, wanted_commit)
+                if own == wanted || own_commit == Some(wanted) || wanted_commit == Some(own) => {}
+            _ => return Some(format!("revision is {own}, but the study asks for {wanted}")),
+        }
+        let most = self.max_context_tokens.filter(|most| *most < spec.context_tokens)?;
+        Some(format!("the model holds {most} tokens, but the study has context_tokens = {}", spec.context_tokens))
+    }
+}
+
+/// The program that made a record.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    pub version: String,
+    pub commit: Option<String>,
+}
+
+/// The machine behind a worker. It is recorded but does not bind a run: a shard keeps each pair on one machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Hardware {
+    pub os: String,
+    pub architecture: String,
+    pub cpu: Option<String>,
+    pub cores: Option<u32>,
+    pub memory_bytes: Option<u64>,
+    pub accelerators: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pin(revision: Option<&str>, commit: Option<&str>) -> Pin {
+        let (revision, commit) = (revision.map(Into::into), commit.map(Into::into));
+        Pin { revision, commit, ..Pin::named("m", "embedded", Assurance::Verified) }
+    }
+
+    fn spec(revision: Option<&str>, commit: Option<&str>) -> ModelSpec {
+        ModelSpec { revision: revision.map(Into::into), commit: commit.map(Into::into), ..ModelSpec::named("m") }
+    }
+
+    #[test]
+    fn commits_decide_when_both_are_known() {
+        assert_eq!(pin(Some("v2"), Some("aa")).objection_to(&spec(None, Some("aa"))), None);
+        assert!(pin(None, Some("bb")).objection_to(&spec(None, Some("aa"))).unwrap().contains("commit is bb"));
+        assert_eq!(pin(None, None).objection_to(&spec(Some("main"), Some("aa"))), None);
+        assert!(pin(None, Some("aa")).objection_to(&spec(Some("v2"), None)).unwrap().contains("asks for v2"));
+    }
+
+    #[test]
+    fn a_difference_names_its_field() {
+        let bound = Pin { weights: Some(Digest::of("a")), ..pin(None, Some("aa")) };
+        let other = Pin { weights: Some(Digest::of("b")), ..bound.clone() };
+        assert!(other.difference_from(&bound).unwrap().starts_with("weights is"));
+        assert_ne!(other.digest(), bound.digest());
+        assert_eq!(Pin { revision: Some("v2".into()), ..bound.clone() }.digest(), bound.digest());
+    }
+}

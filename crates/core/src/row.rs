@@ -1,0 +1,143 @@
+//! A row's identity, and the record that a worker signs for one attempt at it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+use crate::metric::Metrics;
+
+pub const ROW_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowKey {
+    pub model: String,
+    pub task_id: String,
+    pub condition: String,
+    pub budget: Option<String>,
+    pub catalog_size: Option<u32>,
+    pub repeat: u32,
+}
+
+impl RowKey {
+    /// Depends on the study's seed and the row's identity alone, never on where or when the row ran.
+    pub fn seed(&self, study_seed: u64) -> u64 {
+        let numbers = format!("{study_seed}/{}/{}", self.catalog_size.unwrap_or(0), self.repeat);
+        let budget = self.budget.as_deref().unwrap_or("");
+        Digest::of_parts([&numbers, &self.model, &self.task_id, &self.condition, budget]).seed()
+    }
+}
+
+impl fmt::Display for RowKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "task {} under {}", self.task_id, self.condition)?;
+        if let Some(budget) = &self.budget {
+            write!(f, ", budget {budget}")?;
+        }
+        if let Some(size) = self.catalog_size {
+            write!(f, ", catalog {size}")?;
+        }
+        write!(f, ", repeat {}, on {}", self.repeat, self.model)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Completed,
+    ContextOverflow,
+    BudgetExceeded,
+    Error,
+    Missing,
+}
+
+impl Outcome {
+    /// A result counts as it stands and is never retried.
+    pub fn is_result(self) -> bool {
+        matches!(self, Self::Completed | Self::ContextOverflow | Self::BudgetExceeded)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutcomeCounts {
+    pub completed: u64,
+    pub context_overflow: u64,
+    pub budget_exceeded: u64,
+    pub error: u64,
+    pub missing: u64,
+}
+
+impl OutcomeCounts {
+    pub fn of(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
+            Outcome::Completed => &mut self.completed,
+            Outcome::ContextOverflow => &mut self.context_overflow,
+            Outcome::BudgetExceeded => &mut self.budget_exceeded,
+            Outcome::Error => &mut self.error,
+            Outcome::Missing => &mut self.missing,
+        }
+    }
+
+    pub fn results(&self) -> u64 {
+        self.completed + self.context_overflow + self.budget_exceeded
+    }
+
+    pub fn ended(&self) -> u64 {
+        self.results() + self.error
+    }
+
+    pub fn planned(&self) -> u64 {
+        self.ended() + self.missing
+    }
+}
+
+/// Whether an `error` attempt leaves its row open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retry {
+    /// An infrastructure fault, which uses up one of the row's bounded attempts.
+    Counted,
+    /// The worker was stopped, which uses up none.
+    Free,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    pub code: String,
+    pub message: String,
+}
+
+/// The signed payload. Its bytes are stored as the worker wrote them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowRecord {
+    pub format: u32,
+    pub run_id: String,
+    pub configuration_digest: Digest,
+    /// The row's position in the manifest's layout.
+    pub index: u32,
+    pub row: RowKey,
+    pub lease: u64,
+    pub attempt: u32,
+    /// The digest of the pin behind each model that the row needs, by the model's name in the manifest.
+    pub pins: BTreeMap<String, Digest>,
+    pub started_at: Timestamp,
+    pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+    /// The digest of the task as the condition was shown it.
+    pub brief: Option<Digest>,
+    /// The answer that was scored, cut to a readable length. The transcript has it whole.
+    pub answer: Option<String>,
+    pub metrics: Metrics,
+    /// The digests of the transcript's chunks, in order.
+    pub transcript: Vec<Digest>,
+    /// The suite's own findings, such as which tests failed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub details: BTreeMap<String, serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+}

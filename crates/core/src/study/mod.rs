@@ -1,0 +1,179 @@
+//! The study file, as people write it. `docs/study.md` describes every key.
+
+mod model;
+mod parse;
+mod rules;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+pub use self::model::{MemoryTable, ModelTable, RuntimeKind, RuntimeTable, Size, TokenLimitKey};
+pub use self::parse::{StudyError, from_table, parse_toml};
+use crate::Digest;
+use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
+use crate::manifest::Direction;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Study {
+    pub name: String,
+    pub suite: String,
+    #[serde(default)]
+    pub seed: u64,
+    pub conditions: Vec<String>,
+    #[serde(default = "one")]
+    pub repeats: u32,
+    #[serde(default)]
+    pub catalog_sizes: Vec<u32>,
+    /// A folder of files that replace the suite's prompts.
+    pub prompts: Option<String>,
+    #[serde(default)]
+    pub disclosures: Vec<String>,
+    pub tasks: TasksTable,
+    pub model: Option<ModelTable>,
+    #[serde(default)]
+    pub models: BTreeMap<String, ModelTable>,
+    #[serde(default)]
+    pub budget: Vec<BudgetTable>,
+    #[serde(default)]
+    pub hypothesis: Vec<HypothesisTable>,
+    /// The suite's own settings, which the suite reads.
+    #[serde(default)]
+    pub protocol: toml::Table,
+}
+
+fn one() -> u32 {
+    1
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [tasks] table with `source`")]
+pub struct TasksTable {
+    pub source: String,
+    pub limit: Option<u32>,
+    #[serde(default)]
+    pub columns: Columns,
+}
+
+/// The names that a task file uses for the fields of a task.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { input = \"question\", target = \"answer\" }")]
+pub struct Columns {
+    pub id: Option<String>,
+    pub input: Option<String>,
+    pub target: Option<String>,
+    pub r#match: Option<String>,
+    pub stratum: Option<String>,
+    pub cluster: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[budget]] table")]
+pub struct BudgetTable {
+    pub name: String,
+    pub total_tokens: Option<u64>,
+    pub model_invocations: Option<u32>,
+    pub peak_memory: Option<Size>,
+    #[serde(default)]
+    pub spend: Spend,
+    pub fill_temperature: Option<f64>,
+    pub tolerance: Option<f64>,
+}
+
+impl BudgetTable {
+    pub fn frozen(&self) -> Budget {
+        Budget {
+            name: self.name.clone(),
+            total_tokens: self.total_tokens,
+            model_invocations: self.model_invocations,
+            peak_memory_bytes: self.peak_memory.map(|size| size.0),
+            spend: self.spend,
+            fill_temperature: self.fill_temperature.unwrap_or(0.7),
+            tolerance: self.tolerance.unwrap_or(DEFAULT_TOLERANCE),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[hypothesis]] table")]
+pub struct HypothesisTable {
+    pub condition: String,
+    pub metric: Option<String>,
+    pub budget: Option<String>,
+    pub model: Option<String>,
+    pub direction: Option<Direction>,
+    #[serde(default)]
+    pub margin: f64,
+}
+
+/// One of a file's models, with the name it is reported under and the key it stands at.
+#[derive(Clone, Debug)]
+pub struct NamedModel {
+    pub name: String,
+    pub key: String,
+    pub table: ModelTable,
+}
+
+/// `[model]` goes by its id and comes first; `[models.NAME]` goes by NAME.
+fn named_models(model: Option<&ModelTable>, models: &BTreeMap<String, ModelTable>) -> Vec<NamedModel> {
+    let main = model.map(|table| (table.id.clone(), "model".to_owned(), table));
+    let others = models.iter().map(|(name, table)| (name.clone(), format!("models.{name}"), table));
+    main.into_iter().chain(others).map(|(name, key, table)| NamedModel { name, key, table: table.clone() }).collect()
+}
+
+impl Study {
+    /// Checks all that can be checked without knowing the suite.
+    pub fn from_table(table: &toml::Table) -> Result<Self, StudyError> {
+        let study: Self = from_table(table, "")?;
+        rules::check_study(&study)?;
+        Ok(study)
+    }
+
+    pub fn named_models(&self) -> Vec<NamedModel> {
+        named_models(self.model.as_ref(), &self.models)
+    }
+}
+
+/// The models of a worker's configuration. That file may be a whole study, whose other keys are passed over.
+pub fn worker_models(table: &toml::Table) -> Result<Vec<NamedModel>, StudyError> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct WorkerFile {
+        model: Option<ModelTable>,
+        #[serde(default)]
+        models: BTreeMap<String, ModelTable>,
+    }
+    let mut own = table.clone();
+    own.retain(|key, _| !parse::STUDY_ONLY_KEYS.contains(&key));
+    let file: WorkerFile = from_table(&own, "")?;
+    let models = named_models(file.model.as_ref(), &file.models);
+    rules::check_models(&models)?;
+    Ok(models)
+}
+
+/// Identifies a study's settings, whatever their order and comments. Where files lie and where models are served is
+/// left out: a run may resume with another URL, more slots or a higher spending cap.
+pub fn settings_digest(table: &toml::Table) -> Digest {
+    fn flatten(path: &str, value: &toml::Value, lines: &mut Vec<String>) {
+        match value {
+            toml::Value::Table(table) => {
+                let holds_runtime = path == "/model" || path.starts_with("/models/");
+                for (key, value) in table.iter().filter(|(key, _)| !(holds_runtime && *key == "runtime")) {
+                    flatten(&format!("{path}/{key}"), value, lines);
+                }
+            }
+            toml::Value::Array(items) => {
+                items.iter().enumerate().for_each(|(n, item)| flatten(&format!("{path}/{n}"), item, lines));
+            }
+            _ if matches!(path, "/tasks/source" | "/prompts") || path.starts_with("/tasks/columns/") => {}
+            toml::Value::String(text) => lines.push(format!("{path}={text}")),
+            toml::Value::Float(number) => lines.push(format!("{path}={number}")),
+            other => lines.push(format!("{path}={other}")),
+        }
+    }
+    let mut lines = Vec::new();
+    table.iter().for_each(|(key, value)| flatten(&format!("/{key}"), value, &mut lines));
+    lines.sort_unstable();
+    Digest::of_parts(lines)
+}
