@@ -1,0 +1,27 @@
+use rtin_core::Digest;
+
+use crate::run::FoldError;
+use crate::segment::SegmentError;
+use crate::store::SegmentRef;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("ledger/{0} is not a segment")]
+    StrayFile(String),
+    #[error("ledger segment {0} is missing")]
+    MissingSegment(u64),
+    #[error("the ledger has two segments numbered {0}")]
+    Forked(u64),
+    #[error("ledger/{segment}: {problem}")]
+    Segment { segment: SegmentRef, problem: SegmentError },
+    #[error("ledger/{segment}, event {position}: {problem}")]
+    Event { segment: SegmentRef, position: usize, problem: FoldError },
+    #[error("the ledger lacks the blob {0}")]
+    MissingBlob(Digest),
+    #[error("the ledger holds no run: its first segments are missing")]
+    NoRun,
+    #[error("a segment could not be packed: {0}")]
+    Pack(SegmentError),
+}

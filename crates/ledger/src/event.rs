@@ -1,0 +1,111 @@
+//! What a chain records. A release may add events; it never changes the meaning of one.
+
+use rtin_core::Digest;
+use rtin_core::envelope::Envelope;
+use rtin_core::keys::PublicKey;
+use rtin_core::pin::{Build, Hardware, Pin};
+use rtin_core::row::Reason;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// Opens a run's chain. The manifest and all that it names are already stored.
+    Created {
+        manifest: Digest,
+        build: Build,
+    },
+    /// A coordinator took up the unfinished run after another stopped.
+    Resumed {
+        build: Build,
+    },
+    KeyEnrolled(Box<Enrolment>),
+    /// Rows that the key signs from here on are refused.
+    KeyRevoked {
+        key: Digest,
+    },
+    /// Binds one of the manifest's models, by name, for the rest of the run.
+    Pinned {
+        model: String,
+        pin: Box<Pin>,
+    },
+    Leased(Lease),
+    /// The worker handed back the lease's unreported rows without starting them.
+    Released {
+        lease: u64,
+    },
+    /// The lease's unreported rows may have run, at unknown cost.
+    Lost {
+        lease: u64,
+        cause: LossCause,
+    },
+    /// One signed attempt. The payload is stored raw beside the event.
+    Row {
+        key: Digest,
+        #[serde(with = "hex")]
+        signature: Vec<u8>,
+        #[serde(skip)]
+        payload: Vec<u8>,
+    },
+    /// Ends a row as `error` with no record, because no worker survived it.
+    SetAside {
+        row: u32,
+        reason: Reason,
+    },
+    /// Ends the run. Rows still open are `missing`.
+    Sealed {
+        ending: Ending,
+    },
+    /// Opens a sealed run's `error` and `missing` rows again. `receipt` is the digest of the receipt it supersedes.
+    Reopened {
+        receipt: Digest,
+    },
+    /// On the cluster chain: a run exists. `submission` makes a repeated request harmless.
+    RunListed {
+        run_id: String,
+        submission: String,
+    },
+}
+
+impl From<Envelope> for Event {
+    fn from(Envelope { payload, key, signature }: Envelope) -> Self {
+        Self::Row { key, signature, payload }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub key: PublicKey,
+    pub worker: String,
+    pub build: Build,
+    pub hardware: Hardware,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    /// Counts from 0 within the run.
+    pub lease: u64,
+    pub key: Digest,
+    pub shard: u32,
+    /// Each row's index and attempt number, in the order to run them.
+    pub rows: Vec<(u32, u32)>,
+    /// The worker holds nothing else, so its death would point at this row.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub alone: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LossCause {
+    /// The worker fell silent, or came back without the lease.
+    Worker,
+    /// The coordinator was down as well, so the loss says nothing about the rows.
+    Outage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Finished,
+    Cancelled,
+}

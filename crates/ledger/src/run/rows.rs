@@ -1,0 +1,128 @@
+//! Whether a signed attempt is admitted, and what it then means for its row.
+
+use rtin_core::Digest;
+use rtin_core::envelope::{Envelope, ROW_TYPE};
+use rtin_core::keys::PublicKey;
+use rtin_core::metric::{self, Metric};
+use rtin_core::row::{Outcome, ROW_FORMAT, Retry, RowRecord};
+
+use super::{RunState, Slot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// The attempt ends its row.
+    Won,
+    /// The attempt failed, and the row stays open.
+    Failed,
+    /// The row had already ended. The attempt is kept, and counts only as waste.
+    Superseded,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RowRefusal {
+    #[error("the row's signature does not match its key")]
+    Signature,
+    #[error("the row is malformed: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("the row has format {0}, and this rtinctl reads format {ROW_FORMAT}")]
+    Format(u32),
+    #[error("the row's key is not enrolled, or is revoked")]
+    Key,
+    #[error("the row belongs to another run or configuration")]
+    OtherRun,
+    #[error("no such attempt was leased to the row's key")]
+    NotLeased,
+    #[error("the row was made under another pin than the run's")]
+    Pin,
+    #[error("the row is inconsistent: {0}")]
+    Inconsistent(&'static str),
+    #[error("the row's transcript lacks the chunk {0}")]
+    MissingChunk(Digest),
+    #[error("the attempt is already recorded")]
+    Repeated,
+    #[error("the run is sealed")]
+    Sealed,
+}
+
+impl RunState {
+    /// Checks the signature over the stored bytes, then reads them. It needs no state, so it can run on any thread.
+    pub fn open_row(envelope: &Envelope, key: &PublicKey) -> Result<RowRecord, RowRefusal> {
+        if !envelope.is_signed_by(ROW_TYPE, key) {
+            return Err(RowRefusal::Signature);
+        }
+        Ok(serde_json::from_slice(&envelope.payload)?)
+    }
+
+    /// Applies an attempt that `key` signed. The first result under any lease once granted to that key wins, even a
+    /// lease that has since been lost. An error changes nothing.
+    pub fn apply_row(&mut self, key: Digest, record: &RowRecord) -> Result<Standing, RowRefusal> {
+        let (lease, position) = self.admit(key, record)?;
+        let lease = &mut self.leases[lease];
+        let row = &mut self.rows[record.index as usize];
+        match std::mem::replace(&mut lease.rows[position].slot, Slot::Reported) {
+            Slot::Open => {
+                lease.open -= 1;
+                row.held -= 1;
+            }
+            Slot::Released => row.attempts += 1,
+            Slot::Lost | Slot::Reported => {}
+        }
+        if row.outcome.is_some() {
+            return Ok(Standing::Superseded);
+        }
+        row.faults += u32::from(record.retry == Some(Retry::Counted));
+        if record.retry.is_some() && row.faults < self.layout.manifest().max_attempts {
+            return Ok(Standing::Failed);
+        }
+        self.end_row(record.index, record.outcome, record.reason.as_ref());
+        Ok(Standing::Won)
+    }
+
+    /// Returns the lease's position, and the row's within it.
+    fn admit(&self, key: Digest, record: &RowRecord) -> Result<(usize, usize), RowRefusal> {
+        if record.format != ROW_FORMAT {
+            return Err(RowRefusal::Format(record.format));
+        }
+        if record.run_id != self.run_id || record.configuration_digest != self.configuration_digest {
+            return Err(RowRefusal::OtherRun);
+        }
+        if self.enrolment(key).is_none() || self.is_revoked(key) {
+            return Err(RowRefusal::Key);
+        }
+        let lease = self.lease(record.lease).filter(|lease| lease.key == key).ok_or(RowRefusal::NotLeased)?;
+        let position = lease.rows.binary_search_by_key(&record.index, |row| row.index).ok();
+        let position = position.filter(|at| lease.rows[*at].attempt == record.attempt).ok_or(RowRefusal::NotLeased)?;
+        let row = self.layout.row(record.index).filter(|row| row.key() == record.row).ok_or(RowRefusal::NotLeased)?;
+        let models = row.lineup.models();
+        let is_bound =
+            |model: &&str| self.pins.get(*model).is_some_and(|(pin, _)| record.pins.get(*model) == Some(pin));
+        if record.pins.len() != models.len() || !models.iter().all(is_bound) {
+            return Err(RowRefusal::Pin);
+        }
+        if lease.rows[position].slot == Slot::Reported {
+            return Err(RowRefusal::Repeated);
+        }
+        if self.ending.is_some() {
+            return Err(RowRefusal::Sealed);
+        }
+        self.check_consistency(record).map_err(RowRefusal::Inconsistent)?;
+        Ok((record.lease as usize, position))
+    }
+
+    fn check_consistency(&self, record: &RowRecord) -> Result<(), &'static str> {
+        let passed = record.metrics.get(metric::PASSED).and_then(Metric::count);
+        let in_range = self.manifest().metrics.iter().all(|spec| {
+            let most = if spec.scale.is_rate() { 1.0 } else { u64::MAX as f64 };
+            record.metrics.get(&spec.name).and_then(Metric::value).is_none_or(|value| (0.0..=most).contains(&value))
+        });
+        let rules = [
+            (record.outcome != Outcome::Missing, "a worker cannot report `missing`"),
+            (record.retry.is_none() || record.outcome == Outcome::Error, "a result cannot be retried"),
+            (record.reason.is_some() || record.outcome != Outcome::Error, "an error needs a reason"),
+            (passed.is_some() || record.outcome != Outcome::Completed, "a completed row needs `passed`"),
+            (passed != Some(1) || record.outcome == Outcome::Completed, "only a completed row can pass"),
+            (in_range, "a metric is out of range"),
+        ];
+        rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, broken)| Err(broken))
+    }
+}
