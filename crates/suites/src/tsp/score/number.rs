@@ -1,0 +1,137 @@
+//! Numbers as people and models write them, compared exactly.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// A sign, an optional currency mark, digits with thousands separators, then decimals, an exponent or a denominator.
+static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let whole = r"[0-9]{1,3}(?:[,_'\u{202f}\u{a0} ][0-9]{3})+\b|[0-9]+";
+    let pattern = format!(
+        r"(?<sign>\B-)?[$€£]?(?:(?<whole>{whole})(?:\.(?<decimals>[0-9]+))?|\B\.(?<bare>[0-9]+))(?:[eE](?<exponent>[-+]?[0-9]{{1,4}})\b|(?: (?<numerator>[0-9]+))? ?/ ?(?<denominator>[0-9]+))?"
+    );
+    Regex::new(&pattern).ok()
+});
+
+static LATEX_FRACTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"([0-9]?)\\[dt]?frac\s*(?:\{\s*(-?[0-9.]+)\s*\}|([0-9]))\s*(?:\{\s*([0-9]+)\s*\}|([0-9]))").ok()
+});
+
+/// A canonical spelling: two numbers are equal exactly when these are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Number(pub String);
+
+fn plain_notation(text: &str) -> String {
+    let text = text.replace('−', "-").replace("{,}", ",").replace("\\,", "").replace("\\!", "").replace("\\$", "$");
+    let Some(fraction) = LATEX_FRACTION.as_ref() else { return text };
+    let spelled = |found: &regex::Captures<'_>| {
+        let part = |group| found.get(group).map_or("", |part| part.as_str());
+        // The space keeps the whole part of a mixed number apart from its numerator.
+        let gap = if part(1).is_empty() { "" } else { " " };
+        format!("{}{gap}{}{}/{}{}", part(1), part(2), part(3), part(4), part(5))
+    };
+    fraction.replace_all(&text, spelled).into_owned()
+}
+
+fn greatest_common_divisor(a: u128, b: u128) -> u128 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+fn from_captures(found: &regex::Captures<'_>) -> Option<Number> {
+    let part = |name| found.name(name).map_or("", |part| part.as_str());
+    let decimals = format!("{}{}", part("decimals"), part("bare"));
+    let mut digits: String = part("whole").chars().filter(char::is_ascii_digit).chain(decimals.chars()).collect();
+    let mut exponent = part("exponent").parse().unwrap_or(0) - decimals.len() as i64;
+    let mut denominator = 1;
+    if !part("denominator").is_empty() {
+        denominator = part("denominator").parse::<u128>().ok().filter(|denominator| *denominator > 0)?;
+        let mut numerator: u128 = digits.parse().ok()?;
+        if let Ok(extra) = part("numerator").parse() {
+            numerator = numerator.checked_mul(denominator)?.checked_add(extra)?;
+        }
+        let common = greatest_common_divisor(numerator, denominator);
+        (numerator, denominator) = (numerator / common, denominator / common);
+        // Twos and fives move into the exponent, so that 1/4 and 0.25 come out alike.
+        for (factor, partner) in [(2, 5), (5, 2)] {
+            while denominator % factor == 0 {
+                (numerator, denominator, exponent) =
+                    (numerator.checked_mul(partner)?, denominator / factor, exponent - 1);
+            }
+        }
+        digits = numerator.to_string();
+    }
+    let significant = digits.trim_end_matches('0');
+    exponent += (digits.len() - significant.len()) as i64;
+    Some(Number(match significant.trim_start_matches('0') {
+        "" => "0".to_owned(),
+        significant => format!("{}{significant}e{exponent}/{denominator}", part("sign")),
+    }))
+}
+
+/// Every number in the text, in order.
+pub fn numbers_in(text: &str) -> Vec<Number> {
+    let text = plain_notation(text);
+    NUMBER.iter().flat_map(|pattern| pattern.captures_iter(&text)).filter_map(|found| from_captures(&found)).collect()
+}
+
+/// The text as one number, with nothing around it but a percent sign or LaTeX marks.
+pub fn parse_number(text: &str) -> Option<Number> {
+    let text = plain_notation(last_boxed(text).unwrap_or(text));
+    let text = text.trim_matches([' ', '$', '+']).trim_end_matches(['%', '\\']);
+    from_captures(&NUMBER.as_ref()?.captures(text).filter(|found| found[0].len() == text.len())?)
+}
+
+/// The content of the last `\boxed{…}`.
+pub fn last_boxed(text: &str) -> Option<&str> {
+    let (_, rest) = text.rsplit_once("\\boxed{")?;
+    let mut depth = 1;
+    let end = rest.find(|character| {
+        depth += i32::from(character == '{') - i32::from(character == '}');
+        depth == 0
+    })?;
+    Some(&rest[..end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_number_are_equal_and_no_others() {
+        let groups: [&[&str]; 8] = [
+            &[
+                "1234.5",
+                "1,234.50",
+                "$1 234.5",
+                "1.2345e3",
+                "2469/2",
+                "1234 1/2",
+                r"1234\frac{1}{2}",
+                r"\boxed{1{,}234.5}",
+            ],
+            &["0.25", ".25", "1/4", r"\frac{1}{4}", r"\dfrac14", r"$\boxed{\frac{2}{8}}$"],
+            &["-3", "−3.0", "-$3", "-6/2", r"-\frac{9}{3}"],
+            &["3", "+3", "003", "3%"],
+            &["1/3", "2/6"],
+            &["0", "-0.0", "0/5"],
+            &["123456789012345678901234567890123456789012"],
+            &["123456789012345678901234567890123456789013"],
+        ];
+        let spellings = || groups.iter().enumerate().flat_map(|(n, group)| group.iter().map(move |text| (n, *text)));
+        for (group, text) in spellings() {
+            for (other_group, other) in spellings() {
+                let equal = parse_number(text).expect(text) == parse_number(other).expect(other);
+                assert_eq!(equal, group == other_group, "{text} and {other}");
+            }
+        }
+        for text in ["", "3,5", "1,2345", "1/0", "three", "1.2.3"] {
+            assert_eq!(parse_number(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_dash_between_numbers_is_no_sign() {
+        assert_eq!(numbers_in("10-3 gives 7."), ["10", "3", "7"].map(|text| parse_number(text).unwrap()));
+        assert_eq!(numbers_in("- 5 apples"), [parse_number("5").unwrap()]);
+    }
+}
