@@ -1,0 +1,159 @@
+//! A language model on this machine's CPU, in f32.
+//!
+//! Calls run one at a time, each on every core. A reply depends only on its request: prompts are computed in aligned
+//! blocks, so a block taken from the prefix cache holds the same bits as one computed afresh.
+
+mod chat;
+mod config;
+mod folder;
+mod generate;
+mod grammar;
+mod linear;
+mod prefix_cache;
+mod transformer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use async_trait::async_trait;
+use rtin_core::Digest;
+use rtin_core::budget::MemoryModel;
+use rtin_core::model::{Completion, Message, Model, ModelError, PromptSize, Request, Usage};
+use rtin_core::pin::{Assurance, Pin};
+use rtin_core::study::ModelTable;
+use tokio::sync::Mutex;
+
+use self::chat::Chat;
+use self::config::Config;
+pub use self::folder::{ModelFolder, is_description, is_weights};
+use self::generate::Engine;
+pub use self::generate::Generation;
+use crate::RuntimeError;
+
+/// Raise this with any change that can alter a reply. It is part of the pin.
+const VERSION: &str = "1";
+/// A stated allowance for activations, logits and the tokenizer.
+const OVERHEAD_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{} has no {name}", folder.display())]
+    Missing { folder: PathBuf, name: String },
+    #[error("the embedded runtime cannot run this model: {0}; serve it elsewhere and set kind = \"openai\"")]
+    Unsupported(String),
+    #[error("{} no longer has the digest that it was downloaded with; delete it and run again", .0.display())]
+    Corrupt(PathBuf),
+    #[error("the model's {name} cannot be read: {problem}")]
+    Malformed { name: &'static str, problem: String },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+fn malformed<E: ToString>(name: &'static str) -> impl Fn(E) -> LoadError {
+    move |error| LoadError::Malformed { name, problem: error.to_string() }
+}
+
+/// Checks all that can be checked without the weights.
+pub(crate) fn check_supported(table: &ModelTable, folder: &ModelFolder) -> Result<(), RuntimeError> {
+    let most = Config::read(folder)?.max_position_embeddings;
+    if table.frozen("", None).context_tokens > most {
+        let problem = format!("this model holds {most} tokens; set it to {most} or less");
+        return Err(RuntimeError::Setting { key: "context_tokens", problem });
+    }
+    Chat::template_source(folder)?;
+    Ok(())
+}
+
+pub struct Embedded {
+    pin: Pin,
+    chat: Arc<Chat>,
+    engine: Arc<Mutex<Engine>>,
+}
+
+/// Tells a computation on another thread that nobody waits for it any more.
+struct Abandon(Arc<AtomicBool>);
+
+impl Drop for Abandon {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+fn failed(error: impl ToString) -> ModelError {
+    ModelError::Failed { message: error.to_string(), usage: None }
+}
+
+impl Embedded {
+    pub async fn load(table: &ModelTable, folder: ModelFolder) -> Result<Self, RuntimeError> {
+        check_supported(table, &folder)?;
+        let named = Pin { revision: table.revision.clone(), ..Pin::named(&table.id, "embedded", Assurance::Verified) };
+        Ok(tokio::task::spawn_blocking(move || Self::read(named, &folder)).await.map_err(malformed("weights"))??)
+    }
+
+    fn read(named: Pin, folder: &ModelFolder) -> Result<Self, LoadError> {
+        let config = Config::read(folder)?;
+        let chat = Chat::read(folder)?;
+        let (weights, weights_digest) = folder.weights()?;
+        let engine = Engine::new(&config, weights, &chat)?;
+        let pin = Pin {
+            commit: folder.commit().map(str::to_owned),
+            runtime_version: Some(VERSION.into()),
+            weights: Some(weights_digest),
+            tokenizer: Some(chat.tokenizer_digest),
+            chat_template: Some(chat.template_digest),
+            quantization: Some("f32".into()),
+            max_context_tokens: Some(config.max_position_embeddings),
+            memory: Some(MemoryModel {
+                weights_bytes: engine.weights_bytes(),
+                overhead_bytes: OVERHEAD_BYTES,
+                kv_bytes_per_token: config.kv_bytes_per_token(),
+            }),
+            settings: [
+                ("config".into(), Digest::of(folder.read("config.json")?).to_string()),
+                ("stop_tokens".into(), format!("{:?}", chat.stop_tokens)),
+            ]
+            .into(),
+            ..named
+        };
+        Ok(Self { pin, chat: Arc::new(chat), engine: Arc::new(Mutex::new(engine)) })
+    }
+
+    /// The prompt's tokens, after the chat template.
+    pub async fn encode(&self, messages: &[Message]) -> Result<Vec<u32>, ModelError> {
+        let (chat, messages) = (Arc::clone(&self.chat), messages.to_vec());
+        tokio::task::spawn_blocking(move || chat.encode(&messages)).await.map_err(failed)?
+    }
+
+    /// Continues `prompt` under the request's limits and sampling.
+    pub async fn generate(&self, prompt: Vec<u32>, request: &Request) -> Result<Generation, ModelError> {
+        let queued = Instant::now();
+        let mut engine = Arc::clone(&self.engine).lock_owned().await;
+        let waited = queued.elapsed();
+        let abandon = Abandon(Arc::default());
+        let (abandoned, request) = (Arc::clone(&abandon.0), request.clone());
+        let work = move || candle_core::utils::with_threadpool(|| engine.generate(&prompt, &request, &abandoned));
+        Ok(Generation { waited, ..tokio::task::spawn_blocking(work).await.map_err(failed)?? })
+    }
+}
+
+#[async_trait]
+impl Model for Embedded {
+    fn pin(&self) -> &Pin {
+        &self.pin
+    }
+
+    async fn prompt_size(&self, messages: &[Message]) -> Result<PromptSize, ModelError> {
+        Ok(PromptSize::Exact(self.encode(messages).await?.len() as u64))
+    }
+
+    async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
+        let prompt = self.encode(&request.messages).await?;
+        let input_tokens = prompt.len() as u64;
+        let Generation { tokens, finish, cached_tokens, waited } = self.generate(prompt, request).await?;
+        let (text, reasoning) = crate::thinking::split(&self.chat.decode(&tokens).map_err(failed)?);
+        let usage = Usage { input_tokens, output_tokens: tokens.len() as u64, cached_tokens: Some(cached_tokens) };
+        Ok(Completion { text, reasoning, finish, usage: Some(usage), waited, network_bytes: None })
+    }
+}

@@ -1,0 +1,10 @@
+use std::time::Duration;
+
+/// A client that pools connections and trusts the platform's root certificates.
+pub fn client() -> reqwest::ClientBuilder {
+    // An error means that a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .user_agent(concat!("rtinctl/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+}

@@ -1,0 +1,184 @@
+//! The bodies of chat requests and replies, as real servers write them.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use rtin_core::model::{Completion, Finish, ModelError, Request, Usage};
+use rtin_core::text::excerpt;
+use serde_json::{Value, json};
+
+/// How vLLM, SGLang, llama-server and hosted APIs say that a prompt is too long.
+const OVERFLOW_WORDINGS: [&str; 8] = [
+    "maximum context length",
+    "longer than the maximum model length",
+    "exceeds the maximum allowed length",
+    "longer than the model's context length",
+    "exceeds the available context size",
+    "exceed_context_size_error",
+    "context_length_exceeded",
+    "prompt is too long",
+];
+
+/// No real call comes near this. It keeps sums of reported counts from overflowing.
+const MAX_REPORTED_TOKENS: u64 = u32::MAX as u64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    /// Send `max_completion_tokens` in place of `max_tokens`.
+    pub completion_limit: bool,
+    pub sampling: bool,
+}
+
+pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> String {
+    let mut body = json!({"model": model, "messages": request.messages});
+    body[if dialect.completion_limit { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
+    if dialect.sampling {
+        // A value left out would come from the model's own configuration.
+        body["temperature"] = request.temperature.into();
+        body["top_p"] = 1.0.into();
+        body["seed"] = request.seed.into();
+    }
+    if let Some(schema) = &request.schema {
+        // Servers ignore any other form of this, and answer 200.
+        body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+    }
+    body.to_string()
+}
+
+fn read_usage(usage: &Value) -> Option<Usage> {
+    let count = |value: &Value| value.as_u64().filter(|tokens| *tokens <= MAX_REPORTED_TOKENS);
+    // No prompt is empty, so a zero is a server that does not count.
+    let input_tokens = count(&usage["prompt_tokens"]).filter(|tokens| *tokens > 0)?;
+    // Some servers count reasoning in the total only.
+    let beyond_prompt = count(&usage["total_tokens"]).unwrap_or(0).saturating_sub(input_tokens);
+    Some(Usage {
+        input_tokens,
+        output_tokens: count(&usage["completion_tokens"])?.max(beyond_prompt),
+        cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]).map(|cached| cached.min(input_tokens)),
+    })
+}
+
+/// Reads the body of a 200. `redacted` gives the body in a form that may be quoted.
+pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Completion, ModelError> {
+    let reply: Value = serde_json::from_str(body).unwrap_or_default();
+    let (choice, usage) = (&reply["choices"][0], read_usage(&reply["usage"]));
+    let message = &choice["message"];
+    let failed = |message| ModelError::Failed { message, usage };
+    if !message.is_object() {
+        return Err(failed(format!("the reply is no chat completion: {}", excerpt(redacted().trim(), 200))));
+    }
+    let finish = match choice["finish_reason"].as_str() {
+        Some("stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence") => Finish::Stop,
+        Some("length" | "max_tokens") => Finish::Length,
+        other => {
+            return Err(failed(format!("the reply ended with finish_reason {}", excerpt(other.unwrap_or("null"), 40))));
+        }
+    };
+    let content = match &message["content"] {
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        other => other.as_str().unwrap_or("").to_owned(),
+    };
+    let (text, inline_reasoning) = crate::thinking::split(&content);
+    let reasoning =
+        ["reasoning", "reasoning_content"].iter().find_map(|name| message[name].as_str()).map(str::to_owned);
+    Ok(Completion {
+        text,
+        reasoning: reasoning.or(inline_reasoning),
+        finish,
+        usage,
+        waited: Duration::ZERO,
+        network_bytes: None,
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Overflow,
+    Busy,
+    /// Every call will be refused until the user does this.
+    Setting(&'static str),
+    Request,
+    Server,
+}
+
+/// Sorts a reply with an error status, and words it.
+pub fn read_refusal(status: StatusCode, body: &str) -> (Refusal, String) {
+    let reply: Value = serde_json::from_str(body).unwrap_or_default();
+    let stated = [&reply["error"]["message"], &reply["message"], &reply["error"], &reply["detail"]];
+    let stated = stated.into_iter().find_map(Value::as_str).unwrap_or(body);
+    let lower = body.to_lowercase();
+    let says = |words: &str| lower.contains(words);
+    let unsupported = says("unsupported") || says("not support");
+    let refusal = match status.as_u16() {
+        400 | 413 | 422 if OVERFLOW_WORDINGS.into_iter().any(says) => Refusal::Overflow,
+        400 | 422 if unsupported && says("max_completion_tokens") => {
+            Refusal::Setting("set token_limit_key = \"max_completion_tokens\" under [model.runtime]")
+        }
+        400 | 422 if unsupported && ["temperature", "top_p", "seed"].into_iter().any(says) => {
+            Refusal::Setting("set send_sampling = false under [model.runtime], and use a new --out folder")
+        }
+        401 | 403 => Refusal::Setting("check the key in the variable that `api_key_env` names"),
+        402 => Refusal::Setting("check the account's balance"),
+        429 if says("insufficient_quota") => Refusal::Setting("check the account's balance"),
+        300..=399 | 404 | 405 => Refusal::Setting("check `url` and the model's `id`"),
+        429 | 503 | 529 => Refusal::Busy,
+        408 | 409 | 500.. => Refusal::Server,
+        _ => Refusal::Request,
+    };
+    (refusal, format!("HTTP {}: {}", status.as_u16(), excerpt(stated.trim(), 300)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(message: Value, finish: &str, usage: Value) -> Result<Completion, ModelError> {
+        let body = json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage});
+        read_completion(&body.to_string(), String::new)
+    }
+
+    #[test]
+    fn reasoning_is_charged_and_never_the_reply() {
+        let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 40});
+        for message in [
+            json!({"content": null, "reasoning": "42"}),
+            json!({"content": null, "reasoning_content": "42"}),
+            json!({"content": "<think>42"}),
+        ] {
+            let completion = read(message, "length", usage.clone()).unwrap();
+            assert_eq!((completion.text.as_str(), completion.reasoning.as_deref()), ("", Some("42")));
+            assert_eq!((completion.finish, completion.usage.unwrap().output_tokens), (Finish::Length, 30));
+        }
+    }
+
+    #[test]
+    fn unknown_usage_is_not_zero_and_an_abort_is_a_charged_failure() {
+        for usage in [Value::Null, json!({"prompt_tokens": 0, "completion_tokens": 0}), json!({"prompt_tokens": 3})] {
+            assert_eq!(read(json!({"content": "x"}), "stop", usage).unwrap().usage, None);
+        }
+        let aborted = read(json!({"content": "x"}), "abort", json!({"prompt_tokens": 3, "completion_tokens": 1}));
+        assert!(matches!(aborted, Err(ModelError::Failed { usage: Some(Usage { input_tokens: 3, .. }), .. })));
+        assert!(matches!(read_completion("<html>", String::new), Err(ModelError::Failed { usage: None, .. })));
+    }
+
+    #[test]
+    fn sorts_each_servers_refusals() {
+        let cases = [
+            (400, json!({"error": {"message": "This model's maximum context length is 8 tokens"}}), Refusal::Overflow),
+            (
+                400,
+                json!({"object": "error", "message": "is longer than the model's context length"}),
+                Refusal::Overflow,
+            ),
+            (400, json!({"error": {"type": "exceed_context_size_error"}}), Refusal::Overflow),
+            (400, json!({"error": {"message": "bad schema"}}), Refusal::Request),
+            (429, json!({"error": {"message": "slow down"}}), Refusal::Busy),
+            (500, json!({"error": "out of memory"}), Refusal::Server),
+        ];
+        for (status, body, refusal) in cases {
+            assert_eq!(read_refusal(StatusCode::from_u16(status).unwrap(), &body.to_string()).0, refusal, "{body}");
+        }
+        let (refusal, _) = read_refusal(StatusCode::BAD_REQUEST, "Unsupported parameter: use 'max_completion_tokens'");
+        assert!(matches!(refusal, Refusal::Setting(fix) if fix.contains("token_limit_key")));
+    }
+}
