@@ -128,7 +128,7 @@ impl Pin {
 }
 
 /// The program that made a record.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Build {
     pub version: String,
     pub commit: Option<String>,

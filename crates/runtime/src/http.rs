@@ -3,6 +3,7 @@ use std::time::Duration;
 /// A client that pools connections and trusts the platform's root certificates.
 pub fn client() -> reqwest::ClientBuilder {
     // An error means that a provider is installed already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()
         .user_agent(concat!("rtinctl/", env!("CARGO_PKG_VERSION")))

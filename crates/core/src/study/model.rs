@@ -23,6 +23,12 @@ pub struct ModelTable {
 }
 
 impl ModelTable {
+    pub fn is_same_model(&self, other: &Self) -> bool {
+        let [own, others] =
+            [self, other].map(|table| table.revision.as_deref().unwrap_or(crate::pin::DEFAULT_REVISION));
+        self.id == other.id && own == others
+    }
+
     pub fn frozen(&self, name: &str, commit: Option<String>) -> ModelSpec {
         let defaults = ModelSpec::named(&self.id);
         let context_tokens = self.context_tokens.unwrap_or(defaults.context_tokens);

@@ -65,6 +65,11 @@ pub(super) fn check_models(models: &[NamedModel]) -> Result<(), StudyError> {
         let grows = spec.memory.is_none_or(|memory| memory.kv_bytes_per_token > 0);
         require(grows, at("memory.kv_per_token"), "must be more than 0, such as \"128 KiB\"")?;
         check_runtime(&at("runtime"), &table.runtime)?;
+        // Rows find their model by id and revision, so the first of two such tables would answer for both.
+        let is_twin =
+            |earlier: &NamedModel| earlier.table.is_same_model(table) && earlier.table.runtime != table.runtime;
+        let problem = "another model has this id and revision but another runtime; tell them apart with `revision`";
+        require(!models[..n].iter().any(is_twin), at("id"), problem)?;
     }
     Ok(())
 }

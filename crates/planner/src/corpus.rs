@@ -1,0 +1,108 @@
+//! Chooses a study's tasks and freezes them into pages.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rtin_core::Digest;
+use rtin_core::manifest::{Corpus, Page, TaskEntry, TaskGroup};
+use rtin_suites::tsp::{Task, unanswered};
+
+/// A worker fetches a whole page to run one task of it.
+const PAGE_BYTES: usize = 1 << 20;
+
+fn stratum(task: &Task) -> &str {
+    task.stratum.as_deref().unwrap_or(task.family.name())
+}
+
+/// Takes tasks from each stratum in turn. Which ones depends on the seed and their ids, not on the file's order.
+pub fn balanced_subset(tasks: Vec<Task>, limit: usize, seed: u64) -> Vec<Task> {
+    let lot = |task: &Task| Digest::of_parts([&seed.to_string(), &task.id]);
+    let mut strata: BTreeMap<&str, Vec<(Digest, usize)>> = BTreeMap::new();
+    for (position, task) in tasks.iter().enumerate() {
+        strata.entry(stratum(task)).or_default().push((lot(task), position));
+    }
+    let mut turns = Vec::new();
+    for mut members in strata.into_values() {
+        members.sort_unstable();
+        turns.extend(members.into_iter().enumerate());
+    }
+    turns.sort_unstable();
+    let mut chosen = vec![false; tasks.len()];
+    turns.iter().take(limit).for_each(|(_, (_, position))| chosen[*position] = true);
+    tasks.into_iter().zip(chosen).filter_map(|(task, chosen)| chosen.then_some(task)).collect()
+}
+
+/// The position of `key` among the distinct keys seen so far.
+fn number_of(numbers: &mut HashMap<Digest, u32>, key: Digest) -> u32 {
+    let next = numbers.len() as u32;
+    *numbers.entry(key).or_insert(next)
+}
+
+/// Returns the corpus and the content of its pages.
+pub fn freeze(tasks: &[Task], source: String, split: Option<String>) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
+    let (mut groups, mut entries) = (Vec::new(), Vec::new());
+    let (mut group_numbers, mut prefix_numbers) = (HashMap::new(), HashMap::new());
+    let mut contents: Vec<(u32, Vec<u8>)> = Vec::new();
+    for (position, task) in (0..).zip(tasks) {
+        let line = serde_json::to_string(task)? + "\n";
+        match contents.last_mut() {
+            Some((_, page)) if page.len() + line.len() <= PAGE_BYTES => page.extend(line.as_bytes()),
+            _ => contents.push((position, line.into_bytes())),
+        }
+        let group = TaskGroup {
+            stratum: stratum(task).to_owned(),
+            labels: [("family".to_owned(), task.family.name().to_owned())].into(),
+            unanswered: unanswered(task),
+        };
+        let number = number_of(&mut group_numbers, Digest::of(serde_json::to_vec(&group)?));
+        if number as usize == groups.len() {
+            groups.push(group);
+        }
+        let prefix = task.sources.first().map(|source| number_of(&mut prefix_numbers, Digest::of(&source.text)));
+        entries.push(TaskEntry { id: task.id.clone(), group: number, cluster: task.cluster.clone(), prefix });
+    }
+    let pages: Vec<_> =
+        contents.iter().map(|(first_task, page)| Page { digest: Digest::of(page), first_task: *first_task }).collect();
+    let digest = Digest::of_parts(pages.iter().map(|page| page.digest.0));
+    let corpus = Corpus { source, split, digest, groups, pages, tasks: entries };
+    Ok((corpus, contents.into_iter().map(|(_, page)| page).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tasks(strata: &[(&str, usize)]) -> Vec<Task> {
+        let task = |stratum: &str, n| {
+            let fields =
+                serde_json::json!({"id": format!("{stratum}{n}"), "input": "q", "target": ["a"], "stratum": stratum});
+            serde_json::from_value(fields).unwrap()
+        };
+        strata.iter().flat_map(|(stratum, count)| (0..*count).map(move |n| task(stratum, n))).collect()
+    }
+
+    fn ids(tasks: Vec<Task>) -> Vec<String> {
+        let mut ids: Vec<_> = tasks.into_iter().map(|task| task.id).collect();
+        ids.sort();
+        ids
+    }
+
+    #[test]
+    fn a_subset_is_balanced_seeded_and_blind_to_order() {
+        let all = tasks(&[("a", 50), ("b", 2), ("c", 10)]);
+        let subset = ids(balanced_subset(all.clone(), 12, 1));
+        let share = |stratum| subset.iter().filter(|id| id.starts_with(stratum)).count();
+        assert_eq!([share("a"), share("b"), share("c")], [5, 2, 5]);
+        assert_eq!(ids(balanced_subset(all.iter().rev().cloned().collect(), 12, 1)), subset);
+        assert_ne!(ids(balanced_subset(all, 12, 2)), subset);
+    }
+
+    #[test]
+    fn pages_hold_every_task_once_in_order() {
+        let mut all = tasks(&[("a", 5)]);
+        all.iter_mut().for_each(|task| task.input = "q".repeat(PAGE_BYTES * 2 / 5));
+        let (corpus, pages) = freeze(&all, "t".into(), None).unwrap();
+        assert_eq!(corpus.pages.iter().map(|page| page.first_task).collect::<Vec<_>>(), [0, 2, 4]);
+        let text = String::from_utf8(pages.concat()).unwrap();
+        assert_eq!(text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Task>>(), all);
+    }
+}

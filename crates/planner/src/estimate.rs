@@ -1,0 +1,139 @@
+//! What a study will cost and can show, worked out without a model or a tokenizer.
+
+use std::collections::HashSet;
+
+use rtin_core::budget::{Budget, Spend};
+use rtin_core::limits::SAMPLES_PER_ROW;
+use rtin_core::manifest::{Layout, ModelSpec};
+use rtin_core::model::PromptSize;
+use rtin_suites::tsp::{Condition, PromptError, Task, Tsp};
+use serde::Serialize;
+
+/// The share of tasks on which two conditions are taken to disagree, for the likelier of the two figures.
+const USUAL_DISAGREEMENT: f64 = 0.3;
+/// The normal quantiles for a two-sided 5% test and for 80% power, added.
+const Z: f64 = 1.959_964 + 0.841_621;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Estimate {
+    pub rows: u32,
+    pub tasks: usize,
+    pub clusters: usize,
+    pub arms: Vec<ArmEstimate>,
+    pub smallest_detectable_difference: Detectable,
+}
+
+/// One model, condition and budget. Tokens are estimated at four bytes each.
+#[derive(Clone, Debug, Serialize)]
+pub struct ArmEstimate {
+    pub model: String,
+    pub condition: String,
+    pub budget: Option<String>,
+    pub rows: u64,
+    /// With empty replies and no repair.
+    pub tokens_low: u64,
+    /// With every reply at its limit, and every repair and sample used.
+    pub tokens_high: u64,
+    /// Ids of the tasks whose first prompt alone is too long.
+    pub over_context: Vec<String>,
+    /// Ids of the other tasks whose calls cannot all be made within the budget.
+    pub over_budget: Vec<String>,
+}
+
+/// The difference in pass rate that a paired test at 5% finds four times in five.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Detectable {
+    pub disagreement: f64,
+    /// `None` when no difference is detectable at that disagreement.
+    pub at_that_disagreement: Option<f64>,
+    pub at_worst: Option<f64>,
+}
+
+impl Detectable {
+    fn with(clusters: usize) -> Self {
+        // A paired difference d has variance disagreement − d², and cannot exceed the disagreement.
+        let at = |disagreement: f64| {
+            let difference = (Z * Z * disagreement / (clusters as f64 + Z * Z)).sqrt();
+            (difference <= disagreement && clusters >= 6).then_some(difference)
+        };
+        Self { disagreement: USUAL_DISAGREEMENT, at_that_disagreement: at(USUAL_DISAGREEMENT), at_worst: at(1.0) }
+    }
+}
+
+impl Estimate {
+    pub(crate) fn of(layout: &Layout, tasks: &[Task], suite: &Tsp) -> Result<Self, PromptError> {
+        let manifest = layout.manifest();
+        let budgets: Vec<_> =
+            if manifest.budgets.is_empty() { vec![None] } else { manifest.budgets.iter().map(Some).collect() };
+        let mut sized = Vec::new();
+        for frozen in &manifest.conditions {
+            let Some(condition) = Condition::from_id(&frozen.id) else { continue };
+            let size = |task| Ok(PromptSize::estimate(&suite.first_prompt(task, condition)?).likely());
+            let calls = (condition.usual_calls().into(), frozen.max_calls.into());
+            sized.push((frozen, calls, tasks.iter().map(size).collect::<Result<Vec<_>, PromptError>>()?));
+        }
+
+        let repeats = u64::from(manifest.repeats);
+        let mut arms = Vec::new();
+        for (model, budget) in
+            manifest.models.iter().flat_map(|model| budgets.iter().map(move |budget| (model, *budget)))
+        {
+            for (condition, calls, prompts) in &sized {
+                let mut arm = ArmEstimate {
+                    model: model.name.clone(),
+                    condition: condition.label.clone(),
+                    budget: budget.map(|budget| budget.name.clone()),
+                    rows: tasks.len() as u64 * repeats,
+                    tokens_low: 0,
+                    tokens_high: 0,
+                    over_context: Vec::new(),
+                    over_budget: Vec::new(),
+                };
+                for (task, prompt) in tasks.iter().zip(prompts) {
+                    if *prompt >= model.context_tokens.into() {
+                        arm.over_context.push(task.id.clone());
+                        continue;
+                    }
+                    let (low, high, fits) = row_tokens(model, budget, *prompt, *calls);
+                    arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
+                    arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
+                    arm.over_budget.extend((!fits).then(|| task.id.clone()));
+                }
+                arms.push(arm);
+            }
+        }
+        let named: HashSet<_> = tasks.iter().filter_map(|task| task.cluster.as_ref()).collect();
+        let clusters = named.len() + tasks.iter().filter(|task| task.cluster.is_none()).count();
+        let smallest_detectable_difference = Detectable::with(clusters);
+        Ok(Self { rows: layout.row_count(), tasks: tasks.len(), clusters, arms, smallest_detectable_difference })
+    }
+}
+
+/// A row's low and high figures, and whether its usual calls fit the budget. Later prompts are taken to be the first
+/// plus up to two replies.
+fn row_tokens(model: &ModelSpec, budget: Option<&Budget>, prompt: u64, (usual, most): (u64, u64)) -> (u64, u64, bool) {
+    let replies = u64::from(model.max_output_tokens) * if most > 1 { 3 } else { 1 };
+    let call_high = (prompt + replies).min(model.context_tokens.into());
+    let Some(budget) = budget else { return (usual * prompt, most * call_high, true) };
+
+    let tokens = budget.total_tokens.unwrap_or(u64::MAX);
+    let calls = budget.model_invocations.map_or(u64::MAX, u64::from);
+    let live =
+        budget.peak_memory_bytes.zip(model.memory).map_or(u64::MAX, |(limit, memory)| memory.tokens_within(limit));
+    let samples = if budget.spend == Spend::Fill { SAMPLES_PER_ROW.into() } else { 1 };
+    let within = |per_sample: u64, per_call: u64| ((per_sample * samples).min(calls) * per_call).min(tokens);
+    (within(usual, prompt), within(most, call_high), usual * prompt < tokens && usual <= calls && prompt < live)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_detectable_difference_inverts_the_paired_sample_size() {
+        // n = Z² (0.3 − 0.1²) / 0.1² = 227.6 pairs for a ten-point difference.
+        assert!((Detectable::with(228).at_that_disagreement.unwrap() - 0.1).abs() < 0.001);
+        assert_eq!(Detectable::with(8).at_that_disagreement, None);
+        assert_eq!(Detectable::with(3).at_worst, None);
+    }
+}

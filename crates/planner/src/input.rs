@@ -1,0 +1,84 @@
+//! Files that people write, and errors that point into them.
+
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rtin_core::limits;
+use rtin_core::study::{StudyError, parse_toml};
+use rtin_core::text::grouped;
+
+/// Something that the user must change.
+#[derive(Debug, thiserror::Error)]
+pub struct InputError {
+    pub file: PathBuf,
+    pub line: Option<usize>,
+    pub problem: String,
+}
+
+impl fmt::Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}, line {line}: {}", self.file.display(), self.problem),
+            None => write!(f, "{}: {}", self.file.display(), self.problem),
+        }
+    }
+}
+
+impl InputError {
+    pub(crate) fn new(file: &Path, line: Option<usize>, problem: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), line, problem: problem.into() }
+    }
+}
+
+/// The file's text, with every line ending as `\n`.
+pub(crate) fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputError> {
+    let unreadable = |error: std::io::Error| InputError::new(path, None, format!("cannot be read: {error}"));
+    let too_long = || InputError::new(path, None, format!("is over the limit of {} bytes", grouped(most_bytes as u64)));
+    let file = std::fs::File::open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > most_bytes as u64 {
+        return Err(too_long());
+    }
+    // A pipe has no length to ask for.
+    let mut bytes = Vec::new();
+    if file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)? > most_bytes {
+        return Err(too_long());
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if malformed || text.contains('\0') {
+        let line = text.lines().position(|line| line.contains(['\0', char::REPLACEMENT_CHARACTER])).map(|n| n + 1);
+        return Err(InputError::new(path, line, "this is not UTF-8 text; save the file as UTF-8"));
+    }
+    Ok(text)
+}
+
+/// A study, a worker's configuration or a settings file.
+#[derive(Clone, Debug)]
+pub struct TomlFile {
+    path: PathBuf,
+    text: String,
+    pub table: toml::Table,
+}
+
+impl TomlFile {
+    pub fn read(path: &Path) -> Result<Self, InputError> {
+        let text = read_text(path, limits::STUDY_FILE_BYTES)?;
+        let mut file = Self { path: path.to_owned(), text, table: toml::Table::new() };
+        file.table = parse_toml(&file.text).map_err(|error| file.locate(error))?;
+        Ok(file)
+    }
+
+    /// The folder that the file's own paths are relative to.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    pub fn locate(&self, error: StudyError) -> InputError {
+        InputError::new(&self.path, error.line_in(&self.text), error.to_string())
+    }
+
+    pub fn error_at(&self, key: impl Into<String>, problem: impl Into<String>) -> InputError {
+        self.locate(StudyError::at(key, problem))
+    }
+}
