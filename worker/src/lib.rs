@@ -1,1 +1,45 @@
+//! Takes leases from a coordinator, runs their rows through the meter, and signs, spools and uploads the results.
 
+mod attempt;
+mod backlog;
+mod hardware;
+mod hosted;
+mod material;
+mod meter;
+mod session;
+mod spend_cap;
+mod spool;
+mod worker;
+
+use std::path::PathBuf;
+
+use rtin_core::keys::SecretKey;
+use rtin_core::pin::Build;
+use rtin_proto::address::Coordinators;
+
+pub use crate::hardware::host_name;
+pub use crate::hosted::Hosted;
+pub use crate::spend_cap::SpendCap;
+pub use crate::worker::run;
+
+pub struct Config {
+    pub name: String,
+    pub key: SecretKey,
+    pub build: Build,
+    pub coordinators: Coordinators,
+    /// A folder for rows that await the coordinator's answer. No other worker may use it.
+    pub spool: PathBuf,
+    /// With none, the worker only uploads its spool.
+    pub models: Vec<Hosted>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkerError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// No row can succeed until a person acts. Every row was reported or handed back first.
+    #[error("{0}")]
+    Halted(String),
+    #[error("the coordinator refused this worker: {0}")]
+    Refused(String),
+}

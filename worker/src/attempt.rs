@@ -1,0 +1,121 @@
+//! One attempt at one row: run it, score it, sign it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rtin_core::envelope::{Envelope, ROW_TYPE};
+use rtin_core::meter::Stop;
+use rtin_core::row::{Outcome, ROW_FORMAT, Reason, Retry, RowRecord};
+use rtin_core::text::excerpt;
+use rtin_core::transcript::{self, TRANSCRIPT_FORMAT, Transcript};
+use rtin_core::{Digest, limits};
+use rtin_proto::v1::Upload;
+
+use crate::Config;
+use crate::hosted::Brakes;
+use crate::material::{Material, MaterialError};
+use crate::meter::RowMeter;
+
+const ANSWER_CHARS: usize = 2000;
+const REASON_CHARS: usize = 1000;
+
+#[derive(Clone)]
+pub struct Job {
+    pub material: Arc<Material>,
+    pub lease: u64,
+    pub index: u32,
+    pub attempt: u32,
+}
+
+pub struct Signed {
+    pub upload: Upload,
+    /// The chunks that other transcripts may share.
+    pub shared_chunks: Vec<Digest>,
+    /// What went wrong, when the attempt ended in an infrastructure fault.
+    pub fault: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AttemptError {
+    #[error("the worker was stopped before the row began")]
+    NotStarted,
+    #[error(transparent)]
+    Material(#[from] MaterialError),
+    #[error("this worker does not serve the row's model")]
+    NoModel,
+    #[error("the transcript is over the limit of {} bytes", limits::TRANSCRIPT_BYTES)]
+    TranscriptTooLong,
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+}
+
+fn ending(stop: Option<Stop>) -> (Outcome, Option<Reason>, Option<Retry>) {
+    let (outcome, code, message, retry) = match stop {
+        None => return (Outcome::Completed, None, None),
+        Some(Stop::BudgetExceeded(message)) => (Outcome::BudgetExceeded, "budget_exceeded", message, None),
+        Some(Stop::ContextOverflow(message)) => (Outcome::ContextOverflow, "context_overflow", message, None),
+        Some(Stop::Unrunnable { code, message }) => (Outcome::Error, code, message, None),
+        Some(Stop::Fault(message)) => (Outcome::Error, "fault", message, Some(Retry::Counted)),
+        Some(Stop::Interrupted(message)) => (Outcome::Error, "interrupted", message, Some(Retry::Free)),
+    };
+    (outcome, Some(Reason { code: code.to_owned(), message: excerpt(&message, REASON_CHARS) }), retry)
+}
+
+pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<Signed, AttemptError> {
+    let material = &job.material;
+    let prepare = async {
+        let opened = material.open().await?;
+        let row = opened.layout.row(job.index).ok_or(MaterialError::NoSuchRow)?;
+        Ok::<_, MaterialError>((opened, row, material.task(opened.layout.manifest(), row.task_index).await?))
+    };
+    let (opened, row, task) = brakes.draining.run_until_cancelled(prepare).await.ok_or(AttemptError::NotStarted)??;
+
+    let started_at = Timestamp::now();
+    let meter = RowMeter::new(opened.layout.manifest(), row, &config.models, &brakes).ok_or(AttemptError::NoModel)?;
+    let verdict = opened.protocol.run(&task, row, &meter).await;
+    let pins = meter.pins();
+    let (mut metrics, calls) = meter.close();
+    metrics.extend(verdict.metrics);
+
+    let transcript = serde_json::to_vec(&Transcript { format: TRANSCRIPT_FORMAT, calls, output: verdict.output })?;
+    if transcript.len() > limits::TRANSCRIPT_BYTES {
+        return Err(AttemptError::TranscriptTooLong);
+    }
+    let chunks: Vec<_> = transcript::chunks(&transcript).map(|chunk| (Digest::of(chunk), chunk)).collect();
+    let (outcome, reason, retry) = ending(verdict.stop);
+    let fault = reason.as_ref().filter(|_| retry == Some(Retry::Counted)).map(|reason| reason.message.clone());
+    let record = RowRecord {
+        format: ROW_FORMAT,
+        run_id: material.run_id.clone(),
+        configuration_digest: material.configuration_digest,
+        index: job.index,
+        row: row.key(),
+        lease: job.lease,
+        attempt: job.attempt,
+        pins,
+        started_at,
+        outcome,
+        reason,
+        retry,
+        brief: verdict.brief,
+        answer: verdict.answer.map(|answer| excerpt(&answer, ANSWER_CHARS)),
+        metrics,
+        transcript: chunks.iter().map(|(digest, _)| *digest).collect(),
+        details: verdict.details,
+        trace_id: None,
+    };
+    let Envelope { payload, signature, .. } = Envelope::sign(ROW_TYPE, serde_json::to_vec(&record)?, &config.key);
+    let unsent = {
+        let committed = material.committed_chunks();
+        chunks.iter().filter(|(digest, _)| !committed.contains(digest)).map(|(_, chunk)| chunk.to_vec()).collect()
+    };
+
+    if fault.is_some() {
+        // Without a pause, a server that is away for a moment would use up every attempt of every row.
+        let pause = Duration::from_secs(job.attempt.min(5).into());
+        brakes.draining.run_until_cancelled(tokio::time::sleep(pause)).await;
+    }
+    let shared_chunks = if chunks.len() > 1 { record.transcript } else { Vec::new() };
+    Ok(Signed { upload: Upload { id: 0, payload, signature, chunks: unsent }, shared_chunks, fault })
+}

@@ -1,0 +1,78 @@
+//! The leases that a worker holds, and their rows that have not started.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use rtin_core::digest::DigestError;
+use rtin_proto::address::Coordinators;
+use rtin_proto::v1::{Lease, LeaseRef};
+
+use crate::attempt::Job;
+use crate::material::Material;
+
+struct Held {
+    /// Rows that are queued, running, or waiting for the coordinator's answer.
+    unanswered: usize,
+    started: bool,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    runs: HashMap<String, Arc<Material>>,
+    leases: HashMap<LeaseRef, Held>,
+    queue: VecDeque<Job>,
+}
+
+impl Job {
+    pub fn lease_ref(&self) -> LeaseRef {
+        LeaseRef { run_id: self.material.run_id.clone(), lease: self.lease }
+    }
+}
+
+impl Backlog {
+    pub fn accept(&mut self, lease: Lease, coordinators: &Coordinators) -> Result<(), DigestError> {
+        let Lease { run_id, lease, configuration_digest, rows } = lease;
+        let digest = configuration_digest.parse()?;
+        let new = || Arc::new(Material::new(run_id.clone(), digest, coordinators.clone()));
+        let material = self.runs.entry(run_id.clone()).or_insert_with(new);
+        let job = |index, attempt| Job { material: Arc::clone(material), lease, index, attempt };
+        self.queue.extend(rows.iter().map(|row| job(row.index, row.attempt)));
+        self.leases.insert(LeaseRef { run_id, lease }, Held { unanswered: rows.len(), started: false });
+        Ok(())
+    }
+
+    pub fn start_next(&mut self) -> Option<Job> {
+        let job = self.queue.pop_front()?;
+        if let Some(held) = self.leases.get_mut(&job.lease_ref()) {
+            held.started = true;
+        }
+        Some(job)
+    }
+
+    pub fn on_answered(&mut self, lease: &LeaseRef) {
+        let Some(held) = self.leases.get_mut(lease) else { return };
+        held.unanswered -= 1;
+        if held.unanswered == 0 {
+            self.leases.remove(lease);
+        }
+    }
+
+    pub fn is_unstarted(&self, lease: &LeaseRef) -> bool {
+        self.leases.get(lease).is_some_and(|held| !held.started)
+    }
+
+    pub fn drop_lease(&mut self, lease: &LeaseRef) {
+        self.leases.remove(lease);
+        self.queue.retain(|job| job.lease != lease.lease || job.material.run_id != lease.run_id);
+    }
+
+    pub fn drop_run(&mut self, run_id: &str) {
+        self.runs.remove(run_id);
+        self.leases.retain(|lease, _| lease.run_id != run_id);
+        self.queue.retain(|job| job.material.run_id != run_id);
+    }
+
+    pub fn held(&self) -> Vec<LeaseRef> {
+        self.leases.keys().cloned().collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! A run's frozen material, fetched from the coordinator as rows need it.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rtin_core::manifest::{Layout, Manifest, ManifestError};
+use rtin_core::{Digest, limits};
+use rtin_proto::address::Coordinators;
+use rtin_proto::pieces::Joiner;
+use rtin_proto::v1::GetBlobRequest;
+use rtin_proto::v1::work_service_client::WorkServiceClient;
+use rtin_suites::{OpenError, Protocol};
+use tokio::sync::OnceCell;
+use tonic::Status;
+
+const PAGES_KEPT: usize = 32;
+const CHUNKS_REMEMBERED: usize = 1 << 18;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MaterialError {
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error(transparent)]
+    Suite(#[from] OpenError),
+    #[error("the manifest has no such row or task")]
+    NoSuchRow,
+}
+
+pub struct Opened {
+    pub layout: Layout,
+    pub protocol: Arc<dyn Protocol>,
+}
+
+/// The lines of one page of tasks.
+type Page = Arc<OnceCell<Vec<Arc<str>>>>;
+
+pub struct Material {
+    pub run_id: String,
+    pub configuration_digest: Digest,
+    coordinators: Coordinators,
+    opened: OnceCell<Opened>,
+    /// The most recently used is last.
+    pages: Mutex<VecDeque<(Digest, Page)>>,
+    committed_chunks: Mutex<HashSet<Digest>>,
+}
+
+impl Material {
+    pub fn new(run_id: String, configuration_digest: Digest, coordinators: Coordinators) -> Self {
+        let (opened, pages, committed_chunks) = Default::default();
+        Self { run_id, configuration_digest, coordinators, opened, pages, committed_chunks }
+    }
+
+    pub async fn open(&self) -> Result<&Opened, MaterialError> {
+        let open = || async {
+            let layout = Manifest::open(&self.fetch(self.configuration_digest).await)?;
+            let mut blobs = BTreeMap::new();
+            for (name, digest) in &layout.manifest().blobs {
+                blobs.insert(name.clone(), self.fetch(*digest).await);
+            }
+            Ok(Opened { protocol: rtin_suites::open(layout.manifest(), &blobs)?, layout })
+        };
+        self.opened.get_or_try_init(open).await
+    }
+
+    pub async fn task(&self, manifest: &Manifest, task_index: u32) -> Result<Arc<str>, MaterialError> {
+        let pages = &manifest.corpus.pages;
+        let earlier = &pages[..pages.partition_point(|page| page.first_task <= task_index)];
+        let page = earlier.last().ok_or(MaterialError::NoSuchRow)?;
+        let cell = self.page_cell(page.digest);
+        let read =
+            || async { String::from_utf8_lossy(&self.fetch(page.digest).await).lines().map(Arc::from).collect() };
+        let lines = cell.get_or_init(read).await;
+        lines.get((task_index - page.first_task) as usize).cloned().ok_or(MaterialError::NoSuchRow)
+    }
+
+    fn page_cell(&self, digest: Digest) -> Page {
+        let mut pages = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = pages.iter().rposition(|(kept, _)| *kept == digest).and_then(|position| pages.remove(position));
+        let page = kept.map(|(_, page)| page).unwrap_or_default();
+        if pages.len() == PAGES_KEPT {
+            pages.pop_front();
+        }
+        pages.push_back((digest, Arc::clone(&page)));
+        page
+    }
+
+    /// Outlasts an outage. The row is dropped, and this with it, when its run closes or the worker stops.
+    async fn fetch(&self, digest: Digest) -> Vec<u8> {
+        loop {
+            match self.fetch_once(digest).await {
+                Ok(bytes) => return bytes,
+                Err(status) => tracing::warn!("cannot fetch material of run {}: {}", self.run_id, status.message()),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn fetch_once(&self, digest: Digest) -> Result<Vec<u8>, Status> {
+        let channel = self.coordinators.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
+        let request = GetBlobRequest { run_id: self.run_id.clone(), digest: digest.to_string() };
+        let mut pieces = WorkServiceClient::new(channel).get_blob(request).await?.into_inner();
+        let mut joiner = Joiner::new(limits::BLOB_BYTES);
+        while let Some(piece) = pieces.message().await? {
+            if let Some(bytes) = joiner.push(piece)?.filter(|bytes| Digest::of(bytes) == digest) {
+                return Ok(bytes);
+            }
+        }
+        Err(Status::data_loss("the bytes that came do not have the digest asked for"))
+    }
+
+    /// Transcript chunks that the run's ledger holds, which need not be sent again.
+    pub fn committed_chunks(&self) -> MutexGuard<'_, HashSet<Digest>> {
+        let mut chunks = self.committed_chunks.lock().unwrap_or_else(PoisonError::into_inner);
+        if chunks.len() > CHUNKS_REMEMBERED {
+            chunks.clear();
+        }
+        chunks
+    }
+}

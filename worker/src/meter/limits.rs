@@ -1,0 +1,95 @@
+//! The limits on a call: context, compute and memory.
+
+use rtin_core::meter::{Call, Meter, Stop};
+use rtin_core::model::{PromptSize, Usage};
+
+use super::{RowMeter, Seat};
+
+/// Some servers cut a long prompt without a word. A count this far below the floor is not a tokenizer's doing.
+const TRUNCATION_SLACK: u64 = 512;
+
+impl<'a> RowMeter<'a> {
+    /// Weights and overhead of every model that the row needs.
+    pub(super) fn resident_bytes(&self) -> Option<u64> {
+        self.seats.iter().try_fold(0, |sum: u64, seat| Some(sum.saturating_add(seat.memory()?.resident_bytes())))
+    }
+
+    /// `None` without a memory limit, or without the figures to enforce one.
+    pub(super) fn tokens_within_memory(&self, seat: Seat<'_>) -> Option<u64> {
+        let spare = self.row.budget?.peak_memory_bytes?.saturating_sub(self.resident_bytes()?);
+        Some(spare / seat.memory()?.kv_bytes_per_token.max(1))
+    }
+
+    /// Reserves the call. Returns the prompt size that it is admitted on, and its bound on output.
+    pub(super) fn admit(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<(u64, u32), Stop> {
+        let mut account = self.account();
+        let scale = account.estimate_scale.get(seat.spec.name.as_str()).copied().unwrap_or(1.0);
+        let prompt = (size.likely() as f64 * scale).ceil() as u64;
+        let about = if matches!(size, PromptSize::Exact(_)) { "" } else { "about " };
+        let needs = |limit: String| format!("the prompt of `{}` has {about}{prompt} tokens, and {limit}", call.step);
+
+        let most_calls = self.row.condition.max_calls;
+        if account.calls_by_sample.get(&call.sample).is_some_and(|calls| *calls >= most_calls) {
+            let message = format!("the condition went past its bound of {most_calls} calls");
+            return Err(Stop::Unrunnable { code: "unbounded", message });
+        }
+        // An estimate alone never overflows: where the floor fits, the server decides.
+        let context = u64::from(seat.spec.context_tokens);
+        let Some(held) = [prompt, size.at_least()].into_iter().find(|tokens| *tokens < context) else {
+            return Err(Stop::ContextOverflow(needs(format!("the context holds {context}"))));
+        };
+        let mut output =
+            (context - held).min(seat.spec.max_output_tokens.min(call.max_tokens.unwrap_or(u32::MAX)).into());
+
+        let budget = self.row.budget;
+        if let Some(most) = budget.and_then(|budget| budget.model_invocations)
+            && account.spent.invocations >= most
+        {
+            return Err(Stop::BudgetExceeded(format!(
+                "`{}` would be one call more than the budget's {most}",
+                call.step
+            )));
+        }
+        let tokens_left =
+            budget.and_then(|budget| budget.total_tokens).map(|most| most.saturating_sub(account.spent.tokens));
+        for (room, limit) in
+            [(tokens_left, "the budget leaves"), (self.tokens_within_memory(seat), "the memory limit holds")]
+        {
+            let Some(room) = room else { continue };
+            if prompt >= room {
+                return Err(Stop::BudgetExceeded(needs(format!("{limit} {room}"))));
+            }
+            output = output.min(room - prompt);
+        }
+        *account.calls_by_sample.entry(call.sample).or_default() += 1;
+        account.spent.invocations += 1;
+        account.spent.tokens = account.spent.tokens.saturating_add(prompt + output);
+        Ok((prompt, output as u32))
+    }
+
+    /// A call admitted on an estimate may turn out not to have fitted. Its reply then does not count.
+    pub(super) fn check_reported(&self, seat: Seat<'_>, size: PromptSize, usage: Usage) -> Result<(), Stop> {
+        let (input, floor, context) = (usage.input_tokens, size.at_least(), seat.spec.context_tokens);
+        if input.saturating_add(TRUNCATION_SLACK) < floor {
+            let message =
+                format!("the server read {input} tokens of a prompt with at least {floor}; raise its context");
+            return Err(Stop::Unrunnable { code: "truncated", message });
+        }
+        if input >= context.into() {
+            return Err(Stop::ContextOverflow(format!(
+                "the prompt had {input} tokens, and the context holds {context}"
+            )));
+        }
+        let spent = self.spent().tokens;
+        if let Some(most) = self.row.budget.and_then(|budget| budget.total_tokens).filter(|most| spent > *most) {
+            return Err(Stop::BudgetExceeded(format!("the server reported {spent} tokens, over the budget's {most}")));
+        }
+        match self.tokens_within_memory(seat).filter(|most| usage.total() > *most) {
+            Some(most) => Err(Stop::BudgetExceeded(format!(
+                "the call had {} tokens, and the memory limit holds {most}",
+                usage.total()
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! A finished row's resource metrics. A figure that any call leaves unknown is left out, and so reads as null.
+
+use rtin_core::metric::{self, Metric, Metrics};
+use rtin_core::model::{Finish, Usage};
+use rtin_core::transcript::CallRecord;
+
+use super::{Charge, RowMeter, milliseconds};
+
+impl RowMeter<'_> {
+    pub fn close(self) -> (Metrics, Vec<CallRecord>) {
+        let charges = std::mem::take(&mut self.account().charges);
+        let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
+            charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
+        };
+        let sum = |figure| each(figure).map(|figures| figures.into_iter().fold(0, u64::saturating_add));
+        let peak = |figure| each(figure).map(|figures| figures.into_iter().max().unwrap_or(0));
+
+        let input = sum(&|_, usage| Some(usage.input_tokens));
+        let cached = sum(&|_, usage| Some(usage.cached_tokens?.min(usage.input_tokens)));
+        let resident = self.resident_bytes();
+        let kv = resident.and(peak(&|charge, usage| Some(charge.seat.memory()?.kv_bytes(usage.total()))));
+        let network = sum(&|charge, _| charge.record.completion.as_ref()?.network_bytes);
+        let counts = [
+            (metric::INPUT_TOKENS, input),
+            (metric::OUTPUT_TOKENS, sum(&|_, usage| Some(usage.output_tokens))),
+            (metric::TOTAL_TOKENS, sum(&|_, usage| Some(usage.total()))),
+            (metric::INVOCATIONS, Some(charges.len() as u64)),
+            (metric::PEAK_LIVE_TOKENS, peak(&|_, usage| Some(usage.total()))),
+            (metric::PEAK_KV_BYTES, kv),
+            (metric::PEAK_NEEDED_BYTES, resident.zip(kv).map(|(resident, kv)| resident.saturating_add(kv))),
+            (metric::NETWORK_BYTES, network.filter(|_| !charges.is_empty())),
+        ];
+
+        let usd = |charge: &Charge<'_>| {
+            let usage = charge.usage?;
+            Some(charge.seat.hosted.price?.usd(usage.input_tokens, usage.output_tokens))
+        };
+        let is_priced = self.seats.iter().all(|seat| seat.hosted.price.is_some());
+        let cost = charges.iter().try_fold(0.0, |sum, charge| Some(sum + usd(charge)?)).filter(|_| is_priced);
+        let wall = milliseconds(self.began.elapsed());
+        let (waited, served) = (charges.iter().map(|charge| &charge.record))
+            .fold((0.0, 0.0), |(waited, served), call| (waited + call.waited_ms, served + call.served_ms));
+        let to_microsecond = |time: f64| Some((time.max(0.0) * 1000.0).round() / 1000.0);
+        let reals = [
+            (metric::COST, cost),
+            (metric::WALL_TIME, Some(wall)),
+            (metric::WAIT_TIME, to_microsecond(waited)),
+            (metric::ORCHESTRATION_TIME, to_microsecond(wall - waited - served)),
+        ];
+
+        let replies = || charges.iter().filter_map(|charge| charge.record.completion.as_ref());
+        let cut_off = replies().filter(|reply| reply.finish == Finish::Length).count();
+        let ratios = [
+            (metric::CUT_OFF_RATE, Some(Metric::share(cut_off, replies().count()))),
+            (metric::CACHE_HIT_RATE, cached.zip(input).map(|(cached, input)| Metric::Ratio(cached, input))),
+        ];
+
+        let counts = counts.map(|(name, count)| (name, count.map(Metric::Count)));
+        let reals = reals.map(|(name, real)| (name, real.map(Metric::Real)));
+        let all = counts.into_iter().chain(reals).chain(ratios);
+        let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        (metrics, charges.into_iter().map(|charge| charge.record).collect())
+    }
+}

@@ -1,0 +1,97 @@
+//! One connection to a coordinator.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rtin_proto::address::Coordinators;
+use rtin_proto::pieces::PIECE_BYTES;
+use rtin_proto::v1::session_request::Message;
+use rtin_proto::v1::work_service_client::WorkServiceClient;
+use rtin_proto::v1::{Hello, SessionRequest, SessionResponse, TranscriptChunks, Upload, session_response};
+use tokio::sync::mpsc;
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status, Streaming};
+
+use crate::WorkerError;
+
+const MESSAGES_BUFFERED: usize = 64;
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Session {
+    requests: mpsc::Sender<SessionRequest>,
+    responses: Streaming<SessionResponse>,
+    /// Messages that wait for room in `requests`, so that sending never keeps the worker from reading.
+    outbox: VecDeque<Message>,
+}
+
+/// Whether the coordinator would say the same again.
+pub fn is_refusal(status: &Status) -> bool {
+    matches!(
+        status.code(),
+        Code::InvalidArgument
+            | Code::PermissionDenied
+            | Code::Unauthenticated
+            | Code::AlreadyExists
+            | Code::Unimplemented
+    )
+}
+
+impl Session {
+    /// Waits `pause`, then tries until a coordinator takes or refuses the worker.
+    pub async fn open(coordinators: Coordinators, hello: Hello, mut pause: Duration) -> Result<Self, WorkerError> {
+        loop {
+            tokio::time::sleep(pause).await;
+            match Self::try_open(&coordinators, hello.clone()).await {
+                Ok(session) => return Ok(session),
+                Err(status) if is_refusal(&status) => return Err(WorkerError::Refused(status.message().to_owned())),
+                Err(status) => tracing::warn!("{}; trying again", status.message()),
+            }
+            pause = (pause * 2).clamp(Duration::from_millis(100), LONGEST_PAUSE);
+        }
+    }
+
+    async fn try_open(coordinators: &Coordinators, hello: Hello) -> Result<Self, Status> {
+        let channel = coordinators.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
+        let (requests, queued) = mpsc::channel(MESSAGES_BUFFERED);
+        let hello = tokio_stream::once(SessionRequest { message: Some(Message::Hello(hello)) });
+        let responses = WorkServiceClient::new(channel).session(hello.chain(ReceiverStream::new(queued))).await?;
+        Ok(Self { requests, responses: responses.into_inner(), outbox: VecDeque::new() })
+    }
+
+    pub fn send(&mut self, message: Message) {
+        self.outbox.push_back(message);
+    }
+
+    /// Sends a long transcript's chunks ahead, in messages of their own.
+    pub fn upload(&mut self, mut upload: Upload) {
+        let mut bytes = 0;
+        for chunk in std::mem::take(&mut upload.chunks) {
+            if bytes + chunk.len() > PIECE_BYTES {
+                self.send(Message::Chunks(TranscriptChunks { chunks: std::mem::take(&mut upload.chunks) }));
+                bytes = 0;
+            }
+            bytes += chunk.len();
+            upload.chunks.push(chunk);
+        }
+        self.send(Message::Upload(upload));
+    }
+
+    /// Sends what is waiting until a message comes. `None` when the coordinator has ended the session. Dropping the
+    /// future loses nothing.
+    pub async fn exchange(&mut self) -> Result<Option<session_response::Message>, Status> {
+        loop {
+            tokio::select! {
+                biased;
+                Ok(room) = self.requests.reserve(), if !self.outbox.is_empty() => {
+                    room.send(SessionRequest { message: self.outbox.pop_front() });
+                }
+                response = self.responses.message() => match response? {
+                    // A kind of message from a later release.
+                    Some(SessionResponse { message: None }) => {}
+                    response => return Ok(response.and_then(|response| response.message)),
+                },
+            }
+        }
+    }
+}

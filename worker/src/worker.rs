@@ -1,0 +1,254 @@
+//! The worker's loop. Rows go on running while the coordinator is away.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rtin_core::Digest;
+use rtin_proto::v1::session_request::Message;
+use rtin_proto::v1::{Goodbye, Heartbeat, Hello, UploadAnswer, UploadVerdict, session_response};
+use tokio::task::{self, AbortHandle, JoinError, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use crate::attempt::{self, AttemptError, Job, Signed};
+use crate::backlog::Backlog;
+use crate::hosted::Brakes;
+use crate::session::{Session, is_refusal};
+use crate::spool::Spool;
+use crate::{Config, WorkerError, hardware};
+
+const HEARTBEAT: Duration = Duration::from_millis(250);
+/// How long a stopping worker lets its rows finish, and then how long it waits for the coordinator's answers.
+const GRACE: Duration = Duration::from_secs(2);
+const FAREWELL: Duration = Duration::from_secs(5);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+/// Faults in a row, beyond a few for each slot, that show the server to be at fault rather than some rows.
+const FAULT_STREAK: usize = 30;
+
+enum Link {
+    Opening(Pin<Box<dyn Future<Output = Result<Session, WorkerError>> + Send>>),
+    Open(Box<Session>),
+}
+
+enum LinkEvent {
+    Opened(Box<Result<Session, WorkerError>>),
+    Heard(Result<Option<session_response::Message>, Status>),
+}
+
+impl Link {
+    async fn next(&mut self) -> LinkEvent {
+        match self {
+            Self::Opening(opening) => LinkEvent::Opened(Box::new(opening.await)),
+            Self::Open(session) => LinkEvent::Heard(session.exchange().await),
+        }
+    }
+
+    /// Without a session the message is dropped. The next session begins by stating all that matters.
+    fn send(&mut self, message: Message) {
+        if let Self::Open(session) = self {
+            session.send(message);
+        }
+    }
+}
+
+struct Worker {
+    config: Arc<Config>,
+    brakes: Arc<Brakes>,
+    hello: Hello,
+    link: Link,
+    backlog: Backlog,
+    spool: Spool,
+    /// The job and shared chunks of each spooled row that this process ran.
+    unanswered: HashMap<u64, (Job, Vec<Digest>)>,
+    tasks: JoinSet<Result<Signed, AttemptError>>,
+    running: HashMap<task::Id, (Job, AbortHandle)>,
+    rows_at_once: usize,
+    /// Rows finished in this heartbeat and the last.
+    pace: [u32; 2],
+    fault_streak: usize,
+    said_goodbye: bool,
+}
+
+/// Works until `stop` is cancelled. Rows that have begun are then reported, and the others handed back.
+pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerError> {
+    let mut worker = Worker::new(config)?;
+    let brakes = Arc::clone(&worker.brakes);
+    let mut heartbeats = tokio::time::interval(HEARTBEAT);
+    heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut draining_since: Option<Instant> = None;
+    loop {
+        worker.start_rows();
+        if let Some(since) = draining_since {
+            if since.elapsed() >= GRACE {
+                brakes.interrupted.cancel();
+            }
+            let is_idle = worker.running.is_empty();
+            if since.elapsed() >= GRACE + FAREWELL || (is_idle && matches!(worker.link, Link::Opening(_))) {
+                break;
+            }
+            if is_idle && !std::mem::replace(&mut worker.said_goodbye, true) {
+                worker.link.send(Message::Goodbye(Goodbye {}));
+            }
+        }
+        tokio::select! {
+            () = stop.cancelled(), if !brakes.draining.is_cancelled() => brakes.draining.cancel(),
+            () = brakes.draining.cancelled(), if draining_since.is_none() => draining_since = Some(Instant::now()),
+            _ = heartbeats.tick() => worker.on_heartbeat(),
+            Some(ended) = worker.tasks.join_next_with_id() => worker.on_row_ended(ended),
+            event = worker.link.next() => worker.on_link_event(event)?,
+        }
+    }
+    brakes.cause().map_or(Ok(()), |cause| Err(WorkerError::Halted(cause.clone())))
+}
+
+impl Worker {
+    fn new(config: Config) -> Result<Self, WorkerError> {
+        let slots: u32 = config.models.iter().map(|hosted| hosted.slots).sum();
+        let hello = Hello {
+            name: config.name.clone(),
+            public_key: config.key.public().as_bytes().to_vec(),
+            build: Some(config.build.clone().into()),
+            hardware: Some(hardware::describe().into()),
+            suites: rtin_suites::versions(),
+            models: config.models.iter().map(|hosted| hosted.model.pin().clone().into()).collect(),
+            slots,
+        };
+        Ok(Self {
+            link: Link::Opening(Box::pin(Session::open(config.coordinators.clone(), hello.clone(), Duration::ZERO))),
+            spool: Spool::open(config.spool.clone())?,
+            config: Arc::new(config),
+            brakes: Arc::default(),
+            hello,
+            backlog: Backlog::default(),
+            unanswered: HashMap::new(),
+            tasks: JoinSet::new(),
+            running: HashMap::new(),
+            // A few rows more than slots, so that a call is ready while others are scored and signed.
+            rows_at_once: (slots + slots / 8) as usize,
+            pace: [0; 2],
+            fault_streak: 0,
+            said_goodbye: false,
+        })
+    }
+
+    fn takes_rows(&self) -> bool {
+        !self.brakes.draining.is_cancelled() && !self.spool.is_full()
+    }
+
+    fn start_rows(&mut self) {
+        while self.running.len() < self.rows_at_once && self.takes_rows() {
+            let Some(job) = self.backlog.start_next() else { return };
+            let task = self.tasks.spawn(attempt::run(job.clone(), Arc::clone(&self.config), Arc::clone(&self.brakes)));
+            self.running.insert(task.id(), (job, task));
+        }
+    }
+
+    /// Enough to fill every slot twice, and to last two heartbeats at the recent pace.
+    fn wanted_rows(&self) -> u32 {
+        if self.takes_rows() { 2 * self.rows_at_once as u32 + self.pace.iter().sum::<u32>() } else { 0 }
+    }
+
+    fn on_heartbeat(&mut self) {
+        self.link.send(Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held: Vec::new() }));
+        self.pace = [0, self.pace[0]];
+    }
+
+    fn reconnect(&mut self) {
+        let opening = Session::open(self.config.coordinators.clone(), self.hello.clone(), RECONNECT_PAUSE);
+        self.link = Link::Opening(Box::pin(opening));
+    }
+
+    /// Gives up a lease whose row cannot be reported. A new session that does not list it counts it as lost, which
+    /// bounds how often the row comes back.
+    fn forfeit(&mut self, job: &Job, cause: &str) {
+        tracing::warn!("row {} of run {} is given up: {cause}", job.index, job.material.run_id);
+        self.backlog.drop_lease(&job.lease_ref());
+        self.reconnect();
+    }
+
+    fn on_row_ended(&mut self, ended: Result<(task::Id, Result<Signed, AttemptError>), JoinError>) {
+        let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
+        let Some((job, _)) = self.running.remove(&id) else { return };
+        let Signed { upload, shared_chunks, fault } = match ended {
+            Ok((_, Ok(signed))) => signed,
+            Ok((_, Err(AttemptError::NotStarted))) => return,
+            Ok((_, Err(error))) => return self.forfeit(&job, &error.to_string()),
+            Err(error) => return self.forfeit(&job, &error.to_string()),
+        };
+        self.pace[0] += 1;
+        self.fault_streak = if fault.is_some() { self.fault_streak + 1 } else { 0 };
+        if let Some(fault) = fault {
+            tracing::warn!("a call failed: {fault}");
+            if self.fault_streak >= FAULT_STREAK + 3 * self.rows_at_once {
+                self.brakes.halt(&format!("{} attempts in a row failed, the last with: {fault}", self.fault_streak));
+            }
+        }
+        let id = self.spool.add(upload);
+        self.unanswered.insert(id, (job, shared_chunks));
+        if let (Link::Open(session), Some(upload)) = (&mut self.link, self.spool.get(id)) {
+            session.upload(upload.clone());
+        }
+    }
+
+    fn on_link_event(&mut self, event: LinkEvent) -> Result<(), WorkerError> {
+        match event {
+            LinkEvent::Opened(session) => {
+                let mut session = (*session)?;
+                self.spool.ids().filter_map(|id| self.spool.get(id)).for_each(|upload| session.upload(upload.clone()));
+                session
+                    .send(Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held: self.backlog.held() }));
+                self.link = Link::Open(Box::new(session));
+            }
+            LinkEvent::Heard(Ok(Some(message))) => self.on_message(message),
+            LinkEvent::Heard(Err(status)) if is_refusal(&status) => {
+                return Err(WorkerError::Refused(status.message().to_owned()));
+            }
+            LinkEvent::Heard(_) => {
+                if !self.said_goodbye {
+                    tracing::warn!("lost the coordinator; rows go on, and are kept until it is back");
+                }
+                self.reconnect();
+            }
+        }
+        Ok(())
+    }
+
+    fn on_message(&mut self, message: session_response::Message) {
+        match message {
+            session_response::Message::Lease(lease) => {
+                if let Err(error) = self.backlog.accept(lease, &self.config.coordinators) {
+                    self.brakes.halt(&format!("the coordinator sent a malformed lease: {error}"));
+                }
+            }
+            session_response::Message::Answer(answer) => self.on_answer(answer),
+            session_response::Message::Recall(lease) => {
+                if self.backlog.is_unstarted(&lease) {
+                    self.backlog.drop_lease(&lease);
+                    self.link.send(Message::Release(lease));
+                }
+            }
+            session_response::Message::Revoke(lease) => self.backlog.drop_lease(&lease),
+            session_response::Message::RunClosed(run_id) => {
+                self.backlog.drop_run(&run_id);
+                let closed = self.running.extract_if(|_, (job, _)| job.material.run_id == run_id);
+                closed.for_each(|(_, (_, task))| task.abort());
+            }
+        }
+    }
+
+    fn on_answer(&mut self, answer: UploadAnswer) {
+        self.spool.remove(answer.id);
+        match (answer.verdict(), self.unanswered.remove(&answer.id)) {
+            (UploadVerdict::Refused, Some((job, _))) => self.forfeit(&job, &answer.reason),
+            (UploadVerdict::Refused, None) => tracing::warn!("a spooled row was refused: {}", answer.reason),
+            (_, Some((job, shared_chunks))) => {
+                job.material.committed_chunks().extend(shared_chunks);
+                self.backlog.on_answered(&job.lease_ref());
+            }
+            (_, None) => {}
+        }
+    }
+}
