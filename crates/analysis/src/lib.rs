@@ -1,1 +1,50 @@
+//! Everything that is derived from a run's ledger: statistics, validity, the receipt, reports and exports.
+//! `docs/results.md` gives the methods.
 
+pub mod bundle;
+pub mod export;
+pub mod findings;
+pub mod receipt;
+pub mod report;
+pub mod statistics;
+mod table;
+#[cfg(test)]
+mod tests;
+mod validity;
+pub mod verify;
+
+pub use bundle::Bundle;
+pub use receipt::Receipt;
+
+use rtin_core::envelope::EnvelopeError;
+use rtin_core::keys::KeyError;
+use rtin_ledger::LedgerError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AnalysisError {
+    #[error("{} is not a bundle: it has no ledger folder", .0.display())]
+    NotABundle(std::path::PathBuf),
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    /// One of the bundle's own files is wrong.
+    #[error("{file}: {problem}")]
+    File { file: &'static str, problem: String },
+    #[error("the run is not finished, so it has no receipt")]
+    Unfinished,
+    #[error("the bundle is intact, but its signer {0} is not among the trusted keys")]
+    Untrusted(rtin_core::Digest),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error(transparent)]
+    Envelope(#[from] EnvelopeError),
+}
+
+impl AnalysisError {
+    fn in_file(file: &'static str, problem: impl ToString) -> Self {
+        Self::File { file, problem: problem.to_string() }
+    }
+}

@@ -19,17 +19,7 @@ impl FolderStore {
         Self { folder: folder.into() }
     }
 
-    /// Lets `fill` write the first segments elsewhere and then moves them to `folder`, which is thus whole or absent.
-    pub fn create<E: From<LedgerError>>(
-        folder: &Path,
-        fill: impl FnOnce(FolderStore) -> Result<(), E>,
-    ) -> Result<Self, E> {
-        let staged = Self::stage(folder)?;
-        fill(staged.clone())?;
-        Ok(staged.publish(folder)?)
-    }
-
-    /// An empty store beside `folder`, to be moved there by [`Self::publish`].
+    /// An empty store beside `folder`, to be moved there by [`Self::publish`], so that `folder` is whole or absent.
     pub fn stage(folder: &Path) -> Result<Self, LedgerError> {
         let staging = folder.with_extension("rtinctl-partial");
         if staging.exists() {

@@ -1,0 +1,61 @@
+//! A run's folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rtin_ledger::FolderStore;
+
+use crate::AnalysisError;
+
+pub const LEDGER: &str = "ledger";
+pub const RECEIPT: &str = "receipt.json";
+pub const SIGNED_RECEIPT: &str = "receipt.dsse.json";
+pub const SIGNER: &str = "signer.pub";
+/// In the order of writing. The receipt comes last, so a bundle that has it has all three.
+pub const RECEIPT_FILES: [&str; 3] = [SIGNER, SIGNED_RECEIPT, RECEIPT];
+
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    folder: PathBuf,
+}
+
+impl Bundle {
+    /// The bundle that is, or will be, in `folder`.
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    pub fn open(folder: &Path) -> Result<Self, AnalysisError> {
+        let bundle = Self::at(folder);
+        // One that has lost its ledger is a damaged bundle, not a wrong path.
+        if bundle.has_ledger() || bundle.has_receipt() {
+            Ok(bundle)
+        } else {
+            Err(AnalysisError::NotABundle(folder.into()))
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    pub fn has_ledger(&self) -> bool {
+        self.path(LEDGER).is_dir()
+    }
+
+    pub fn has_receipt(&self) -> bool {
+        self.path(RECEIPT).exists()
+    }
+
+    pub fn store(&self) -> Arc<FolderStore> {
+        Arc::new(FolderStore::at(self.path(LEDGER)))
+    }
+
+    pub(crate) fn read(&self, file: &'static str) -> Result<Vec<u8>, AnalysisError> {
+        std::fs::read(self.path(file)).map_err(|error| AnalysisError::in_file(file, format!("cannot be read: {error}")))
+    }
+}

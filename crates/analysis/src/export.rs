@@ -1,0 +1,153 @@
+//! One record for each planned row, in the plan's order.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use rtin_core::manifest::Row;
+use rtin_core::metric::{self, Metric};
+use rtin_core::row::{Outcome, RowRecord};
+use rtin_ledger::run::{Depth, Replayed, Standing, replay};
+use serde_json::{Map, Value, json};
+
+use crate::receipt::stored_digest;
+use crate::{AnalysisError, Bundle};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Jsonl { transcripts: bool },
+    Csv,
+}
+
+/// The attempt that ended a row, and the name of its worker.
+type Winner = (RowRecord, String);
+
+struct Exporter<'a, W> {
+    run: &'a Replayed,
+    format: Format,
+    out: W,
+    /// Each row's winning attempt number, or 0 if it has none.
+    winners: Vec<u32>,
+    next: u32,
+    /// Rows that ended ahead of their turn.
+    early: BTreeMap<u32, Winner>,
+}
+
+/// Reads the ledger twice, so that rows can be written as they are met without holding them all.
+pub fn export(bundle: &Bundle, format: Format, out: impl Write) -> Result<(), AnalysisError> {
+    stored_digest(bundle)?;
+    let mut winners = Vec::new();
+    let run = replay(bundle.store(), Depth::Fold, |state, attempt| {
+        winners.resize(state.rows().len(), 0);
+        if attempt.standing == Standing::Won {
+            winners[attempt.record.index as usize] = attempt.record.attempt;
+        }
+    })?;
+    winners.resize(run.state.rows().len(), 0);
+    for (winner, _) in winners.iter_mut().zip(run.state.rows()).filter(|(_, row)| row.outcome.is_none()) {
+        *winner = 0;
+    }
+
+    let mut exporter = Exporter { run: &run, format, out, winners, next: 0, early: BTreeMap::new() };
+    let mut written = Ok(());
+    replay(bundle.store(), Depth::Fold, |_, attempt| {
+        let record = attempt.record;
+        let is_winner = attempt.standing == Standing::Won && exporter.winners[record.index as usize] == record.attempt;
+        if is_winner && written.is_ok() {
+            exporter.early.insert(record.index, (record.clone(), attempt.worker.to_owned()));
+            written = exporter.write_ready();
+        }
+    })?;
+    written?;
+    exporter.write_ready()?;
+    Ok(exporter.out.flush()?)
+}
+
+impl<W: Write> Exporter<'_, W> {
+    fn write_ready(&mut self) -> Result<(), AnalysisError> {
+        while let Some(row) = self.run.state.layout().row(self.next) {
+            let winner = self.early.remove(&row.index);
+            if winner.is_none() && self.winners[row.index as usize] != 0 {
+                break;
+            }
+            let mut fields = self.fields(row, winner.as_ref());
+            match self.format {
+                Format::Csv => self.write_csv(&fields)?,
+                Format::Jsonl { transcripts } => {
+                    let record = winner.as_ref().map(|(record, _)| record);
+                    fields.insert("details".into(), json!(record.map(|record| &record.details)));
+                    if transcripts {
+                        fields.insert(
+                            "transcript".into(),
+                            json!(record.map(|record| self.transcript(record)).transpose()?),
+                        );
+                    }
+                    writeln!(self.out, "{}", Value::Object(fields))?;
+                }
+            }
+            self.next += 1;
+        }
+        Ok(())
+    }
+
+    fn fields(&self, row: Row<'_>, winner: Option<&Winner>) -> Map<String, Value> {
+        let state = &self.run.state;
+        let (key, row_state) = (row.key(), state.rows()[row.index as usize]);
+        let outcome = row_state.outcome.unwrap_or(Outcome::Missing);
+        let record = winner.map(|(record, _)| record);
+        let metrics = record.filter(|_| outcome.is_result()).map_or(&row.group.unanswered, |record| &record.metrics);
+        let reason = state.errors().get(&row.index).or(record.and_then(|record| record.reason.as_ref()));
+        let fixed = [
+            ("model", json!(key.model)),
+            ("task_id", json!(key.task_id)),
+            ("condition", json!(key.condition)),
+            ("budget", json!(key.budget)),
+            ("catalog_size", json!(key.catalog_size)),
+            ("repeat", json!(key.repeat)),
+            ("outcome", json!(outcome)),
+            (metric::PASSED, json!(metrics.get(metric::PASSED).and_then(Metric::count) == Some(1))),
+            ("attempts", json!(row_state.attempts)),
+            ("worker", json!(winner.map(|(_, worker)| worker))),
+            ("answer", json!(record.and_then(|record| record.answer.as_ref()))),
+            ("reason", json!(reason.map(|reason| &reason.message))),
+            ("model_id", json!(state.manifest().model(&key.model).map(|spec| &spec.id))),
+            ("runtime", json!(state.pin(&key.model).map(|pin| &pin.runtime))),
+            ("stratum", json!(row.group.stratum)),
+            ("cluster", json!(row.task.cluster)),
+        ];
+        let mut fields: Map<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        for spec in &state.manifest().metrics {
+            let metric = metrics.get(&spec.name);
+            let value =
+                metric.and_then(Metric::count).map_or_else(|| json!(metric.and_then(Metric::value)), Value::from);
+            fields.entry(&spec.name).or_insert(value);
+        }
+        fields
+    }
+
+    fn transcript(&self, record: &RowRecord) -> Result<Value, AnalysisError> {
+        let mut bytes = Vec::new();
+        for chunk in &record.transcript {
+            bytes.extend(self.run.chain.locate(*chunk)?.read()?);
+        }
+        Ok(serde_json::from_slice(&bytes)?)
+    }
+
+    fn write_csv(&mut self, fields: &Map<String, Value>) -> io::Result<()> {
+        let mut lines = csv::Writer::from_writer(Vec::new());
+        if self.next == 0 {
+            lines.write_record(fields.keys().map(|name| inert(name)))?;
+        }
+        lines.write_record(fields.values().map(|value| match value {
+            Value::Null => String::new(),
+            Value::String(text) => inert(text),
+            other => other.to_string(),
+        }))?;
+        self.out.write_all(&lines.into_inner().map_err(csv::IntoInnerError::into_error)?)
+    }
+}
+
+/// Puts an apostrophe before text that a spreadsheet would run as a formula.
+fn inert(text: &str) -> String {
+    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !text.parse().is_ok_and(f64::is_finite) { format!("'{text}") } else { text.to_owned() }
+}

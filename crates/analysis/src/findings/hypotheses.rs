@@ -1,0 +1,95 @@
+//! The verdict on each registered hypothesis.
+
+use std::collections::HashSet;
+
+use rtin_core::manifest::{Direction, Hypothesis};
+use rtin_ledger::event::Ending;
+use serde::{Deserialize, Serialize};
+
+use super::comparisons::{Pairing, difference};
+use crate::statistics::{Design, Estimate};
+use crate::table::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Holds,
+    Refuted,
+    Undecided,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    #[serde(flatten)]
+    pub hypothesis: Hypothesis,
+    pub verdict: Verdict,
+    pub reason: String,
+}
+
+pub(super) fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], claim: &Hypothesis) -> Judgement {
+    let (verdict, reason) = match decide(table, design, pairings, claim) {
+        Ok(Verdict::Holds) => (Verdict::Holds, "the interval lies wholly beyond the margin"),
+        Ok(Verdict::Refuted) => (Verdict::Refuted, "the interval lies wholly short of the margin"),
+        Ok(Verdict::Undecided) => (Verdict::Undecided, "the interval includes the margin"),
+        Err(reason) => (Verdict::Undecided, reason),
+    };
+    Judgement { hypothesis: claim.clone(), verdict, reason: reason.to_owned() }
+}
+
+fn verdict_of(estimate: Option<Estimate>, claim: &Hypothesis) -> Result<Verdict, &'static str> {
+    let (low, high) = estimate.ok_or("the metric was not measured")?.interval.ok_or("there are too few tasks")?;
+    Ok(match (claim.direction, low > claim.margin, high < claim.margin) {
+        (Direction::Above, true, _) | (Direction::Below, _, true) => Verdict::Holds,
+        (_, false, false) => Verdict::Undecided,
+        _ => Verdict::Refuted,
+    })
+}
+
+/// The error says why there can be no verdict.
+fn decide(
+    table: &Table,
+    design: &Design,
+    pairings: &[Pairing<'_>],
+    claim: &Hypothesis,
+) -> Result<Verdict, &'static str> {
+    let state = table.state();
+    if state.ending() != Some(Ending::Finished) {
+        return Err("the run did not finish");
+    }
+    if state.uses_fixture() {
+        return Err("fixture replies are not model performance");
+    }
+    let is_claimed = |Pairing { pair, .. }: &&Pairing<'_>| {
+        (&pair.model, &pair.condition, &pair.budget) == (&claim.model, &claim.condition, &claim.budget)
+    };
+    let pairing = pairings.iter().rfind(is_claimed).ok_or("the run has no such comparison")?;
+    let metric = table.metric_position(&claim.metric).ok_or("the run has no such metric")?;
+    let scale = state.manifest().metrics[metric].scale;
+    let arms = [pairing.arm, pairing.baseline_arm];
+    let [own, baseline] = arms.map(|arm| table.task_means(arm, metric));
+    let verdict = verdict_of(difference(design, &own, &baseline, scale), claim)?;
+
+    let is_whole = arms.iter().flat_map(|arm| table.rows_of_arm(*arm)).all(|row| table.outcome(row).is_result());
+    if is_whole || verdict == Verdict::Undecided {
+        return Ok(verdict);
+    }
+    if !scale.is_rate() {
+        return Err("some rows have no result, and could have had any value");
+    }
+    // Rows without a result are scored for the condition, and then against it, wherever the metric applies.
+    let tasks = &state.manifest().corpus.tasks;
+    let valued =
+        tasks.iter().zip(own.iter().zip(&baseline)).filter(|(_, (own, baseline))| own.or(**baseline).is_some());
+    let groups: HashSet<u32> = valued.map(|(task, _)| task.group).collect();
+    let scored = |arm, score| {
+        table.task_means_with(arm, metric, |task| groups.contains(&tasks[task as usize].group).then_some(score))
+    };
+    for score in [0.0, 1.0] {
+        let estimate =
+            difference(design, &scored(pairing.arm, score), &scored(pairing.baseline_arm, 1.0 - score), scale);
+        if verdict_of(estimate, claim)? != verdict {
+            return Err("the verdict depends on how rows without a result are scored");
+        }
+    }
+    Ok(verdict)
+}

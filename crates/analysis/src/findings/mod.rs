@@ -1,0 +1,53 @@
+//! What a run found. This is the receipt's `metric_records`, and the body of `report --json`.
+
+mod arms;
+mod comparisons;
+mod cost;
+mod hypotheses;
+mod views;
+
+use rtin_core::row::OutcomeCounts;
+use serde::{Deserialize, Serialize};
+
+pub use self::arms::{Arm, Ratio, Summary};
+pub use self::comparisons::{Comparison, Pair};
+pub use self::cost::{Cost, Totals};
+pub use self::hypotheses::{Judgement, Verdict};
+pub use self::views::{Match, View, Views};
+use crate::statistics::Design;
+use crate::table::Table;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub tasks: u32,
+    pub clusters: u32,
+    /// Planned rows by outcome.
+    pub rows: OutcomeCounts,
+    pub conditions: Vec<Arm>,
+    pub comparisons: Vec<Comparison>,
+    pub views: Vec<Views>,
+    pub hypotheses: Vec<Judgement>,
+    pub totals: Totals,
+}
+
+impl Findings {
+    pub(crate) fn of(table: &Table) -> Self {
+        let manifest = table.state().manifest();
+        let design = Design::new(&manifest.corpus, manifest.statistics);
+        let pairings = comparisons::pairings(table);
+        Self {
+            tasks: table.task_count(),
+            clusters: design.clusters() as u32,
+            rows: table.state().counts(),
+            conditions: arms::summarise(table, &design),
+            comparisons: pairings.iter().flat_map(|pairing| comparisons::compare(table, &design, pairing)).collect(),
+            views: pairings.iter().map(|pairing| views::judge(table, pairing)).collect(),
+            hypotheses: manifest
+                .hypotheses
+                .iter()
+                .map(|claim| hypotheses::judge(table, &design, &pairings, claim))
+                .collect(),
+            totals: Totals::of(table),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A run's result, for people and for programs. It is derived from the ledger each time, finished or not.
+
+mod figures;
+mod terminal;
+
+use rtin_core::Digest;
+use rtin_ledger::event::Ending;
+use rtin_ledger::run::Depth;
+use serde::Serialize;
+
+pub use self::terminal::plain_table;
+use crate::findings::Findings;
+use crate::receipt::{Check, ModelRecord, ResultState, stored_digest};
+use crate::table::Table;
+use crate::{AnalysisError, Bundle, Receipt};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub run_id: String,
+    pub name: String,
+    pub result_state: ResultState,
+    pub result_reason: String,
+    pub ending: Option<Ending>,
+    pub models: Vec<ModelRecord>,
+    #[serde(flatten)]
+    pub findings: Findings,
+    pub invalid_conditions_checked: Vec<Check>,
+    pub known_limitations: Vec<String>,
+    /// `None` until the bundle has a receipt.
+    pub receipt_digest: Option<Digest>,
+    /// The metrics that run from 0 to 1, in the suite's order.
+    #[serde(skip)]
+    rate_metrics: Vec<String>,
+}
+
+impl Report {
+    pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
+        let receipt_digest = stored_digest(bundle)?;
+        let table = Table::read(bundle, Depth::Fold)?;
+        let derived = Receipt::derive(&table)?;
+        let rates = table.state().manifest().metrics.iter().filter(|spec| spec.scale.is_rate());
+        Ok(Self {
+            run_id: derived.run_id,
+            name: derived.name,
+            result_state: derived.result_state,
+            result_reason: derived.result_reason,
+            ending: derived.ending,
+            models: derived.model_and_runtime,
+            findings: derived.metric_records,
+            invalid_conditions_checked: derived.invalid_conditions_checked,
+            known_limitations: derived.known_limitations,
+            receipt_digest,
+            rate_metrics: rates.map(|spec| spec.name.clone()).collect(),
+        })
+    }
+}

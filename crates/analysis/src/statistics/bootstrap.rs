@@ -1,0 +1,78 @@
+//! The stratified cluster bootstrap of a mean over tasks.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+use rayon::prelude::*;
+use rtin_core::Digest;
+use rtin_core::manifest::Statistics;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cluster {
+    sum: f64,
+    tasks: f64,
+}
+
+impl Cluster {
+    pub fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
+        values.map(|sum| Self { sum, tasks: 1.0 }).reduce(|a, b| Self { sum: a.sum + b.sum, tasks: a.tasks + b.tasks })
+    }
+}
+
+pub struct Sample {
+    pub mean: f64,
+    pub tasks: u32,
+    /// Each cluster's sum is here its deviation: from the mean, and then from its stratum's average deviation.
+    strata: Vec<Vec<Cluster>>,
+}
+
+impl Sample {
+    /// Resampling n clusters gives (n − 1)/n of the true variance. `widened` scales the deviations to undo that.
+    pub fn new(mut strata: Vec<Vec<Cluster>>, widened: bool) -> Option<Self> {
+        let tasks: f64 = strata.iter().flatten().map(|cluster| cluster.tasks).sum();
+        let mean = strata.iter().flatten().map(|cluster| cluster.sum).reduce(|a, b| a + b)? / tasks;
+        for stratum in &mut strata {
+            let size = stratum.len() as f64;
+            let widening = if widened && size > 1.0 { (size / (size - 1.0)).sqrt() } else { 1.0 };
+            let deviation = |cluster: &Cluster| cluster.sum - mean * cluster.tasks;
+            let average = stratum.iter().map(deviation).sum::<f64>() / size;
+            stratum.iter_mut().for_each(|cluster| cluster.sum = widening * (deviation(cluster) - average));
+        }
+        Some(Self { mean, tasks: tasks as u32, strata })
+    }
+
+    pub fn clusters(&self) -> usize {
+        self.strata.iter().map(Vec::len).sum()
+    }
+
+    /// Whether any deviation is more than rounding.
+    pub fn varies(&self) -> bool {
+        let rounding = 1e-12 * self.mean.abs().max(1.0);
+        self.strata.iter().flatten().any(|cluster| cluster.sum.abs() > rounding * cluster.tasks)
+    }
+
+    pub fn standard_error(&self) -> f64 {
+        self.strata.iter().flatten().map(|cluster| cluster.sum.powi(2)).sum::<f64>().sqrt() / f64::from(self.tasks)
+    }
+
+    /// Each replicate has a random stream of its own, so the result does not depend on the number of threads.
+    pub fn percentiles(&self, settings: Statistics, tail: f64) -> (f64, f64) {
+        let key = Digest::of(settings.seed.to_le_bytes()).0;
+        let replicate = |number: u32| {
+            let mut random = ChaCha8Rng::from_seed(key);
+            random.set_stream(number.into());
+            let (mut deviation, mut tasks) = (0.0, 0.0);
+            for stratum in &self.strata {
+                for _ in 0..stratum.len() {
+                    let drawn = stratum[((u64::from(random.next_u32()) * stratum.len() as u64) >> 32) as usize];
+                    (deviation, tasks) = (deviation + drawn.sum, tasks + drawn.tasks);
+                }
+            }
+            self.mean + deviation / tasks
+        };
+        let mut replicates: Vec<f64> = (0..settings.iterations).into_par_iter().map(replicate).collect();
+        replicates.sort_unstable_by(f64::total_cmp);
+        let last = replicates.len() - 1;
+        let outer = (last as f64 * tail) as usize;
+        (replicates[outer], replicates[last - outer])
+    }
+}

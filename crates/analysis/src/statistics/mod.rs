@@ -1,0 +1,113 @@
+//! Means over tasks with 95% intervals that fit the design: repeats are nested in their task, tasks in their
+//! cluster, and clusters in their stratum.
+
+mod bootstrap;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use rtin_core::manifest::{Corpus, Statistics};
+use serde::{Deserialize, Serialize};
+
+use self::bootstrap::{Cluster, Sample};
+
+/// With fewer clusters than this, resampling understates the uncertainty badly.
+pub const FEWEST_CLUSTERS: usize = 5;
+/// With more, the bootstrap's answer is the normal one, at far greater cost.
+const MOST_RESAMPLED_CLUSTERS: usize = 5000;
+const TAIL: f64 = 0.025;
+const NORMAL_QUANTILE: f64 = 1.959_963_984_540_054;
+
+pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
+pub fn standard_deviation(values: &[f64]) -> Option<f64> {
+    let centre = mean(values.iter().copied()).filter(|_| values.len() > 1)?;
+    Some((values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    Bootstrap,
+    Normal,
+    /// Every cluster gave the same value as the rest of its stratum. For a rate, the interval allows for the share of
+    /// other values that so many clusters could have missed.
+    NoVariation,
+    /// A rate's interval is its whole range, and an amount has none.
+    TooFewClusters,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub tasks: u32,
+    pub clusters: u32,
+    pub mean: f64,
+    pub interval: Option<(f64, f64)>,
+    pub method: Method,
+}
+
+/// The tasks of each cluster of each stratum, in an order that does not depend on the task file's.
+pub struct Design {
+    strata: Vec<Vec<Vec<u32>>>,
+    settings: Statistics,
+}
+
+impl Design {
+    /// A cluster that spans strata belongs to the stratum of its first task, by id.
+    pub fn new(corpus: &Corpus, settings: Statistics) -> Self {
+        let mut tasks: Vec<_> = (0..).zip(&corpus.tasks).collect();
+        tasks.sort_unstable_by_key(|(_, task)| &task.id);
+        let mut clusters: BTreeMap<_, (&str, Vec<u32>)> = BTreeMap::new();
+        for (position, task) in tasks {
+            let stratum = corpus.groups[task.group as usize].stratum.as_str();
+            clusters.entry(task.cluster.as_ref().ok_or(&task.id)).or_insert((stratum, Vec::new())).1.push(position);
+        }
+        let mut strata: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (stratum, tasks) in clusters.into_values() {
+            strata.entry(stratum).or_default().push(tasks);
+        }
+        Self { strata: strata.into_values().collect(), settings }
+    }
+
+    pub fn clusters(&self) -> usize {
+        self.strata.iter().map(Vec::len).sum()
+    }
+
+    /// `values` has each task's value, where it has one. `range` bounds a rate, or a difference of rates.
+    pub fn estimate(&self, values: &[Option<f64>], range: Option<(f64, f64)>) -> Option<Estimate> {
+        let cluster = |tasks: &Vec<u32>| Cluster::of(tasks.iter().filter_map(|task| values[*task as usize]));
+        let strata = self.strata.iter().map(|clusters| clusters.iter().filter_map(cluster).collect());
+        let sample = Sample::new(pool_small(strata.collect()), self.settings.widened)?;
+        let (mean, clusters) = (sample.mean, sample.clusters());
+        let (method, interval) = if clusters < FEWEST_CLUSTERS {
+            (Method::TooFewClusters, range)
+        } else if !sample.varies() {
+            let unseen = 1.0 - TAIL.powf(1.0 / clusters as f64);
+            let (least, most) = range.unwrap_or((mean, mean));
+            (Method::NoVariation, Some((mean + unseen * (least - mean), mean + unseen * (most - mean))))
+        } else if clusters > MOST_RESAMPLED_CLUSTERS {
+            let reach = NORMAL_QUANTILE * sample.standard_error();
+            (Method::Normal, Some((mean - reach, mean + reach)))
+        } else {
+            (Method::Bootstrap, Some(sample.percentiles(self.settings, TAIL)))
+        };
+        let (least, most) = range.unwrap_or((f64::MIN, f64::MAX));
+        let interval = interval.map(|(low, high)| (low.max(least), high.min(most)));
+        Some(Estimate { tasks: sample.tasks, clusters: clusters as u32, mean, interval, method })
+    }
+}
+
+/// A stratum of one cluster would resample as itself and add no uncertainty, so small strata are taken together.
+fn pool_small(strata: Vec<Vec<Cluster>>) -> Vec<Vec<Cluster>> {
+    let (mut large, small): (Vec<_>, Vec<_>) = strata.into_iter().partition(|stratum| stratum.len() >= FEWEST_CLUSTERS);
+    let pool = small.concat();
+    match large.iter_mut().min_by_key(|stratum| stratum.len()) {
+        Some(smallest) if pool.len() < FEWEST_CLUSTERS => smallest.extend(pool),
+        _ => large.push(pool),
+    }
+    large
+}

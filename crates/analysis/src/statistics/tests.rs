@@ -1,0 +1,93 @@
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+use rtin_core::manifest::TaskGroup;
+use rtin_core::testing;
+
+use super::*;
+
+const DIFFERENCE: Option<(f64, f64)> = Some((-1.0, 1.0));
+
+/// `place` gives each task's stratum and cluster.
+fn design(tasks: usize, place: impl Fn(usize) -> (usize, usize)) -> Design {
+    let manifest = testing::manifest(tasks, &["C0"]);
+    let mut corpus = manifest.corpus;
+    corpus.groups = (0..tasks).map(|n| TaskGroup { stratum: n.to_string(), ..corpus.groups[0].clone() }).collect();
+    for (n, task) in corpus.tasks.iter_mut().enumerate() {
+        (task.group, task.cluster) = (place(n).0 as u32, Some(place(n).1.to_string()));
+    }
+    Design::new(&corpus, manifest.statistics)
+}
+
+fn estimate(design: &Design, tasks: usize, value: impl FnMut(usize) -> f64) -> Estimate {
+    design.estimate(&(0..tasks).map(value).map(Some).collect::<Vec<_>>(), DIFFERENCE).unwrap()
+}
+
+#[track_caller]
+fn assert_interval(estimate: Estimate, method: Method, expected: (f64, f64), within: f64) {
+    let (low, high) = estimate.interval.unwrap();
+    assert_eq!(estimate.method, method);
+    assert!((low - expected.0).abs() < within && (high - expected.1).abs() < within, "{low} to {high}");
+}
+
+/// 30% wins and 10% losses: the mean is 0.2, and one task's variance 0.36.
+fn wins_and_losses(task: usize) -> f64 {
+    [1.0, 1.0, 1.0, -1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0][task % 10]
+}
+
+#[test]
+fn independent_tasks_give_the_textbook_interval() {
+    // 0.2 ± 1.96 × 0.6 / √n
+    let resampled = estimate(&design(400, |n| (0, n)), 400, wins_and_losses);
+    assert_interval(resampled, Method::Bootstrap, (0.1412, 0.2588), 0.005);
+    let large = estimate(&design(10_000, |n| (0, n)), 10_000, wins_and_losses);
+    assert_interval(large, Method::Normal, (0.18824, 0.21176), 1e-5);
+}
+
+#[test]
+fn copies_of_a_task_in_one_cluster_add_no_certainty() {
+    let copied = estimate(&design(400, |n| (0, n / 4)), 400, |n| wins_and_losses(n / 4));
+    assert_eq!((copied.tasks, copied.clusters), (400, 100));
+    assert_interval(copied, Method::Bootstrap, (0.0818, 0.3182), 0.011);
+}
+
+#[test]
+fn differences_between_strata_add_no_uncertainty() {
+    // Each stratum's values lie 0.1 from its own mean of ±0.8: 0 ± 1.96 × 0.1 / √200.
+    let value = |n: usize| [0.9, -0.9, 0.7, -0.7][n % 4];
+    assert_interval(estimate(&design(200, |n| (n % 2, n)), 200, value), Method::Bootstrap, (-0.0139, 0.0139), 0.002);
+}
+
+#[test]
+fn strata_of_one_task_are_pooled_rather_than_certain() {
+    let apart = estimate(&design(400, |n| (n, n)), 400, wins_and_losses);
+    assert_interval(apart, Method::Bootstrap, (0.1412, 0.2588), 0.005);
+}
+
+#[test]
+fn agreement_on_every_task_is_not_certainty() {
+    // The exact upper bound for 0 of 10 is 0.3085.
+    assert_interval(estimate(&design(10, |n| (0, n)), 10, |_| 0.0), Method::NoVariation, (-0.3085, 0.3085), 1e-4);
+    assert_interval(estimate(&design(10, |n| (0, n)), 10, |_| 1.0), Method::NoVariation, (0.383, 1.0), 1e-3);
+    assert_interval(estimate(&design(4, |n| (0, n)), 4, |_| 1.0), Method::TooFewClusters, (-1.0, 1.0), 1e-9);
+}
+
+#[test]
+fn tasks_without_a_value_are_left_out() {
+    let design = design(6, |n| (0, n));
+    assert_eq!(design.estimate(&[None; 6], None), None);
+    let estimate = design.estimate(&[Some(2.0), None, None, Some(4.0), None, None], None).unwrap();
+    assert_eq!((estimate.tasks, estimate.mean, estimate.interval), (2, 3.0, None));
+}
+
+#[test]
+fn the_interval_covers_the_truth_about_nineteen_times_in_twenty() {
+    let mut design = design(60, |n| (n % 3, n));
+    design.settings.iterations = 400;
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let covers = |_: &u32| {
+        let (low, high) = estimate(&design, 60, |_| wins_and_losses(random.next_u32() as usize)).interval.unwrap();
+        (low..=high).contains(&0.2)
+    };
+    let covered = (0..600).filter(covers).count();
+    assert!((555..=588).contains(&covered), "{covered} of 600");
+}

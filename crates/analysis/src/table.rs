@@ -1,0 +1,181 @@
+//! One pass over a ledger, keeping only the numbers that the analysis needs.
+//!
+//! An arm is one model, condition, budget and catalog size. Values are kept by row and summed in the plan's order, so
+//! no figure depends on the order in which rows arrived.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rtin_core::Digest;
+use rtin_core::manifest::{Layout, Row};
+use rtin_core::metric::{self, Metric};
+use rtin_core::row::{Outcome, RowRecord};
+use rtin_ledger::RunState;
+use rtin_ledger::run::{Attempt, Depth, Replayed, Standing, replay};
+
+use crate::findings::{Cost, Ratio};
+use crate::{AnalysisError, Bundle};
+
+/// What the attempts of one arm add up to.
+#[derive(Clone, Default)]
+pub struct ArmTally {
+    pub results: Cost,
+    pub waste: Cost,
+    /// By the metric's position in the manifest.
+    pub ratios: BTreeMap<usize, Ratio>,
+}
+
+/// The first row, if any, that offends each check.
+#[derive(Default)]
+pub struct Offences {
+    pub other_brief: Option<u32>,
+    pub unbounded: Option<u32>,
+    pub no_transcript: Option<u32>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    /// By metric, then by row. NaN is unknown, and a metric that no row has stays empty.
+    columns: Vec<Vec<f64>>,
+    arms: Vec<ArmTally>,
+    briefs: Vec<Option<Digest>>,
+    offences: Offences,
+}
+
+pub struct Table {
+    pub run: Replayed,
+    pub arms: Vec<ArmTally>,
+    pub offences: Offences,
+    columns: Vec<Vec<f64>>,
+}
+
+fn rows_per_task(layout: &Layout) -> u32 {
+    layout.row_count() / layout.manifest().corpus.tasks.len() as u32
+}
+
+fn arm_of(layout: &Layout, row: u32) -> usize {
+    (row % rows_per_task(layout) / layout.manifest().repeats) as usize
+}
+
+impl Gathered {
+    fn prepare(&mut self, layout: &Layout) {
+        let manifest = layout.manifest();
+        self.columns.resize(manifest.metrics.len(), Vec::new());
+        self.arms.resize((rows_per_task(layout) / manifest.repeats) as usize, ArmTally::default());
+        self.briefs.resize(manifest.corpus.tasks.len(), None);
+    }
+
+    fn add(&mut self, state: &RunState, Attempt { record, standing, .. }: Attempt<'_>) {
+        let layout = state.layout();
+        self.prepare(layout);
+        let arm = &mut self.arms[arm_of(layout, record.index)];
+        if standing != Standing::Won || !record.outcome.is_result() {
+            return arm.waste.add_attempt(&record.metrics);
+        }
+        arm.results.add_attempt(&record.metrics);
+        for (position, spec) in state.manifest().metrics.iter().enumerate() {
+            let Some(metric) = record.metrics.get(&spec.name) else { continue };
+            let Some(value) = metric.value() else { continue };
+            let column = &mut self.columns[position];
+            column.resize(layout.row_count() as usize, f64::NAN);
+            column[record.index as usize] = value;
+            if let Metric::Ratio(part, whole) = metric {
+                arm.ratios.entry(position).or_default().add(*part, *whole);
+            }
+        }
+        if let Some(row) = layout.row(record.index) {
+            self.inspect(row, record);
+        }
+    }
+
+    fn inspect(&mut self, row: Row<'_>, record: &RowRecord) {
+        let count = |name| record.metrics.get(name).and_then(Metric::count).unwrap_or(0);
+        // One sample more than were finished may have been begun.
+        let most_calls = count(metric::SAMPLES).saturating_add(1).saturating_mul(row.condition.max_calls.into());
+        let first_brief = &mut self.briefs[row.task_index as usize];
+        let Offences { other_brief, unbounded, no_transcript } = &mut self.offences;
+        for (offence, committed) in [
+            (other_brief, record.brief.is_some_and(|brief| *first_brief.get_or_insert(brief) != brief)),
+            (unbounded, count(metric::INVOCATIONS) > most_calls),
+            (no_transcript, record.transcript.is_empty()),
+        ] {
+            if committed {
+                offence.get_or_insert(row.index);
+            }
+        }
+    }
+}
+
+impl Table {
+    pub fn read(bundle: &Bundle, depth: Depth) -> Result<Self, AnalysisError> {
+        let mut gathered = Gathered::default();
+        let run = replay(bundle.store(), depth, |state, attempt| gathered.add(state, attempt))?;
+        gathered.prepare(run.state.layout());
+        for row in run.state.unreported_attempts() {
+            gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
+        }
+        Ok(Self { run, arms: gathered.arms, offences: gathered.offences, columns: gathered.columns })
+    }
+
+    pub fn state(&self) -> &RunState {
+        &self.run.state
+    }
+
+    pub fn task_count(&self) -> u32 {
+        self.state().manifest().corpus.tasks.len() as u32
+    }
+
+    /// Each arm's first row, which describes the arm.
+    pub fn arm_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let layout = self.state().layout();
+        (0..self.arms.len() as u32).filter_map(|arm| layout.row(arm * layout.manifest().repeats))
+    }
+
+    fn rows_of(&self, arm: usize, task: u32) -> Range<u32> {
+        let layout = self.state().layout();
+        let first = task * rows_per_task(layout) + arm as u32 * layout.manifest().repeats;
+        first..first + layout.manifest().repeats
+    }
+
+    pub fn rows_of_arm(&self, arm: usize) -> impl Iterator<Item = u32> {
+        (0..self.task_count()).flat_map(move |task| self.rows_of(arm, task))
+    }
+
+    pub fn outcome(&self, row: u32) -> Outcome {
+        self.state().rows()[row as usize].outcome.unwrap_or(Outcome::Missing)
+    }
+
+    pub fn metric_position(&self, name: &str) -> Option<usize> {
+        self.state().manifest().metrics.iter().position(|spec| spec.name == name)
+    }
+
+    /// What the row's result says of the metric.
+    pub fn measured(&self, metric: usize, row: u32) -> Option<f64> {
+        self.columns[metric].get(row as usize).copied().filter(|value| !value.is_nan())
+    }
+
+    /// The score of a task's row that has no result. It keeps that row in the denominator.
+    pub fn unanswered(&self, metric: usize, task: u32) -> Option<&Metric> {
+        let manifest = self.state().manifest();
+        let group = &manifest.corpus.groups[manifest.corpus.tasks[task as usize].group as usize];
+        group.unanswered.get(&manifest.metrics[metric].name)
+    }
+
+    /// Each task's mean over its repeats. `stand_in` scores a task's rows that have no result.
+    pub fn task_means_with(
+        &self,
+        arm: usize,
+        metric: usize,
+        stand_in: impl Fn(u32) -> Option<f64>,
+    ) -> Vec<Option<f64>> {
+        let task_mean = |task| {
+            let value = |row| if self.outcome(row).is_result() { self.measured(metric, row) } else { stand_in(task) };
+            crate::statistics::mean(self.rows_of(arm, task).filter_map(value))
+        };
+        (0..self.task_count()).map(task_mean).collect()
+    }
+
+    pub fn task_means(&self, arm: usize, metric: usize) -> Vec<Option<f64>> {
+        self.task_means_with(arm, metric, |task| self.unanswered(metric, task)?.value())
+    }
+}

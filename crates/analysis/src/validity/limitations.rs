@@ -1,0 +1,112 @@
+//! What a reader should know before relying on a run.
+
+use std::collections::BTreeMap;
+
+use rtin_core::metric;
+use rtin_core::pin::Assurance;
+use rtin_core::text::{counted, excerpt, grouped};
+use rtin_ledger::RunState;
+
+use crate::findings::{Arm, Findings, Match, View, Views};
+
+const FEW_CLUSTERS: u32 = 30;
+const NOTABLE_CUT_OFF: f64 = 0.25;
+
+pub fn list(run: &RunState, findings: &Findings) -> Vec<String> {
+    let mut all = of_models(run);
+    all.extend(of_rows(run, findings));
+    all.extend(of_comparisons(findings));
+    all.extend(run.manifest().disclosures.iter().map(|disclosure| format!("Disclosed by the study: {disclosure}")));
+    all
+}
+
+fn of_models(run: &RunState) -> Vec<String> {
+    let manifest = run.manifest();
+    let limits_memory = manifest.budgets.iter().any(|budget| budget.peak_memory_bytes.is_some());
+    let mut notes = Vec::new();
+    for (spec, pin) in manifest.models.iter().filter_map(|spec| Some((spec, run.pin(&spec.name)?))) {
+        let name = &spec.name;
+        match pin.assurance {
+            Assurance::Verified => {}
+            Assurance::Fixture => notes
+                .push(format!("{name} is a fixture: its replies are scripted, and no figure is model performance.")),
+            Assurance::Declared => notes.push(format!(
+                "The pin of {name} is declared, not verified. Its calls were admitted on estimated prompt sizes and \
+                 charged as the server reported."
+            )),
+        }
+        if limits_memory && spec.memory.or(pin.memory).is_none() {
+            notes.push(format!("The memory limit was not enforced for {name}, which has no memory figures."));
+        }
+    }
+    notes
+}
+
+fn of_rows(run: &RunState, findings: &Findings) -> Vec<String> {
+    let Findings { rows, totals, .. } = findings;
+    let mut notes = Vec::new();
+    let mut causes = BTreeMap::new();
+    for reason in run.errors().values() {
+        causes.entry(&reason.code).or_insert((0, &reason.message)).0 += 1;
+    }
+    for (code, (count, first)) in causes {
+        notes.push(format!(
+            "{} ended in error ({code}), scored as failing. The first: {}",
+            counted(count, "row"),
+            excerpt(first, 300)
+        ));
+    }
+    if rows.missing > 0 {
+        notes.push(format!(
+            "Missing, and scored as failing: {} of {}.",
+            grouped(rows.missing),
+            counted(rows.planned(), "row")
+        ));
+    }
+    let is_cut_off = |arm: &&Arm| {
+        arm.metrics
+            .get(metric::CUT_OFF_RATE)
+            .and_then(|summary| summary.mean)
+            .is_some_and(|rate| rate > NOTABLE_CUT_OFF)
+    };
+    let mut cut_off: Vec<_> = findings.conditions.iter().filter(is_cut_off).map(|arm| arm.condition.as_str()).collect();
+    cut_off.sort_unstable();
+    cut_off.dedup();
+    if !cut_off.is_empty() {
+        notes.push(format!(
+            "Over a quarter of replies were cut off in {}; see `max_output_tokens` and the budget.",
+            cut_off.join(", ")
+        ));
+    }
+    if totals.spent.lost_attempts > 0 {
+        notes.push(format!(
+            "Totals are lower bounds: {} leased and never reported.",
+            counted(totals.spent.lost_attempts, "attempt")
+        ));
+    } else if totals.spent.at_least {
+        notes.push("Token totals are lower bounds, or unknown: some calls have no reported usage.".to_owned());
+    }
+    notes
+}
+
+fn of_comparisons(findings: &Findings) -> Vec<String> {
+    let mut notes = Vec::new();
+    if findings.clusters < FEW_CLUSTERS {
+        notes
+            .push(format!("With only {}, intervals are rough.", counted(findings.clusters.into(), "independent task")));
+    }
+    let unmatched = |view: fn(&Views) -> &View| {
+        findings.views.iter().filter(|views| view(views).status == Match::Unmatched).count()
+    };
+    for (resource, count) in
+        [("Compute", unmatched(|views| &views.compute)), ("Memory", unmatched(|views| &views.memory))]
+    {
+        if count > 0 {
+            let all = counted(findings.views.len() as u64, "comparison");
+            notes.push(format!(
+                "{resource} use is unmatched in {count} of {all}, so a difference there is not at equal cost."
+            ));
+        }
+    }
+    notes
+}
