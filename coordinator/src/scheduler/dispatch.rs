@@ -1,0 +1,131 @@
+//! Hands waiting shards to the workers that want them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rtin_core::Digest;
+use rtin_ledger::Event;
+use rtin_ledger::event::Lease;
+use rtin_ledger::run::{FoldError, LeaseState};
+
+use super::run::Run;
+use super::worker::{Holding, Link, Profile, Worker};
+use super::{LeaseId, Order, Scheduler};
+
+/// The positions of the run's lineups that a worker can serve.
+pub(super) fn lineups_for(run: &Run, profile: &Profile) -> Vec<usize> {
+    let lineups = run.state.manifest().lineups.iter().enumerate();
+    lineups.filter(|(_, lineup)| profile.pins_for(&run.state, lineup).is_ok()).map(|(position, _)| position).collect()
+}
+
+impl Scheduler {
+    fn lease(&self, (run_id, lease): &LeaseId) -> Option<(&Run, &LeaseState)> {
+        let run = &self.runs[self.run_position(run_id)?];
+        Some((run, run.state.lease(*lease)?))
+    }
+
+    pub(super) fn held_rows(&self, worker: &Worker) -> u32 {
+        worker.leases.keys().filter_map(|id| self.lease(id)).map(|(_, lease)| lease.open_rows()).sum()
+    }
+
+    /// Grants one shard at a time, each to the worker that holds least.
+    pub fn dispatch(&mut self) -> Result<(), FoldError> {
+        let is_available = |worker: &Worker| {
+            worker.link == Link::Ready
+                && !worker.leases.keys().filter_map(|id| self.lease(id)).any(|(_, lease)| lease.alone)
+        };
+        let available = self.workers.iter().filter(|(_, worker)| is_available(worker));
+        let mut turns: BinaryHeap<_> =
+            available.map(|(key, worker)| Reverse((self.held_rows(worker), *key, worker.wanted_rows))).collect();
+        while let Some(Reverse((held, key, wanted))) = turns.pop() {
+            if held < wanted
+                && let Some(granted) = self.grant_next(key, held)?
+            {
+                turns.push(Reverse((held + granted, key, wanted)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Serves runs oldest first. Returns the number of rows granted, or `None` if the worker can be given no more.
+    fn grant_next(&mut self, key: Digest, held: u32) -> Result<Option<u32>, FoldError> {
+        let Some(worker) = self.workers.get_mut(&key) else { return Ok(None) };
+        for run in &mut self.runs {
+            let lineups = lineups_for(run, &worker.profile);
+            if let Some((shard, rows)) = run.take_shard(&lineups, worker.warm_prefix) {
+                self.effects.orders.push((key, grant(run, worker, shard, &rows, false)?));
+                return Ok(Some(rows.len() as u32));
+            }
+            // A busy worker gets nothing from later runs, so that it empties.
+            if let Some((shard, row)) = run.next_suspect(&lineups) {
+                if held == 0 {
+                    self.effects.orders.push((key, grant(run, worker, shard, &[row], true)?));
+                }
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// For each worker with slots to spare, asks for a lease that another has no slot for.
+    pub(super) fn recall_for_idle_workers(&mut self) {
+        let ready = self.workers.iter().filter(|(_, worker)| worker.link == Link::Ready);
+        let loads: Vec<_> = ready.map(|(key, worker)| (*key, worker, self.held_rows(worker))).collect();
+        let mut spare = Vec::new();
+        for (key, worker, held) in &loads {
+            let mut rest = *held;
+            for (id, _) in worker.leases.iter().rev().filter(|(_, holding)| holding.is_recallable) {
+                let Some((run, lease)) = self.lease(id) else { continue };
+                rest -= lease.open_rows();
+                if rest < worker.profile.slots {
+                    break;
+                }
+                spare.push((*key, id.clone(), run, lease));
+            }
+        }
+
+        let mut recalls = Vec::new();
+        for (_, worker, held) in loads.iter().filter(|(_, worker, _)| worker.wanted_rows > 0) {
+            let mut free_slots = worker.profile.slots.saturating_sub(*held);
+            let can_run = |run: &Run, lease: &LeaseState| {
+                lineups_for(run, &worker.profile).contains(&run.state.layout().shard_parts(lease.shard).1)
+            };
+            while free_slots > 0 {
+                let Some(position) = spare.iter().position(|(_, _, run, lease)| can_run(run, lease)) else { break };
+                let (holder, id, _, lease) = spare.remove(position);
+                free_slots = free_slots.saturating_sub(lease.open_rows());
+                recalls.push((holder, id));
+            }
+        }
+        for (holder, id) in recalls {
+            if let Some(holding) = self.workers.get_mut(&holder).and_then(|worker| worker.leases.get_mut(&id)) {
+                holding.is_recallable = false;
+            }
+            self.effects.orders.push((holder, Order::Recall(id)));
+        }
+    }
+}
+
+/// Records the lease, after the key and the pins that it relies on.
+fn grant(run: &mut Run, worker: &mut Worker, shard: u32, rows: &[u32], alone: bool) -> Result<Order, FoldError> {
+    let enrolment = &worker.profile.enrolment;
+    let key = enrolment.key.fingerprint();
+    if run.state.enrolment(key) != Some(enrolment) {
+        run.record(Event::KeyEnrolled(Box::new(enrolment.clone())))?;
+    }
+    let layout = run.state.layout().clone();
+    let lineup = &layout.manifest().lineups[layout.shard_parts(shard).1];
+    for (model, pin) in worker.profile.pins_for(&run.state, lineup).unwrap_or_default() {
+        if run.state.pin(model).is_none() {
+            run.record(Event::Pinned { model: model.to_owned(), pin: Box::new(pin.clone()) })?;
+        }
+    }
+    let lease = run.state.leases().len() as u64;
+    let rows: Vec<_> = rows.iter().map(|row| (*row, run.state.rows()[*row as usize].attempts + 1)).collect();
+    run.record(Event::Leased(Lease { lease, key, shard, rows: rows.clone(), alone }))?;
+
+    let id = (run.state.run_id().to_owned(), lease);
+    worker.leases.insert(id.clone(), Holding { is_recallable: !alone });
+    worker.warm_prefix = run.prefix_of(shard);
+    Ok(Order::Lease { id, configuration_digest: run.state.configuration_digest(), rows })
+}

@@ -1,0 +1,110 @@
+//! What runs and workers are doing, and why work is waiting.
+
+use std::collections::BTreeSet;
+
+use rtin_core::row::OutcomeCounts;
+use rtin_core::text::counted;
+use rtin_ledger::RunState;
+use rtin_ledger::event::Ending;
+
+use super::Scheduler;
+use super::dispatch::lineups_for;
+use super::run::Run;
+use super::worker::{Link, Profile};
+
+const MOST_NOTES: usize = 12;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunView {
+    pub run_id: String,
+    pub rows: OutcomeCounts,
+    pub ending: Option<Ending>,
+    pub leased_rows: u64,
+    pub workers: u32,
+    pub notes: Vec<String>,
+}
+
+impl RunView {
+    /// With nothing about workers.
+    pub fn bare(state: &RunState) -> Self {
+        Self { run_id: state.run_id().to_owned(), rows: state.counts(), ending: state.ending(), ..Self::default() }
+    }
+}
+
+pub struct WorkerView<'a> {
+    pub profile: &'a Profile,
+    pub connected: bool,
+    pub leased_rows: u32,
+    pub reported_rows: u64,
+}
+
+impl Scheduler {
+    pub fn workers(&self) -> impl Iterator<Item = WorkerView<'_>> {
+        self.workers.values().map(|worker| WorkerView {
+            profile: &worker.profile,
+            connected: worker.link != Link::Broken,
+            leased_rows: self.held_rows(worker),
+            reported_rows: worker.reported_rows,
+        })
+    }
+
+    /// `None` unless the run is open.
+    pub fn explain(&self, run_id: &str) -> Option<RunView> {
+        let position = self.run_position(run_id)?;
+        let run = &self.runs[position];
+        let lineups = &run.state.manifest().lineups;
+        let mut view = RunView::bare(&run.state);
+        let (mut served, mut about_workers) = (BTreeSet::new(), Vec::new());
+        for worker in self.workers.values() {
+            let Profile { enrolment, pins, .. } = &worker.profile;
+            let own_leases = worker.leases.keys().filter(|(id, _)| id == run_id);
+            let held: u64 = own_leases.map(|(_, lease)| u64::from(run.open_rows(*lease))).sum();
+            view.leased_rows += held;
+            if worker.link == Link::Broken {
+                let note = || {
+                    format!(
+                        "{} is out of touch; its {} will move unless it returns",
+                        enrolment.worker,
+                        counted(held, "row")
+                    )
+                };
+                about_workers.extend((held > 0).then(note));
+                continue;
+            }
+            let can_serve = lineups_for(run, &worker.profile);
+            if !can_serve.is_empty() {
+                view.workers += 1;
+            } else if let Some(Err(why)) =
+                lineups.first().filter(|_| !pins.is_empty()).map(|lineup| worker.profile.pins_for(&run.state, lineup))
+            {
+                about_workers.push(format!("{} is passed over: {why}", enrolment.worker));
+            }
+            served.extend(can_serve);
+        }
+
+        for (lineup, _) in waiting(run).filter(|(lineup, _)| !served.contains(lineup)) {
+            let ids = lineups[lineup].models().into_iter().filter_map(|name| run.state.manifest().model(name));
+            let ids: Vec<_> = ids.map(|spec| spec.id.as_str()).collect();
+            view.notes.push(format!("waiting for a worker that serves {}", ids.join(" and ")));
+        }
+        if waiting(run).any(|(_, only_suspects)| only_suspects) {
+            view.notes.push("rows that lost workers held twice are running one at a time".to_owned());
+        }
+        if view.leased_rows == 0
+            && view.workers > 0
+            && self.runs[..position].iter().any(|earlier| waiting(earlier).next().is_some())
+        {
+            view.notes.push("waiting behind an earlier run".to_owned());
+        }
+        view.notes.extend(about_workers);
+        view.notes.truncate(MOST_NOTES);
+        Some(view)
+    }
+}
+
+/// Each lineup that has rows waiting, and whether all of them must run alone.
+fn waiting(run: &Run) -> impl Iterator<Item = (usize, bool)> {
+    let queues =
+        run.queues.iter().enumerate().filter(|(_, queue)| !queue.shards.is_empty() || !queue.suspects.is_empty());
+    queues.map(|(lineup, queue)| (lineup, queue.shards.is_empty()))
+}

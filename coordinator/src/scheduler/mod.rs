@@ -1,0 +1,224 @@
+//! Decides who runs what. Each `on_<event>` changes state and notes its effects; the caller commits the events and
+//! only then sends the orders. Time is a count of ticks.
+
+mod dispatch;
+mod explain;
+mod run;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rtin_core::Digest;
+use rtin_core::envelope::Envelope;
+use rtin_core::pin::Build;
+use rtin_core::row::RowRecord;
+use rtin_ledger::event::{Ending, LossCause};
+use rtin_ledger::run::{FoldError, RowRefusal, Standing};
+use rtin_ledger::{Event, RunState};
+
+pub use self::explain::{RunView, WorkerView};
+use self::run::Run;
+pub use self::worker::Profile;
+use self::worker::{Link, Worker};
+
+pub const TICK: Duration = Duration::from_millis(250);
+/// A worker that is silent for this many ticks, fifteen seconds, loses its leases.
+const SILENCE_TICKS: u64 = 60;
+
+/// A run's id and a lease's number.
+pub type LeaseId = (String, u64);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// `rows` are indexes with attempt numbers.
+    Lease {
+        id: LeaseId,
+        configuration_digest: Digest,
+        rows: Vec<(u32, u32)>,
+    },
+    Recall(LeaseId),
+    Revoke(LeaseId),
+    RunClosed(String),
+    /// End the worker's session.
+    Dismiss,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reception {
+    Recorded,
+    AlreadyRecorded,
+    RunClosed,
+    Refused(String),
+}
+
+#[derive(Default)]
+pub struct Effects {
+    /// By run id.
+    pub events: BTreeMap<String, Vec<Event>>,
+    /// With the key of the worker that each is for.
+    pub orders: Vec<(Digest, Order)>,
+    /// Runs that were sealed, as they stood then. The scheduler has forgotten them.
+    pub sealed: Vec<RunView>,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    /// Open runs, oldest first.
+    runs: Vec<Run>,
+    workers: BTreeMap<Digest, Worker>,
+    now: u64,
+    effects: Effects,
+}
+
+impl Scheduler {
+    fn run_position(&self, run_id: &str) -> Option<usize> {
+        self.runs.iter().position(|run| run.state.run_id() == run_id)
+    }
+
+    pub fn take_effects(&mut self) -> Effects {
+        for run in &mut self.runs {
+            run.hand_over_events(&mut self.effects);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Takes up a new run, or one that an earlier coordinator left open. Its workers get time to come back.
+    pub fn on_run_opened(&mut self, state: RunState, build: &Build) -> Result<(), FoldError> {
+        for (number, lease) in (0..).zip(state.leases()).filter(|(_, lease)| lease.open_rows() > 0) {
+            let Some(enrolment) = state.enrolment(lease.key) else { continue };
+            let worker = self.workers.entry(lease.key).or_insert_with(|| Worker::absent(enrolment.clone(), self.now));
+            worker.leases.insert((state.run_id().to_owned(), number), Default::default());
+        }
+        self.runs.push(Run::open(state, build)?);
+        self.settle_run(self.runs.len() - 1)
+    }
+
+    pub fn on_joined(&mut self, profile: Profile) {
+        let absent = || Worker::absent(profile.enrolment.clone(), self.now);
+        let worker = self.workers.entry(profile.enrolment.key.fingerprint()).or_insert_with(absent);
+        (worker.profile, worker.link, worker.last_heard) = (profile, Link::Joining, self.now);
+    }
+
+    /// `held` counts only in a session's first heartbeat.
+    pub fn on_heartbeat(&mut self, key: Digest, wanted_rows: u32, held: Vec<LeaseId>) -> Result<(), FoldError> {
+        let Some(worker) = self.workers.get_mut(&key) else { return Ok(()) };
+        (worker.wanted_rows, worker.last_heard) = (wanted_rows, self.now);
+        if std::mem::replace(&mut worker.link, Link::Ready) == Link::Ready {
+            return Ok(());
+        }
+        let mut dropped = std::mem::take(&mut worker.leases);
+        for id in held {
+            if dropped.remove(&id).is_some() {
+                worker.leases.insert(id, Default::default());
+            } else if self.runs.iter().any(|run| run.state.run_id() == id.0) {
+                self.effects.orders.push((key, Order::Revoke(id)));
+            } else {
+                self.effects.orders.push((key, Order::RunClosed(id.0)));
+            }
+        }
+        dropped.into_keys().try_for_each(|id| self.close_lease(&id, Closing::Lost))
+    }
+
+    /// `record` is the envelope's payload, and its signature has been checked.
+    pub fn on_row(&mut self, envelope: Envelope, record: &RowRecord) -> Result<Reception, FoldError> {
+        let Some(position) = self.run_position(&record.run_id) else { return Ok(Reception::RunClosed) };
+        let (run, key) = (&mut self.runs[position], envelope.key);
+        let standing = match run.record_row(envelope, record) {
+            Ok(standing) => standing,
+            Err(RowRefusal::Repeated) => return Ok(Reception::AlreadyRecorded),
+            Err(refusal) => return Ok(Reception::Refused(refusal.to_string())),
+        };
+        if let Some(worker) = self.workers.get_mut(&key) {
+            (worker.last_heard, worker.reported_rows) = (self.now, worker.reported_rows + 1);
+            let id = (record.run_id.clone(), record.lease);
+            if run.open_rows(record.lease) == 0 {
+                worker.leases.remove(&id);
+            } else if let Some(holding) = worker.leases.get_mut(&id) {
+                holding.is_recallable = false;
+            }
+        }
+        if standing == Standing::Failed {
+            run.requeue(record.index)?;
+        }
+        self.settle_run(position)?;
+        Ok(Reception::Recorded)
+    }
+
+    pub fn on_release(&mut self, key: Digest, id: &LeaseId) -> Result<(), FoldError> {
+        let was_held = self.workers.get_mut(&key).and_then(|worker| worker.leases.remove(id)).is_some();
+        if was_held { self.close_lease(id, Closing::Released) } else { Ok(()) }
+    }
+
+    pub fn on_goodbye(&mut self, key: Digest) -> Result<(), FoldError> {
+        self.remove_worker(key, Closing::Released)
+    }
+
+    /// The worker keeps its leases until it has been silent too long.
+    pub fn on_disconnected(&mut self, key: Digest) {
+        if let Some(worker) = self.workers.get_mut(&key) {
+            worker.link = Link::Broken;
+        }
+    }
+
+    pub fn on_tick(&mut self) -> Result<(), FoldError> {
+        self.now += 1;
+        let is_gone = |worker: &Worker| {
+            self.now - worker.last_heard > SILENCE_TICKS || (worker.link == Link::Broken && worker.leases.is_empty())
+        };
+        let gone: Vec<_> = self.workers.iter().filter(|(_, worker)| is_gone(worker)).map(|(key, _)| *key).collect();
+        gone.into_iter().try_for_each(|key| self.remove_worker(key, Closing::Lost))?;
+        self.recall_for_idle_workers();
+        Ok(())
+    }
+
+    pub fn on_cancel(&mut self, run_id: &str) -> Result<(), FoldError> {
+        self.run_position(run_id).map_or(Ok(()), |position| self.seal(position, Ending::Cancelled))
+    }
+
+    fn remove_worker(&mut self, key: Digest, closing: Closing) -> Result<(), FoldError> {
+        let Some(worker) = self.workers.remove(&key) else { return Ok(()) };
+        self.effects.orders.push((key, Order::Dismiss));
+        worker.leases.into_keys().try_for_each(|id| self.close_lease(&id, closing))
+    }
+
+    fn close_lease(&mut self, (run_id, lease): &LeaseId, closing: Closing) -> Result<(), FoldError> {
+        let Some(position) = self.run_position(run_id) else { return Ok(()) };
+        let (run, lease) = (&mut self.runs[position], *lease);
+        let event = match closing {
+            Closing::Released => Event::Released { lease },
+            Closing::Lost if run.is_inherited(lease) => Event::Lost { lease, cause: LossCause::Outage },
+            Closing::Lost => Event::Lost { lease, cause: LossCause::Worker },
+        };
+        run.record(event)?;
+        let rows: Vec<_> = run.state.lease(lease).iter().flat_map(|lease| lease.rows()).collect();
+        rows.into_iter().try_for_each(|row| run.requeue(row))?;
+        self.settle_run(position)
+    }
+
+    /// Seals the run if no row is open.
+    fn settle_run(&mut self, position: usize) -> Result<(), FoldError> {
+        if self.runs[position].state.counts().missing == 0 { self.seal(position, Ending::Finished) } else { Ok(()) }
+    }
+
+    fn seal(&mut self, position: usize, ending: Ending) -> Result<(), FoldError> {
+        let mut run = self.runs.remove(position);
+        run.record(Event::Sealed { ending })?;
+        run.hand_over_events(&mut self.effects);
+        self.effects.sealed.push(RunView::bare(&run.state));
+        let run_id = run.state.run_id();
+        for (key, worker) in &mut self.workers {
+            worker.leases.retain(|(id, _), _| id != run_id);
+            self.effects.orders.push((*key, Order::RunClosed(run_id.to_owned())));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Closing {
+    Released,
+    Lost,
+}

@@ -1,0 +1,138 @@
+//! An open run: its folded state, and the rows that wait for a worker.
+
+use std::collections::BTreeSet;
+
+use rtin_core::envelope::Envelope;
+use rtin_core::pin::Build;
+use rtin_core::row::{Reason, RowRecord};
+use rtin_ledger::run::{FoldError, RowRefusal, RowState, Standing};
+use rtin_ledger::{Event, RunState};
+
+use super::Effects;
+
+/// One lost worker is everyday on preemptible machines. A row that was held in a second loss runs alone.
+const DEATHS_BEFORE_ALONE: u32 = 2;
+const DEATHS_ALONE_BEFORE_SET_ASIDE: u32 = 2;
+
+/// The waiting work of one lineup. An entry may be stale, when a late result has ended its rows.
+#[derive(Default)]
+pub(super) struct Queue {
+    pub shards: BTreeSet<u32>,
+    /// Those of `shards` that have a prompt prefix, under it.
+    by_prefix: BTreeSet<(u32, u32)>,
+    /// Rows that must run alone.
+    pub suspects: BTreeSet<u32>,
+}
+
+pub(super) struct Run {
+    pub state: RunState,
+    /// By the lineup's position in the manifest.
+    pub queues: Vec<Queue>,
+    /// Leases below this number were granted by an earlier coordinator.
+    first_own_lease: u64,
+    /// Applied to `state` and not yet committed.
+    events: Vec<Event>,
+}
+
+fn is_suspect(row: &RowState) -> bool {
+    row.deaths >= DEATHS_BEFORE_ALONE
+}
+
+impl Run {
+    pub fn open(state: RunState, build: &Build) -> Result<Self, FoldError> {
+        let queues = state.manifest().lineups.iter().map(|_| Queue::default()).collect();
+        let mut run = Self { first_own_lease: state.leases().len() as u64, state, queues, events: Vec::new() };
+        if run.first_own_lease > 0 {
+            run.record(Event::Resumed { build: build.clone() })?;
+        }
+        (0..run.state.layout().row_count()).try_for_each(|row| run.requeue(row))?;
+        Ok(run)
+    }
+
+    pub fn record(&mut self, event: Event) -> Result<(), FoldError> {
+        self.state.apply(&event)?;
+        self.events.push(event);
+        Ok(())
+    }
+
+    pub fn record_row(&mut self, envelope: Envelope, record: &RowRecord) -> Result<Standing, RowRefusal> {
+        let standing = self.state.apply_row(envelope.key, record)?;
+        self.events.push(envelope.into());
+        Ok(standing)
+    }
+
+    pub fn hand_over_events(&mut self, effects: &mut Effects) {
+        if !self.events.is_empty() {
+            effects.events.entry(self.state.run_id().to_owned()).or_default().append(&mut self.events);
+        }
+    }
+
+    pub fn is_inherited(&self, lease: u64) -> bool {
+        lease < self.first_own_lease
+    }
+
+    pub fn open_rows(&self, lease: u64) -> u32 {
+        self.state.lease(lease).map_or(0, |lease| lease.open_rows())
+    }
+
+    pub fn prefix_of(&self, shard: u32) -> Option<u32> {
+        self.state.manifest().corpus.tasks[self.state.layout().shard_parts(shard).0].prefix
+    }
+
+    /// Queues the row if it needs a worker, or sets it aside if no worker survives it.
+    pub fn requeue(&mut self, index: u32) -> Result<(), FoldError> {
+        let state = self.state.rows()[index as usize];
+        let Some(row) = self.state.layout().row(index).filter(|_| state.needs_worker()) else { return Ok(()) };
+        if state.deaths_alone >= DEATHS_ALONE_BEFORE_SET_ASIDE {
+            let message = format!("{} workers were lost while running nothing but this row", state.deaths_alone);
+            return self.record(Event::SetAside { row: index, reason: Reason { code: "worker_lost".into(), message } });
+        }
+        let queue = &mut self.queues[self.state.layout().shard_parts(row.shard).1];
+        if is_suspect(&state) {
+            queue.suspects.insert(index);
+        } else {
+            queue.shards.insert(row.shard);
+            queue.by_prefix.extend(row.task.prefix.map(|prefix| (prefix, row.shard)));
+        }
+        Ok(())
+    }
+
+    /// The next shard among these lineups', preferring a warm prefix, with its waiting rows in their seeded order.
+    pub fn take_shard(&mut self, lineups: &[usize], warm_prefix: Option<u32>) -> Option<(u32, Vec<u32>)> {
+        loop {
+            let queues = || lineups.iter().map(|lineup| &self.queues[*lineup]);
+            let first_with = |prefix| {
+                queues().filter_map(|queue| queue.by_prefix.range((prefix, 0)..=(prefix, u32::MAX)).next()).min()
+            };
+            let warm = warm_prefix.and_then(first_with).map(|(_, shard)| shard);
+            let shard = *warm.or_else(|| queues().filter_map(|queue| queue.shards.first()).min())?;
+
+            let (layout, prefix) = (self.state.layout(), self.prefix_of(shard));
+            let queue = &mut self.queues[layout.shard_parts(shard).1];
+            queue.shards.remove(&shard);
+            prefix.map(|prefix| queue.by_prefix.remove(&(prefix, shard)));
+            let is_waiting = |row: &RowState| row.needs_worker() && !is_suspect(row);
+            let mut rows: Vec<_> =
+                layout.shard_rows(shard).filter(|row| is_waiting(&self.state.rows()[*row as usize])).collect();
+            rows.sort_by_cached_key(|row| layout.row(*row).map(|row| row.key().seed(layout.manifest().seed)));
+            if !rows.is_empty() {
+                return Some((shard, rows));
+            }
+        }
+    }
+
+    /// The first row among these lineups' that must run alone, with its shard. It stays queued until it is leased.
+    pub fn next_suspect(&mut self, lineups: &[usize]) -> Option<(u32, u32)> {
+        let rows = self.state.rows();
+        for lineup in lineups {
+            let suspects = &mut self.queues[*lineup].suspects;
+            while let Some(row) = suspects.first().copied() {
+                if rows[row as usize].needs_worker() {
+                    return Some((self.state.layout().row(row)?.shard, row));
+                }
+                suspects.remove(&row);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,91 @@
+//! What the scheduler knows of a worker.
+
+use std::collections::BTreeMap;
+
+use rtin_core::manifest::Lineup;
+use rtin_core::pin::Pin;
+use rtin_ledger::RunState;
+use rtin_ledger::event::Enrolment;
+
+use super::LeaseId;
+
+/// What a worker said of itself on joining.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub enrolment: Enrolment,
+    /// Versions by suite id.
+    pub suites: BTreeMap<String, String>,
+    pub pins: Vec<Pin>,
+    pub slots: u32,
+}
+
+impl Profile {
+    /// The pin that would serve each of the lineup's models, by name, or why this worker cannot run the lineup.
+    pub(super) fn pins_for<'a>(
+        &'a self,
+        run: &RunState,
+        lineup: &'a Lineup,
+    ) -> Result<Vec<(&'a str, &'a Pin)>, String> {
+        let suite = &run.manifest().suite;
+        match self.suites.get(&suite.id) {
+            Some(version) if *version == suite.version => {}
+            Some(version) => return Err(format!("its {} suite is version {version}, not {}", suite.id, suite.version)),
+            None => return Err(format!("it has no {} suite", suite.id)),
+        }
+        if run.is_revoked(self.enrolment.key.fingerprint()) {
+            return Err("its key is revoked".to_owned());
+        }
+        lineup.models().into_iter().map(|name| Ok((name, self.pin_for(run, name)?))).collect()
+    }
+
+    /// The first pin that fits the manifest, which is also how the worker chooses.
+    fn pin_for(&self, run: &RunState, name: &str) -> Result<&Pin, String> {
+        let spec = run.manifest().model(name).ok_or("the manifest lacks the model")?;
+        let Some(pin) = self.pins.iter().find(|pin| pin.objection_to(spec).is_none()) else {
+            let nearest = self.pins.iter().find(|pin| pin.model_id == spec.id).or(self.pins.first());
+            return Err(nearest.and_then(|pin| pin.objection_to(spec)).unwrap_or_else(|| "it serves no model".into()));
+        };
+        let difference = run.pin(name).filter(|bound| *bound != pin).and_then(|bound| pin.difference_from(bound));
+        difference.map_or(Ok(pin), Err)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Link {
+    /// It is uploading its spool, and has not yet said which leases it holds.
+    Joining,
+    Ready,
+    Broken,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Holding {
+    /// No row of the lease is known to have started, and it has not been asked back.
+    pub is_recallable: bool,
+}
+
+pub(super) struct Worker {
+    pub profile: Profile,
+    pub link: Link,
+    pub last_heard: u64,
+    pub wanted_rows: u32,
+    /// Leases with unreported rows.
+    pub leases: BTreeMap<LeaseId, Holding>,
+    /// The prompt prefix of the last shard that it was given.
+    pub warm_prefix: Option<u32>,
+    pub reported_rows: u64,
+}
+
+impl Worker {
+    pub fn absent(enrolment: Enrolment, now: u64) -> Self {
+        Self {
+            profile: Profile { enrolment, suites: BTreeMap::new(), pins: Vec::new(), slots: 0 },
+            link: Link::Broken,
+            last_heard: now,
+            wanted_rows: 0,
+            leases: BTreeMap::new(),
+            warm_prefix: None,
+            reported_rows: 0,
+        }
+    }
+}
