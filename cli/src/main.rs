@@ -1,1 +1,60 @@
-fn main() {}
+//! The one binary. It reads flags and settings, wires the crates together and prints.
+
+mod args;
+mod commands;
+mod console;
+mod exit;
+mod models;
+mod progress;
+mod remote;
+mod settings;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use rtin_core::pin::Build;
+use tracing::Level;
+
+use crate::args::{Cli, Command};
+use crate::commands::{bundle, fetch, init, plan, run, runs, serve, submit};
+
+fn this_build() -> Build {
+    Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
+}
+
+async fn perform(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Init(args) => init::init(args),
+        Command::Plan(args) => plan::plan(args),
+        Command::Run(args) => run::run(args).await,
+        Command::Report(args) => bundle::report(args),
+        Command::Verify(args) => bundle::verify(args),
+        Command::Export(args) => bundle::export(args),
+        Command::Coordinator(args) => serve::coordinator(args).await,
+        Command::Worker(args) => serve::worker(args).await,
+        Command::Submit(args) => submit::submit(args).await,
+        Command::Status(args) => runs::status(args).await,
+        Command::Watch(args) => runs::watch(args).await,
+        Command::Cancel(args) => runs::cancel(args).await,
+        Command::Runs(args) => runs::runs(args).await,
+        Command::Workers(args) => runs::workers(args).await,
+        Command::Fetch(args) => fetch::fetch(args).await,
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    console::start_logging(if matches!(command, Command::Coordinator(_) | Command::Worker(_)) {
+        Level::INFO
+    } else {
+        Level::WARN
+    });
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(perform(command));
+        // An abandoned model load need not finish.
+        runtime.shutdown_background();
+        result
+    });
+    exit::conclude(result)
+}

@@ -51,6 +51,15 @@ impl Bundle {
         self.path(RECEIPT).exists()
     }
 
+    /// Whether writing to `path` would damage the bundle.
+    pub fn owns(&self, path: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        let is_in_ledger = path.parent().and_then(real).is_some_and(|folder| Some(folder) == real(&self.path(LEDGER)));
+        is_in_ledger
+            || real(path)
+                .is_some_and(|path| RECEIPT_FILES.iter().any(|file| real(&self.path(file)).as_ref() == Some(&path)))
+    }
+
     pub fn store(&self) -> Arc<FolderStore> {
         Arc::new(FolderStore::at(self.path(LEDGER)))
     }

@@ -93,6 +93,26 @@ impl OutcomeCounts {
     }
 }
 
+/// Lists the outcomes that some row has.
+impl fmt::Display for OutcomeCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcomes = [
+            (self.completed, "completed"),
+            (self.context_overflow, "context_overflow"),
+            (self.budget_exceeded, "budget_exceeded"),
+            (self.error, "error"),
+            (self.missing, "missing"),
+        ];
+        let present = outcomes.iter().filter(|(count, _)| *count > 0);
+        f.write_str(
+            &present
+                .map(|(count, name)| format!("{} {name}", crate::text::grouped(*count)))
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
+    }
+}
+
 /// Whether an `error` attempt leaves its row open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

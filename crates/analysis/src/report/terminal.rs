@@ -154,16 +154,6 @@ impl Report {
 
 fn condition_row(arm: &Arm) -> Vec<String> {
     let mean = |name: &str, show| or_unknown(arm.metrics.get(name).and_then(|summary| summary.mean), show);
-    let rows = arm.rows;
-    let outcomes = [
-        (rows.completed, "completed"),
-        (rows.context_overflow, "context_overflow"),
-        (rows.budget_exceeded, "budget_exceeded"),
-        (rows.error, "error"),
-        (rows.missing, "missing"),
-    ];
-    let outcomes =
-        outcomes.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{} {name}", grouped(*count)));
     vec![
         arm.condition.clone(),
         mean(metric::PASSED, percent),
@@ -175,7 +165,7 @@ fn condition_row(arm: &Arm) -> Vec<String> {
         mean(metric::PEAK_NEEDED_BYTES, bytes),
         mean(metric::CUT_OFF_RATE, percent),
         mean(metric::UNPARSABLE_RATE, percent),
-        outcomes.collect::<Vec<_>>().join(", "),
+        arm.rows.to_string(),
     ]
 }
 

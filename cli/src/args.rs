@@ -1,0 +1,210 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+#[derive(Parser)]
+#[command(name = "rtinctl", version, about, after_help = "Start with `rtinctl init`, then `rtinctl run fixture.toml`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write the example studies into a folder
+    Init(Init),
+    /// Check a study, and show its rows, tokens and precision. Calls no model
+    Plan(Plan),
+    /// Run a study on this machine. The same command resumes it
+    Run(Run),
+    /// Print a bundle's result
+    Report(Report),
+    /// Check a bundle's signatures, chain, completeness and figures, offline
+    Verify(Verify),
+    /// Write a bundle's rows
+    Export(Export),
+    /// Serve runs to workers
+    Coordinator(Coordinator),
+    /// Host a model, and run a coordinator's rows on it
+    Worker(Worker),
+    /// Send a study to a coordinator, and print the run's id
+    Submit(Submit),
+    /// Show a run's progress, and why any work is waiting
+    Status(OneRun),
+    /// Follow a run until it ends
+    Watch(OneRun),
+    /// End a run. Its open rows become `missing`
+    Cancel(Cancel),
+    /// List a coordinator's runs
+    Runs(Query),
+    /// List a coordinator's workers
+    Workers(Query),
+    /// Download a run's bundle
+    Fetch(Fetch),
+}
+
+#[derive(Args)]
+pub struct Json {
+    /// Print the result as JSON
+    #[arg(long = "json")]
+    pub wanted: bool,
+}
+
+#[derive(Args)]
+pub struct Address {
+    /// The coordinator's addresses, with commas between them [default: http://127.0.0.1:7400]
+    #[arg(long, env = "RTIN_COORDINATOR", value_name = "URLS")]
+    pub coordinator: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Init {
+    #[arg(value_name = "DIR", default_value = ".")]
+    pub folder: PathBuf,
+    /// Also write the suite's prompts into DIR/prompts, to edit
+    #[arg(long)]
+    pub prompts: bool,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    /// The study file
+    pub study: PathBuf,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The study file
+    pub study: PathBuf,
+    /// The bundle's folder [default: runs/ and the study file's name]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Workers in this process. They share each model, and each has the study's `slots`
+    #[arg(long, env = "RTIN_WORKERS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub workers: u16,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// Require this signer: a public key's PEM file, or its sha256: fingerprint. May be repeated
+    #[arg(long, value_name = "KEY")]
+    pub trust: Vec<String>,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ExportFormat {
+    Jsonl,
+    Csv,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    #[arg(long, value_enum, default_value = "jsonl")]
+    pub format: ExportFormat,
+    /// Write to this file instead of stdout
+    #[arg(long, value_name = "PATH")]
+    pub to: Option<PathBuf>,
+    /// Include every prompt and reply (jsonl only)
+    #[arg(long)]
+    pub transcripts: bool,
+}
+
+#[derive(Args)]
+pub struct Coordinator {
+    /// A loopback address and port [default: 127.0.0.1:7400]
+    #[arg(long, env = "RTIN_LISTEN", value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// The folder for ledgers and receipts
+    #[arg(long, env = "RTIN_DATA", value_name = "DIR")]
+    pub data: PathBuf,
+    /// The private key that signs receipts, made if it is absent [default: DIR/signer.key]
+    #[arg(long, env = "RTIN_KEY", value_name = "FILE")]
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Worker {
+    #[command(flatten)]
+    pub address: Address,
+    /// This worker's own folder, for its key and spool
+    #[arg(long, env = "RTIN_DATA", value_name = "DIR")]
+    pub data: PathBuf,
+    /// A file with [model] or [models.NAME]. A study will do
+    #[arg(long, env = "RTIN_CONFIG", value_name = "FILE")]
+    pub config: PathBuf,
+    /// The name in status and in rows [default: the host's, and part of the key's fingerprint]
+    #[arg(long, env = "RTIN_NAME")]
+    pub name: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Query {
+    #[command(flatten)]
+    pub address: Address,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Submit {
+    /// The study file
+    pub study: PathBuf,
+    /// Follow the run, and print its report
+    #[arg(long)]
+    pub wait: bool,
+    /// Wait, and keep the bundle in this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct OneRun {
+    /// The run's id [default: the newest run]
+    pub run: Option<String>,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct Cancel {
+    /// The run's id
+    pub run: String,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct Fetch {
+    /// The run's id [default: the newest run]
+    pub run: Option<String>,
+    /// The bundle's folder [default: runs/ and the run's id]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub address: Address,
+}

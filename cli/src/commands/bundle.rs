@@ -1,0 +1,95 @@
+//! `report`, `verify` and `export`: commands that need only a bundle.
+
+use std::io::{self, BufWriter};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rtin_analysis::export::Format;
+use rtin_analysis::report::Report;
+use rtin_analysis::{AnalysisError, Bundle};
+use rtin_core::Digest;
+use rtin_core::keys::PublicKey;
+use rtin_core::text::{counted, grouped};
+
+use crate::args::{self, ExportFormat};
+use crate::console::{print, print_json};
+use crate::exit::bad_input;
+
+pub fn print_report(bundle: &Bundle, as_json: bool) -> anyhow::Result<()> {
+    let report = Report::of(bundle)?;
+    Ok(if as_json { print_json(&report) } else { print(report) }?)
+}
+
+pub fn report(args: args::Report) -> anyhow::Result<()> {
+    print_report(&Bundle::open(&args.bundle)?, args.json.wanted)
+}
+
+fn fingerprint(key: &String) -> anyhow::Result<Digest> {
+    if let Ok(fingerprint) = key.parse().or_else(|_| Digest::from_hex(key)) {
+        return Ok(fingerprint);
+    }
+    let unusable = |why: String| bad_input(format!("--trust needs a public key's PEM file or its fingerprint: {why}"));
+    let pem = fs_err::read_to_string(key).map_err(|error| unusable(error.to_string()))?;
+    Ok(PublicKey::from_pem(pem.trim()).map_err(|error| unusable(format!("{key} is {error}")))?.fingerprint())
+}
+
+pub fn verify(args: args::Verify) -> anyhow::Result<()> {
+    let trusted = args.trust.iter().map(fingerprint).collect::<Result<Vec<_>, _>>()?;
+    let verified = rtin_analysis::verify::verify(&Bundle::open(&args.bundle)?, &trusted)?;
+    if args.json.wanted {
+        return Ok(print_json(&verified)?);
+    }
+    let rows = verified.rows;
+    let verdict =
+        if verified.signer_checked { "intact, signed by a trusted key" } else { "intact, signer not checked" };
+    let figures = match verified.recomputed {
+        true => "every figure recomputed from the rows",
+        false => {
+            "row counts recomputed; means, intervals and verdicts were not, since another analysis version made them"
+        }
+    };
+    Ok(print(format_args!(
+        "{verdict}\nsigner   {}\nrun      {}, {}\nrows     {} planned, {} error, {} missing, in {}\nreceipt  {}, {figures}",
+        verified.signer,
+        verified.run_id,
+        verified.result_state,
+        grouped(rows.planned()),
+        grouped(rows.error),
+        grouped(rows.missing),
+        counted(verified.segments, "segment"),
+        verified.receipt_digest,
+    ))?)
+}
+
+pub fn export(args: args::Export) -> anyhow::Result<()> {
+    let format = match (args.format, args.transcripts) {
+        (ExportFormat::Jsonl, transcripts) => Format::Jsonl { transcripts },
+        (ExportFormat::Csv, false) => Format::Csv,
+        (ExportFormat::Csv, true) => return Err(bad_input("--transcripts needs --format jsonl")),
+    };
+    let bundle = Bundle::open(&args.bundle)?;
+    let write = |out: &mut dyn io::Write| rtin_analysis::export::export(&bundle, format, BufWriter::new(out));
+    match args.to {
+        None => Ok(write(&mut io::stdout().lock())?),
+        Some(path) if bundle.owns(&path) => {
+            Err(bad_input(format!("{} is part of the bundle; choose another --to", path.display())))
+        }
+        Some(path) if path.exists() && !path.is_file() => {
+            Ok(write(&mut fs_err::File::create(path).map_err(bad_input)?)?)
+        }
+        Some(path) => replace_file(&path, write),
+    }
+}
+
+/// A failed export leaves an earlier file as it was.
+fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn io::Write) -> Result<(), AnalysisError>,
+) -> anyhow::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder);
+    let mut file = file.map_err(|error| bad_input(format!("cannot write {}: {}", path.display(), error.kind())))?;
+    write(&mut file)?;
+    file.persist(path)?;
+    Ok(())
+}

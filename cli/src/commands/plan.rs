@@ -1,0 +1,95 @@
+//! `plan`: what a study will cost and can show.
+
+use std::fmt::Write;
+
+use rtin_analysis::report::plain_table;
+use rtin_core::study::RuntimeKind;
+use rtin_core::text::{counted, excerpt, grouped};
+use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, Purpose};
+
+use crate::args::Plan;
+use crate::console::{print, print_json, warn_of};
+
+pub fn plan(args: Plan) -> anyhow::Result<()> {
+    let draft = Draft::read(&args.study, Purpose::Run)?;
+    warn_of(&draft.warnings);
+    let estimate = draft.estimate()?;
+    Ok(if args.json.wanted { print_json(&estimate) } else { print(describe(&draft, &estimate)?) }?)
+}
+
+fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Error> {
+    let manifest = draft.layout().manifest();
+    let axes = [
+        (estimate.tasks, "task"),
+        (manifest.models.len(), "model"),
+        (manifest.conditions.len(), "condition"),
+        (manifest.budgets.len(), "budget"),
+        (manifest.repeats as usize, "repeat"),
+    ];
+    let axes: Vec<_> =
+        axes.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count as u64, noun)).collect();
+    let mut text = format!("{}: {} = {}\n\n", manifest.name, counted(estimate.rows.into(), "row"), axes.join(" x "));
+
+    let range = |low, high| format!("{} to {}", grouped(low), grouped(high));
+    let row = |arm: &ArmEstimate| {
+        let budget = arm.budget.clone().unwrap_or_else(|| "-".into());
+        vec![
+            arm.model.clone(),
+            budget,
+            arm.condition.clone(),
+            grouped(arm.rows),
+            range(arm.tokens_low, arm.tokens_high),
+        ]
+    };
+    writeln!(
+        text,
+        "{}\n",
+        plain_table(&["model", "budget", "condition", "rows", "tokens"], estimate.arms.iter().map(row))
+    )?;
+    let total = |tokens: fn(&ArmEstimate) -> u64| estimate.arms.iter().map(tokens).fold(0, u64::saturating_add);
+    let tokens = range(total(|arm| arm.tokens_low), total(|arm| arm.tokens_high));
+    writeln!(text, "Tokens: about {tokens}, from the shortest replies to the longest, at four bytes a token.")?;
+    writeln!(text, "{}", precision(estimate))?;
+
+    let mut misfits = String::new();
+    for arm in &estimate.arms {
+        let budget = format!("budget {}", arm.budget.as_deref().unwrap_or(""));
+        for (ids, limit) in [(&arm.over_context, "the context"), (&arm.over_budget, &budget)] {
+            if !ids.is_empty() {
+                let (count, ids) = (counted(ids.len() as u64, "task"), excerpt(&ids.join(", "), 80));
+                writeln!(misfits, "  {count} in {limit}, under {} on {}: {ids}", arm.condition, arm.model)?;
+            }
+        }
+    }
+    text += &if misfits.is_empty() {
+        "By this estimate, every task fits.\n".into()
+    } else {
+        format!("Likely not to fit:\n{misfits}")
+    };
+
+    if manifest.budgets.iter().any(|budget| budget.peak_memory_bytes.is_some()) {
+        for model in draft.models.iter().filter(|model| model.table.memory.is_none()) {
+            let why = match model.table.runtime.kind {
+                RuntimeKind::Embedded => "its figures are read when it loads".to_owned(),
+                _ => format!("without [{}.memory], the limit will not be enforced either", model.key),
+            };
+            writeln!(text, "The memory limit is not checked here for {}: {why}.", model.name)?;
+        }
+    }
+    Ok(text)
+}
+
+fn precision(estimate: &Estimate) -> String {
+    let Detectable { disagreement, at_that_disagreement, at_worst } = estimate.smallest_detectable_difference;
+    let tasks = counted(estimate.clusters as u64, "independent task");
+    let lead = format!("Smallest detectable difference in pass rate ({tasks}, 80% power):");
+    let Some(at_worst) = at_worst else { return format!("{lead} none; add tasks.") };
+    let usual = at_that_disagreement.map_or(String::new(), |difference| {
+        format!(
+            " {:.1} points if two conditions disagree on {:.0}% of tasks,",
+            difference * 100.0,
+            disagreement * 100.0
+        )
+    });
+    format!("{lead}{usual} {:.1} points at worst.", at_worst * 100.0)
+}

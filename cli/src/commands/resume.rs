@@ -1,0 +1,65 @@
+//! Whether a folder's run may go on under the study and models at hand.
+
+use std::collections::BTreeMap;
+
+use rtin_analysis::Bundle;
+use rtin_ledger::RunState;
+use rtin_ledger::run::{Depth, replay};
+use rtin_planner::Draft;
+
+use crate::exit::bad_input;
+use crate::models::Opened;
+
+fn refusal(bundle: &Bundle, why: &str) -> anyhow::Error {
+    bad_input(format!("{} {why}. It is unchanged; to start a new run, choose another --out", bundle.folder().display()))
+}
+
+/// The run that the folder holds, if it holds one. It must be a run of this study.
+pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<RunState>> {
+    if !bundle.has_ledger() {
+        return if bundle.has_receipt() { Err(refusal(bundle, "holds a receipt and no ledger")) } else { Ok(None) };
+    }
+    let state = replay(bundle.store(), Depth::Fold, |_, _| {})?.state;
+    let (stored, wanted) = (state.manifest(), draft.layout().manifest());
+    let why = if stored.name != wanted.name {
+        format!("holds another study, \"{}\"", stored.name)
+    } else if stored.study_digest != wanted.study_digest {
+        "holds another study: it has this name, and other settings or prompts".to_owned()
+    } else if stored.corpus.digest != wanted.corpus.digest {
+        "holds another study: it has these settings, and other tasks".to_owned()
+    } else if stored.suite != wanted.suite && state.ending().is_none() {
+        format!("was begun under version {} of its suite, which this rtinctl cannot run", stored.suite.version)
+    } else {
+        return Ok(Some(state));
+    };
+    Err(refusal(bundle, &why))
+}
+
+pub fn frozen_commits(run: &RunState) -> BTreeMap<String, String> {
+    run.manifest().models.iter().filter_map(|spec| Some((spec.name.clone(), spec.commit.clone()?))).collect()
+}
+
+pub fn check_pins(bundle: &Bundle, run: &RunState, models: &[Opened]) -> anyhow::Result<()> {
+    for Opened { named, model } in models {
+        let objection = || model.pin().objection_to(run.manifest().model(&named.name)?);
+        if let Some(why) = run.pin(&named.name).and_then(|bound| model.pin().difference_from(bound)).or_else(objection)
+        {
+            return Err(refusal(bundle, &format!("holds a run of {} as it was served before: {why}", named.name)));
+        }
+    }
+    Ok(())
+}
+
+/// A rehearsal on the fixture must not be printed as the result of the real study.
+pub fn check_runtimes(bundle: &Bundle, run: &RunState, draft: &Draft) -> anyhow::Result<()> {
+    for model in &draft.models {
+        let wanted = model.table.runtime.kind.name();
+        if let Some(pin) = run.pin(&model.name).filter(|pin| pin.runtime != wanted) {
+            return Err(refusal(
+                bundle,
+                &format!("holds a run of this study on the {} runtime, not {wanted}", pin.runtime),
+            ));
+        }
+    }
+    Ok(())
+}

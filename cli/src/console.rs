@@ -1,0 +1,69 @@
+//! Results go to stdout, and all else to stderr. Neither passes on a control character.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::MultiProgress;
+use rtin_core::text::printable;
+use serde::Serialize;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Writes a line to stderr, above any progress bar.
+pub fn say(line: impl Display) {
+    let line = printable(&line.to_string()) + "\n";
+    // With stderr gone there is nowhere to complain.
+    let _ = BARS.suspend(|| io::stderr().write_all(line.as_bytes()));
+}
+
+pub fn warn_of(warnings: &[String]) {
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+}
+
+pub fn print(result: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(result.to_string().trim_end()))
+}
+
+pub fn print_json(result: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(result)?)
+}
+
+/// Prints the libraries' events. A warning that many calls raise together is printed once.
+struct Log {
+    timestamps: bool,
+    recent_warnings: Mutex<HashMap<String, Instant>>,
+}
+
+impl<S: Subscriber> Layer<S> for Log {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut message = String::new();
+        event.record(&mut |_: &Field, value: &dyn fmt::Debug| message += &format!("{value:?}"));
+        if *event.metadata().level() <= Level::WARN {
+            message.insert_str(0, "warning: ");
+            let mut recent = self.recent_warnings.lock().unwrap_or_else(PoisonError::into_inner);
+            recent.retain(|_, printed| printed.elapsed() < REPEAT_AFTER);
+            if recent.contains_key(&message) {
+                return;
+            }
+            recent.insert(message.clone(), Instant::now());
+        }
+        if self.timestamps { say(format_args!("{:.0} {message}", jiff::Timestamp::now())) } else { say(message) }
+    }
+}
+
+/// Servers log at `INFO`, with the time.
+pub fn start_logging(level: Level) {
+    let log = Log { timestamps: level == Level::INFO, recent_warnings: Mutex::default() };
+    let subscriber = tracing_subscriber::registry().with(Targets::new().with_target("rtin", level)).with(log);
+    // It fails only if one is set already.
+    let _ = tracing::subscriber::set_global_default(subscriber);
+}

@@ -1,0 +1,82 @@
+//! Calls to a coordinator's run service.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use rtin_analysis::receipt::ResultState;
+use rtin_proto::address::Coordinators;
+use rtin_proto::v1::run_service_client::RunServiceClient;
+use rtin_proto::v1::{ListRunsRequest, RunPhase, RunRef, RunStatus};
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use crate::exit::bad_input;
+use crate::progress::{RunProgress, row_counts};
+
+const REDRAW: Duration = Duration::from_secs(1);
+
+pub type Client = RunServiceClient<Channel>;
+
+pub async fn connect(coordinators: &Coordinators) -> anyhow::Result<Client> {
+    Ok(RunServiceClient::new(coordinators.connect().await?).max_decoding_message_size(64 << 20))
+}
+
+pub fn explain(status: Status) -> anyhow::Error {
+    match status.code() {
+        Code::NotFound => bad_input(format!("{}; `rtinctl runs` lists them", status.message())),
+        Code::InvalidArgument | Code::FailedPrecondition => bad_input(status.message()),
+        _ => anyhow!("the call to the coordinator failed: {}", status.message()),
+    }
+}
+
+/// The run with this id or, without one, the newest.
+pub async fn find_run(client: &mut Client, run_id: Option<String>) -> anyhow::Result<RunStatus> {
+    let Some(run_id) = run_id else {
+        let newest = client.list_runs(ListRunsRequest {}).await.map_err(explain)?.into_inner().runs.pop();
+        return newest.ok_or_else(|| bad_input("the coordinator has no runs; start one with `rtinctl submit`"));
+    };
+    Ok(client.get_run(RunRef { run_id }).await.map_err(explain)?.into_inner())
+}
+
+/// Shows progress until the run is finished. It outlasts a restart of the coordinator.
+pub async fn follow(coordinators: &Coordinators, run_id: &str) -> anyhow::Result<RunStatus> {
+    let mut progress = RunProgress::new();
+    loop {
+        match follow_once(coordinators, run_id, &mut progress).await {
+            Ok(finished) => return Ok(finished),
+            Err(status) if status.code() == Code::NotFound => return Err(explain(status)),
+            Err(_) => tracing::warn!("lost the coordinator at {coordinators}; waiting for it to come back"),
+        }
+        tokio::time::sleep(REDRAW).await;
+    }
+}
+
+async fn follow_once(
+    coordinators: &Coordinators,
+    run_id: &str,
+    progress: &mut RunProgress,
+) -> Result<RunStatus, Status> {
+    let mut client = connect(coordinators).await.map_err(|error| Status::unavailable(error.to_string()))?;
+    let mut updates = client.watch_run(RunRef { run_id: run_id.to_owned() }).await?.into_inner();
+    let mut latest = None;
+    loop {
+        if let Ok(update) = tokio::time::timeout(REDRAW, updates.message()).await {
+            latest = Some(update?.ok_or_else(|| Status::unavailable("the stream ended"))?);
+        }
+        latest.iter().for_each(|status| progress.update(status));
+        if let Some(finished) = latest.take_if(|status| status.phase() == RunPhase::Finished) {
+            return Ok(finished);
+        }
+    }
+}
+
+/// Fails unless the run came to a valid result. A refuted hypothesis is such a result.
+pub fn require_success(finished: &RunStatus) -> anyhow::Result<()> {
+    match finished.notes.first() {
+        Some(no_receipt) => bail!("{no_receipt}"),
+        None if finished.cancelled => bail!("the run was cancelled"),
+        None if row_counts(finished).results() == 0 => bail!("every row ended in error"),
+        None if finished.result_state == ResultState::Invalid.name() => bail!("the run is invalid"),
+        None => Ok(()),
+    }
+}
