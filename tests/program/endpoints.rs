@@ -1,0 +1,94 @@
+//! The `openai` runtime, against a server that behaves and misbehaves.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::support::endpoint::{Endpoint, completion, echo, refusal};
+use crate::support::studies::{SLOTS, append_to_study, echo_study};
+
+const RUN: &str = "run study.toml --out out";
+
+#[test]
+fn calls_carry_the_key_and_pinned_sampling_over_pooled_connections() {
+    let endpoint = Endpoint::start(echo);
+    let mut machine = echo_study(&endpoint.url, 100);
+    append_to_study(&machine, "api_key_env = \"SERVED_KEY\"");
+    machine.run(RUN).exits(2).says("SERVED_KEY is not set");
+    machine.set_variable("SERVED_KEY", "sk-private");
+    machine.ok(RUN).prints("declared, not verified");
+
+    let calls = endpoint.calls();
+    assert_eq!(calls.len(), 100);
+    for call in &calls {
+        assert_eq!(call.authorization.as_deref(), Some("Bearer sk-private"));
+        let sent = ["model", "max_tokens", "temperature"].map(|key| call.body[key].clone());
+        assert_eq!(sent, [json!("served"), json!(16), json!(0.0)]);
+    }
+    assert!(calls.iter().map(|call| call.peer).collect::<BTreeSet<_>>().len() <= 4 * SLOTS);
+    let stored = machine.ok("export out --transcripts").stdout + &machine.read("out/receipt.json");
+    assert!(!stored.contains("sk-private") && !stored.contains(&endpoint.url));
+}
+
+#[test]
+fn a_wrong_key_stops_the_run_early_and_costs_no_row() {
+    let endpoint = Endpoint::start(|call| match call.authorization.as_deref() {
+        Some("Bearer sk-right") => echo(call),
+        _ => refusal(401, "Incorrect API key provided: sk-wrong"),
+    });
+    let mut machine = echo_study(&endpoint.url, 50);
+    append_to_study(&machine, "api_key_env = \"SERVED_KEY\"");
+    machine.set_variable("SERVED_KEY", "sk-wrong");
+    let stopped = machine.run(RUN).exits(1).says("HTTP 401").says("api_key_env");
+    assert!(!stopped.stderr.contains("sk-wrong"));
+    assert!(endpoint.calls().len() <= 2 * SLOTS);
+
+    machine.set_variable("SERVED_KEY", "sk-right");
+    machine.ok(RUN);
+    assert_eq!(machine.completed_tasks("out").len(), 50);
+}
+
+#[test]
+fn each_kind_of_bad_reply_has_its_own_outcome() {
+    let endpoint = Endpoint::start(|call| match call.word().as_str() {
+        "word0" => refusal(400, "This model's maximum context length is 64 tokens."),
+        "word1" => refusal(500, "out of memory"),
+        "word2" => refusal(400, "the prompt was flagged"),
+        "word3" => (200, json!({"choices": [{"message": {"content": "word3"}, "finish_reason": "stop"}]})),
+        "word4" => completion("<think>Final answer: word4</think>Final answer: another"),
+        _ if call.number < 6 => refusal(429, "slow down"),
+        _ => echo(call),
+    });
+    let machine = echo_study(&endpoint.url, 6);
+    machine.edit("study.toml", "slots = 4", "slots = 8");
+    machine.ok(RUN).prints("2 error");
+
+    let columns = ["outcome", "passed", "attempts", "total_tokens"];
+    let found: Vec<_> = machine.rows("out").iter().map(|row| json!(columns.map(|column| &row[column]))).collect();
+    let expected = [
+        json!(["context_overflow", false, 1, 0]),
+        json!(["error", false, 3, null]),
+        json!(["error", false, 1, null]),
+        json!(["completed", true, 1, null]),
+        json!(["completed", false, 1, 210]),
+        json!(["completed", true, 1, 210]),
+    ];
+    assert_eq!(found, expected);
+    let passed = &machine.report("out")["conditions"][0]["metrics"]["passed"];
+    assert_eq!((&passed["n"], &passed["mean"]), (&json!(6), &json!(2.0 / 6.0)));
+}
+
+#[test]
+fn the_spending_cap_holds_across_starts_until_it_is_raised() {
+    let endpoint = Endpoint::start(echo);
+    let machine = echo_study(&endpoint.url, 30);
+    // A call costs 10 cents, and reserves 16.
+    append_to_study(&machine, "price_per_million_tokens = { input = 0, output = 10000 }\nmax_spend_usd = 1.0");
+    for _ in 0..2 {
+        machine.run(RUN).exits(1).says("spending cap is reached").says("the same command resumes");
+        assert_eq!(endpoint.calls().len(), 9);
+    }
+    machine.edit("study.toml", "max_spend_usd = 1.0", "max_spend_usd = 5");
+    machine.ok(RUN).prints("$3.0000");
+    assert_eq!(endpoint.calls().len(), 30);
+}

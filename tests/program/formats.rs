@@ -1,0 +1,44 @@
+//! Bundles that releases wrote. They stay for good, and must open whole.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::support::machine::{Machine, files_below};
+
+fn machine_with(version: &str) -> Machine {
+    let machine = Machine::new();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/formats").join(version);
+    files_below(&fixture).into_iter().for_each(|(name, bytes)| machine.write(&name, bytes));
+    machine
+}
+
+/// A later release may add fields.
+fn assert_kept(written: &Value, read: &Value) {
+    match (written, read) {
+        (Value::Object(fields), _) => fields.iter().for_each(|(name, value)| assert_kept(value, read.get(name).unwrap())),
+        (Value::Array(written), Value::Array(read)) if written.len() == read.len() => {
+            written.iter().zip(read).for_each(|(written, read)| assert_kept(written, read));
+        }
+        _ => assert_eq!(written, read),
+    }
+}
+
+#[test]
+fn a_finished_version_1_bundle_verifies_and_exports_the_same_rows() {
+    let machine = machine_with("v1");
+    machine.ok("verify finished --trust finished/signer.pub");
+    assert_eq!(machine.report("finished")["result_state"], "IMPLEMENTED");
+    let written: Vec<Value> = machine.read("rows.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_kept(&written.into(), &machine.ok("export finished --transcripts").json_lines().into());
+}
+
+#[test]
+fn a_killed_version_1_run_resumes() {
+    let machine = machine_with("v1");
+    let before = machine.completed_tasks("killed").len();
+    assert!(before > 0 && before < 4);
+    machine.edit("study.toml", "delay_ms = 300", "");
+    machine.ok("run study.toml --out killed").says("Resuming run");
+    machine.ok("verify killed").prints("4 planned, 0 error, 0 missing");
+}

@@ -1,0 +1,16 @@
+//! Tests of the real binary, as its users run it.
+
+#![allow(clippy::unwrap_used, reason = "a helper that cannot go on fails its test")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod cluster;
+mod downloads;
+mod embedded;
+mod endpoints;
+mod formats;
+mod results;
+mod resuming;
+mod tampering;

@@ -1,0 +1,102 @@
+//! A chat endpoint on loopback, which records its calls and can hold them.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::extract::ConnectInfo;
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::post;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::sync::watch;
+
+pub const PROMPT_TOKENS: u64 = 200;
+pub const COMPLETION_TOKENS: u64 = 10;
+
+#[derive(Clone)]
+pub struct Call {
+    /// Counts from 0.
+    pub number: usize,
+    pub body: Value,
+    pub authorization: Option<String>,
+    pub peer: SocketAddr,
+}
+
+impl Call {
+    /// The word that a task of `studies::echo_tasks` asks for, which is also its id.
+    pub fn word(&self) -> String {
+        let prompt = self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
+        prompt.split_once("Repeat ").unwrap().1.split('.').next().unwrap().to_owned()
+    }
+}
+
+pub type Reply = (u16, Value);
+
+pub fn completion(text: &str) -> Reply {
+    let choice = json!({"message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
+    (200, json!({"choices": [choice], "usage": {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": COMPLETION_TOKENS}}))
+}
+
+pub fn refusal(status: u16, message: &str) -> Reply {
+    (status, json!({"error": {"message": message}}))
+}
+
+pub fn echo(call: &Call) -> Reply {
+    completion(&format!("Final answer: {}", call.word()))
+}
+
+/// Serves on a free port until the runtime is dropped. Returns the server's origin.
+pub fn serve(router: Router) -> (String, Runtime) {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    runtime.spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
+    (origin, runtime)
+}
+
+pub struct Endpoint {
+    pub url: String,
+    calls: Arc<Mutex<Vec<Call>>>,
+    first_held: watch::Sender<usize>,
+    _runtime: Runtime,
+}
+
+impl Endpoint {
+    pub fn start(reply: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
+        let calls = Arc::new(Mutex::new(Vec::new()));
+        let (first_held, mut gate) = watch::channel(usize::MAX);
+        let (log, reply) = (Arc::clone(&calls), Arc::new(reply));
+        let handler = move |ConnectInfo(peer), headers: HeaderMap, body: String| async move {
+            let authorization = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
+            let call = {
+                let mut log = log.lock().unwrap();
+                let call = Call { number: log.len(), body: serde_json::from_str(&body).unwrap(), authorization, peer };
+                log.push(call.clone());
+                call
+            };
+            let _ = gate.wait_for(|first_held| call.number < *first_held).await;
+            let (status, body) = reply(&call);
+            (StatusCode::from_u16(status).unwrap(), body.to_string())
+        };
+        let (origin, runtime) = serve(Router::new().route("/v1/chat/completions", post(handler)));
+        Self { url: format!("{origin}/v1"), calls, first_held, _runtime: runtime }
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.calls.lock().unwrap().clone()
+    }
+
+    /// Answers this many further calls, and holds those that follow.
+    pub fn hold_after(&self, calls: usize) {
+        self.first_held.send_replace(self.calls().len() + calls);
+    }
+
+    pub fn held(&self) -> usize {
+        self.calls().len().saturating_sub(*self.first_held.borrow())
+    }
+
+    pub fn release(&self) {
+        self.first_held.send_replace(usize::MAX);
+    }
+}
