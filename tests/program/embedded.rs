@@ -76,7 +76,8 @@ async fn greedy_output_equals_that_of_transformers() {
 #[tokio::test]
 async fn a_reply_depends_on_its_seed_and_not_on_the_cache() {
     let opening = "The lighthouse keeper wrote down the weather every morning for many years. ".repeat(5);
-    let sampled = |ending: &str, seed| Request { temperature: 1.0, seed, ..greedy(user(&format!("{opening}{ending}")), 12) };
+    let sampled =
+        |ending: &str, seed| Request { temperature: 1.0, seed, ..greedy(user(&format!("{opening}{ending}")), 12) };
     let cold = load().await.complete(&sampled("Go on.", 1)).await.unwrap();
 
     let model = load().await;

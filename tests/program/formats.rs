@@ -16,7 +16,9 @@ fn machine_with(version: &str) -> Machine {
 /// A later release may add fields.
 fn assert_kept(written: &Value, read: &Value) {
     match (written, read) {
-        (Value::Object(fields), _) => fields.iter().for_each(|(name, value)| assert_kept(value, read.get(name).unwrap())),
+        (Value::Object(fields), _) => {
+            fields.iter().for_each(|(name, value)| assert_kept(value, read.get(name).unwrap()))
+        }
         (Value::Array(written), Value::Array(read)) if written.len() == read.len() => {
             written.iter().zip(read).for_each(|(written, read)| assert_kept(written, read));
         }
@@ -29,7 +31,8 @@ fn a_finished_version_1_bundle_verifies_and_exports_the_same_rows() {
     let machine = machine_with("v1");
     machine.ok("verify finished --trust finished/signer.pub");
     assert_eq!(machine.report("finished")["result_state"], "IMPLEMENTED");
-    let written: Vec<Value> = machine.read("rows.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let written: Vec<Value> =
+        machine.read("rows.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_kept(&written.into(), &machine.ok("export finished --transcripts").json_lines().into());
 }
 

@@ -72,12 +72,14 @@ fn a_planted_effect_is_found_for_each_model_apart() {
     });
     let machine = echo_study(&endpoint.url, 100);
     machine.edit("study.toml", "[\"C0\"]", "[\"C0\", \"C1\"]");
-    let second = format!("[models.plain]\nid = \"other\"\nruntime = {{ kind = \"openai\", url = \"{}\" }}", endpoint.url);
+    let second =
+        format!("[models.plain]\nid = \"other\"\nruntime = {{ kind = \"openai\", url = \"{}\" }}", endpoint.url);
     append_to_study(&machine, &format!("{second}\n[[hypothesis]]\ncondition = \"C1\"\nmargin = 0.3"));
     let report = machine.ok("run study.toml --out out --json").json();
     assert_eq!(report["result_state"], "VERIFIED_MECHANISM");
 
-    let [mended, same] = ["served", "plain"].map(|name| find(&report["comparisons"], &[("model", name), ("metric", "passed")]));
+    let [mended, same] =
+        ["served", "plain"].map(|name| find(&report["comparisons"], &[("model", name), ("metric", "passed")]));
     assert_eq!((&mended["n"], &mended["estimate"], &same["estimate"]), (&json!(100), &json!(0.5), &json!(0.0)));
     // The 2.5% and 97.5% points of a binomial with 100 draws at one half are 40 and 60.
     for (bound, expected) in [("ci_low", 0.4), ("ci_high", 0.6)] {

@@ -35,7 +35,10 @@ pub type Reply = (u16, Value);
 
 pub fn completion(text: &str) -> Reply {
     let choice = json!({"message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
-    (200, json!({"choices": [choice], "usage": {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": COMPLETION_TOKENS}}))
+    (
+        200,
+        json!({"choices": [choice], "usage": {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": COMPLETION_TOKENS}}),
+    )
 }
 
 pub fn refusal(status: u16, message: &str) -> Reply {

@@ -45,7 +45,10 @@ pub async fn download(client: &mut remote::Client, run_id: &str, bundle: &Bundle
         match held.next() {
             Some(own) if Some(own) == segment => continue,
             Some(_) => {
-                return Err(bad_input(format!("{} holds another run; choose another --out", bundle.folder().display())));
+                return Err(bad_input(format!(
+                    "{} holds another run; choose another --out",
+                    bundle.folder().display()
+                )));
             }
             None => fs_err::create_dir_all(bundle.path(LEDGER))?,
         }

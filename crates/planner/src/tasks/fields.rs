@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rtin_core::limits;
 use rtin_core::study::Columns;
 use rtin_core::text::{closest, excerpt};
-use rtin_suites::tsp::{Match, Task};
+use rtin_suites::tsp::Task;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -74,11 +74,13 @@ impl FieldReader {
         }
         fields.entry("id").or_insert_with(|| position.to_string().into());
         fields.entry("input").or_insert_with(|| "".into());
-        let mut task = Task::from_fields(fields).map_err(|error| error.to_string())?;
-        if record.decimal_comma && task.r#match == Match::Numeric {
-            task.target = task.target.iter().map(|target| with_decimal_point(target)).collect::<Result<_, _>>()?;
+        if record.decimal_comma
+            && fields.get("match").is_some_and(|kind| kind == "numeric")
+            && let Some(Value::String(target)) = fields.get_mut("target").and_then(|targets| targets.get_mut(0))
+        {
+            *target = with_decimal_point(target)?;
         }
-        Ok(task)
+        Task::from_fields(fields).map_err(|error| error.to_string())
     }
 
     /// A column that the study names and no record has.
