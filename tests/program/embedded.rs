@@ -44,10 +44,14 @@ async fn download() -> &'static Path {
     FOLDER.get_or_init(fetch).await
 }
 
+async fn load_folder(folder: &Path) -> Embedded {
+    let table: ModelTable = from_table(&parse_toml("id = 'model'").unwrap(), "").unwrap();
+    Embedded::load(&table, ModelFolder::local(folder.into())).await.unwrap()
+}
+
 /// With an empty prefix cache.
 async fn load() -> Embedded {
-    let table: ModelTable = from_table(&parse_toml("id = 'model'").unwrap(), "").unwrap();
-    Embedded::load(&table, ModelFolder::local(download().await.into())).await.unwrap()
+    load_folder(download().await).await
 }
 
 fn greedy(messages: Vec<Message>, max_tokens: u32) -> Request {
@@ -70,6 +74,17 @@ async fn greedy_output_equals_that_of_transformers() {
         if position == 3 {
             assert_eq!(model.complete(&request).await.unwrap().text, case.text);
         }
+    }
+}
+
+#[tokio::test]
+async fn each_other_architecture_computes_what_transformers_does() {
+    for name in ["llama3", "qwen2", "qwen3"] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/reference/architectures").join(name);
+        let expected: Value = serde_json::from_slice(&std::fs::read(folder.join("greedy.json")).unwrap()).unwrap();
+        let prompt = serde_json::from_value(expected["prompt"].clone()).unwrap();
+        let generation = load_folder(&folder).await.generate(prompt, &greedy(Vec::new(), 40)).await.unwrap();
+        assert_eq!(json!(generation.tokens), expected["tokens"], "{name}");
     }
 }
 

@@ -30,7 +30,7 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
         axes.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count as u64, noun)).collect();
     let mut text = format!("{}: {} = {}\n\n", manifest.name, counted(estimate.rows.into(), "row"), axes.join(" x "));
 
-    let range = |low, high| format!("{} to {}", grouped(low), grouped(high));
+    let range = |low, high| if low == high { grouped(low) } else { format!("{} to {}", grouped(low), grouped(high)) };
     let row = |arm: &ArmEstimate| {
         let budget = arm.budget.clone().unwrap_or_else(|| "-".into());
         vec![
