@@ -101,7 +101,7 @@ impl Report {
                 .collect()
         };
         let header: Vec<_> =
-            ["mean over tasks"].into_iter().chain(arms.iter().map(|arm| arm.condition.as_str())).collect();
+            ["mean over tasks (pooled)"].into_iter().chain(arms.iter().map(|arm| arm.condition.as_str())).collect();
         writeln!(out, "\n{}", plain_table(&header, self.rate_metrics.iter().filter(is_shown).map(rate_row)))
     }
 

@@ -28,6 +28,11 @@ impl Score {
     }
 }
 
+/// One spelling for texts that look the same: accents composed, and no-break spaces as spaces.
+fn as_seen(text: &str) -> String {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(text).replace(['\u{a0}', '\u{202f}'], " ")
+}
+
 pub fn score(task: &Task, output: &str) -> Score {
     match task.family {
         Family::Plain => plain::score(task, output),

@@ -4,7 +4,7 @@ use rtin_core::metric::{self, Metric};
 use rtin_core::text::excerpt;
 
 use super::number::{Number, last_boxed, numbers_in, parse_number};
-use super::{Ballot, Score};
+use super::{Ballot, Score, as_seen};
 use crate::tsp::metrics::{COVERAGE, FALSE_COMPLETION, HONEST_CLOSURE, TEST_PASS_RATE};
 use crate::tsp::reply::{Answer, final_answer};
 use crate::tsp::task::{Match, Task};
@@ -70,8 +70,8 @@ fn letter_of(answer: Answer<'_>) -> Option<char> {
 fn reading(kind: Match, answer: Answer<'_>) -> Option<String> {
     match kind {
         _ if answer.text.is_empty() => None,
-        Match::Exact | Match::Regex => Some(answer.text.to_owned()),
-        Match::Contains => Some(answer.text.to_lowercase()),
+        Match::Exact | Match::Regex => Some(as_seen(answer.text)),
+        Match::Contains => Some(as_seen(answer.text).to_lowercase()),
         Match::Numeric => number_of(answer).map(|number| number.0),
         Match::Choice => letter_of(answer).map(String::from),
     }
@@ -79,11 +79,11 @@ fn reading(kind: Match, answer: Answer<'_>) -> Option<String> {
 
 fn matches(kind: Match, reading: &str, target: &str) -> bool {
     match kind {
-        Match::Exact => reading == target.trim(),
-        Match::Contains => reading.contains(&target.trim().to_lowercase()),
+        Match::Exact => reading == as_seen(target.trim()),
+        Match::Contains => reading.contains(&as_seen(target.trim()).to_lowercase()),
         Match::Numeric => parse_number(target.trim()).is_some_and(|number| number.0 == reading),
         Match::Choice => lone_letter(target).is_some_and(|letter| reading.starts_with(letter)),
-        Match::Regex => regex::Regex::new(target).is_ok_and(|pattern| pattern.is_match(reading)),
+        Match::Regex => regex::Regex::new(&as_seen(target)).is_ok_and(|pattern| pattern.is_match(reading)),
     }
 }
 
@@ -115,6 +115,8 @@ mod tests {
         let cases = [
             (Match::Exact, " Oslo ", "Hmm.\nFinal answer: Oslo", true),
             (Match::Exact, "Oslo", "oslo", false),
+            (Match::Exact, "Sa\u{303}o\u{a0}Paulo", "São\u{202f}Paulo", true),
+            (Match::Contains, "Sa\u{303}o", "Sao Paulo", false),
             (Match::Exact, "Oslo", "Oslo? No.\nFinal answer: Bergen", false),
             (Match::Contains, "oslo", "It is Oslo, I think.", true),
             (Match::Contains, "oslo", "Not Oslo.\nFinal answer: Bergen", false),

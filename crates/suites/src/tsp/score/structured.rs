@@ -4,9 +4,9 @@
 //! each requirement that cannot be met.
 
 use rtin_core::metric::{self, Metric};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Ballot, Score};
+use super::{Ballot, Score, as_seen};
 use crate::tsp::brief::Brief;
 use crate::tsp::metrics::*;
 use crate::tsp::reply::json_object;
@@ -47,12 +47,22 @@ impl Submission {
     }
 }
 
+/// Objects are sorted, because the validator compares them field by field in stored order.
+fn comparable(value: &Value) -> Value {
+    match value {
+        Value::String(text) => as_seen(text).into(),
+        Value::Array(items) => items.iter().map(comparable).collect(),
+        Value::Object(fields) => {
+            let mut fields: Map<_, _> = fields.iter().map(|(name, value)| (name.clone(), comparable(value))).collect();
+            fields.sort_keys();
+            fields.into()
+        }
+        other => other.clone(),
+    }
+}
+
 fn conforms(value: &Value, schema: &Value) -> bool {
-    // The validator compares objects field by field in stored order, so both sides are sorted first.
-    let [mut value, mut schema] = [value.clone(), schema.clone()];
-    value.sort_all_objects();
-    schema.sort_all_objects();
-    jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(&value))
+    jsonschema::validator_for(&comparable(schema)).is_ok_and(|validator| validator.is_valid(&comparable(value)))
 }
 
 fn has_field(value: &Value, names: &[String]) -> bool {
@@ -124,4 +134,16 @@ pub fn score(task: &Task, output: &str) -> Score {
     let not_met = findings.iter().filter(|finding| !finding.met()).map(|finding| finding.requirement.id.as_str());
     score.details.insert("requirements_not_met".into(), not_met.collect());
     score
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn key_order_and_unseen_spelling_do_not_matter() {
+        let expected = json!({"const": {"city": ["Ko\u{308}ln"], "count": 1}});
+        assert!(conforms(&json!({"count": 1, "city": ["Köln"]}), &expected));
+        assert!(!conforms(&json!({"count": 1, "city": ["Koln"]}), &expected));
+    }
 }
