@@ -34,6 +34,9 @@ fn register_one(
 
     let metric_names: Vec<_> = metrics.iter().map(|spec| spec.name.as_str()).collect();
     let metric = known(at("metric"), table.metric.as_deref().unwrap_or(metric::PASSED), &metric_names)?;
+    if let Some(spec) = metrics.iter().find(|spec| spec.name == metric && rtin_suites::tsp::is_never_measured(spec)) {
+        return Err(StudyError::at(at("metric"), format!("it would be null in every row, since {}", spec.absent)));
+    }
     let is_rate = metrics.iter().any(|spec| spec.name == metric && spec.scale.is_rate());
     if is_rate && table.margin.abs() >= 1.0 {
         return Err(StudyError::at(at("margin"), "a rate's margin is a fraction, such as 0.05 for five points"));

@@ -83,7 +83,7 @@ pub(super) fn read(
             continue;
         }
         check_size(line, source)?;
-        if cells.len() < named_cells || cells.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
+        if cells.len() < named_cells || cells.iter().skip(named_cells).any(|cell| !cell.trim().is_empty()) {
             let problem = format!(
                 "the row has {} cells and the header {named_cells}; a cell that holds `{}` or a line break needs quotes",
                 cells.len(),

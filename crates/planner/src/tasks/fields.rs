@@ -115,11 +115,7 @@ fn value_of(field: &str, cell: &Cell<'_>) -> Result<Option<Value>, String> {
         (_, Cell::Json(raw)) if raw.get() == "null" => return Ok(None),
         ("sources" | "schema" | "prohibited" | "requirements", Cell::Text(json)) => return nested(json).map(Some),
         ("sources" | "schema" | "prohibited" | "requirements", Cell::Json(raw)) => return nested(raw.get()).map(Some),
-        ("target", Cell::Json(raw)) if raw.get().starts_with('[') => {
-            let items: Vec<&RawValue> = serde_json::from_str(raw.get()).map_err(|error| error.to_string())?;
-            let targets = items.into_iter().map(|item| scalar_text(item).map(|text| Value::from(text.trim())));
-            return targets.collect::<Result<_, _>>().map(Some);
-        }
+        ("target", Cell::Json(raw)) => return accepted_answers(raw).map(Some),
         (_, Cell::Json(raw)) => scalar_text(raw)?,
         (_, Cell::Text(text)) => (*text).to_owned(),
     };
@@ -133,6 +129,17 @@ fn value_of(field: &str, cell: &Cell<'_>) -> Result<Option<Value>, String> {
         }
         (_, name) => Some(name.into()),
     })
+}
+
+/// One answer or a list of them. The number `3.0` may mean itself or, from a dataframe, `3`, so both are accepted.
+fn accepted_answers(raw: &RawValue) -> Result<Value, String> {
+    let items: Vec<&RawValue> = serde_json::from_str(raw.get()).unwrap_or_else(|_| vec![raw]);
+    let mut answers = Vec::new();
+    for item in items {
+        answers.push(scalar_text(item)?.trim().to_owned());
+        answers.extend(item.get().ends_with(".0").then(|| item.get().to_owned()));
+    }
+    Ok(answers.into())
 }
 
 /// A number keeps its digits, so that a long id is not rounded. Dataframes write whole numbers as `7.0`.

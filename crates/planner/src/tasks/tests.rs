@@ -18,7 +18,7 @@ fn every_spelling_of_a_file_gives_the_same_tasks() {
     let spellings = [
         (
             "t.jsonl",
-            "\n{\"ID\": 1, \"Input\": \"a, \\\"b\\\"\\nc\", \"target\": 4.0}\n\n{\"input\": \"5\\\" nail\", \"target\": [\"x\"], \"match\": null}",
+            "\n{\"ID\": 1, \"Input\": \"a, \\\"b\\\"\\nc\", \"target\": 4}\n\n{\"input\": \"5\\\" nail\", \"target\": [\"x\"], \"match\": null}",
         ),
         ("t.csv", "id,input,target\n1,\"a, \"\"b\"\"\nc\",4\n2,5\" nail,x"),
         ("t.csv", "sep=;\nMy tasks;;\n\n Input ;TARGET;\n\"a, \"\"b\"\"\nc\"; 4 ;\n;;\n\n\"5\"\" nail\";x;\n"),
@@ -50,6 +50,17 @@ fn a_flaw_is_named_with_its_line() {
     refuses("t.csv", "input,target\n\"Hi\" she said,1\n", "line 2: a quote is unclosed or out of place");
     refuses("t.csv", "input,target\nq,\n", "line 2: `target`: it is missing or blank");
     refuses("t.csv", "input,target\n", "it holds no task");
+}
+
+#[test]
+fn a_whole_number_with_a_point_is_accepted_both_ways() {
+    let task = read("t.jsonl", r#"{"id": 7.0, "input": "q", "target": 3.0}"#).unwrap().remove(0);
+    assert_eq!((task.id.as_str(), task.target), ("7", vec!["3".to_owned(), "3.0".to_owned()]));
+}
+
+#[test]
+fn a_trailing_separator_in_the_header_hides_no_broken_row() {
+    refuses("t.csv", "id,input,target,\n1,What is 1,000 plus 1?,1001", "line 2: the row has 4 cells");
 }
 
 #[test]

@@ -39,6 +39,7 @@ pub async fn draw_and_pick(
                 cheapest = Some(cheapest.map_or(cost, |least| least.min(cost)));
             }
             Err(Stop::BudgetExceeded(_) | Stop::ContextOverflow(_)) if sample > 0 => break,
+            Err(Stop::Unrunnable { code: "rejected", .. }) if !candidates.is_empty() => break,
             Err(stop) => return Err(stop),
         }
         let next = Spent { tokens: cheapest.unwrap_or(0), invocations: condition.usual_calls() };

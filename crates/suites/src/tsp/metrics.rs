@@ -16,11 +16,17 @@ pub const ESCALATIONS: &str = "evidence_escalations";
 pub const DEPTH: &str = "recursive_depth";
 pub const CHILD_CELLS: &str = "child_cells";
 
+const NO_CLAIMS: &str = "the task asks for no cited claims";
+const NO_CHILDREN: &str = "the condition has no child cells";
+
+/// Whether the metric is null under every condition and family.
+pub fn is_never_measured(spec: &MetricSpec) -> bool {
+    [NO_CLAIMS, NO_CHILDREN].contains(&spec.absent.as_str())
+}
+
 /// Every metric of a TSP row, the meter's included.
 pub fn metric_specs() -> Vec<MetricSpec> {
     const NO_RESULT: &str = "the row has no result";
-    const NO_CLAIMS: &str = "the task asks for no cited claims";
-    const NO_CHILDREN: &str = "the condition has no child cells";
     let own = [
         (metric::PASSED, Verdict, GoodRate, NO_RESULT),
         (HONEST_CLOSURE, Verdict, GoodRate, NO_RESULT),

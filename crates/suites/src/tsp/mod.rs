@@ -23,7 +23,7 @@ use rtin_core::model::Message;
 use self::brief::Brief;
 pub use self::conditions::Condition;
 use self::conditions::Episode;
-pub use self::metrics::metric_specs;
+pub use self::metrics::{is_never_measured, metric_specs};
 use self::prompts::Prompts;
 pub use self::prompts::{PromptError, PromptFiles, builtin_prompts};
 pub use self::score::{parse_number, unanswered};

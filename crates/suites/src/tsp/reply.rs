@@ -3,46 +3,78 @@
 use serde_json::{Map, Value};
 
 const MARKER: &str = "answer";
+const DECORATION: [char; 4] = [' ', '\t', '*', '#'];
 
-/// Where the text after each marker begins, last marker first. A marker is `Final answer:` anywhere or `Answer:` at
-/// the start of a line, in any case, with or without Markdown emphasis.
-fn marker_ends(reply: &str) -> Vec<usize> {
+/// Where the text after the last marker begins. A marker is `Final answer:` or `final answer is:` anywhere, `Answer:`
+/// at the start of a line, or `Final answer` as a heading; in any case, with or without Markdown emphasis.
+fn marker_end(reply: &str) -> Option<usize> {
     let lower = reply.to_ascii_lowercase();
-    let ends = lower.rmatch_indices(MARKER).filter_map(|(start, _)| {
-        let before = lower[..start].trim_end_matches([' ', '\t', '*', '#']);
-        let introduced = before.is_empty() || before.ends_with('\n') || before.ends_with("final");
-        let after = lower[start + MARKER.len()..].trim_start_matches([' ', '*']).strip_prefix(':')?;
-        introduced.then_some(lower.len() - after.len())
-    });
-    ends.collect()
+    let opens_line = |before: &str| before.is_empty() || before.ends_with('\n');
+    lower.rmatch_indices(MARKER).find_map(|(start, _)| {
+        let before = lower[..start].trim_end_matches(DECORATION);
+        let before_final = before.strip_suffix("final").map(|before| before.trim_end_matches(DECORATION));
+        let after = lower[start + MARKER.len()..].trim_start_matches([' ', '*']);
+        let rest = match before_final {
+            Some(before) if opens_line(before) && after.starts_with(['\r', '\n']) && !after.trim().is_empty() => after,
+            Some(_) => after.strip_prefix("is").unwrap_or(after).strip_prefix(':')?,
+            None => after.strip_prefix(':').filter(|_| opens_line(before))?,
+        };
+        Some(lower.len() - rest.len())
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Answer<'a> {
     pub text: &'a str,
+    /// `text` and the lines that follow it up to a blank one, for a target of several lines.
+    pub paragraph: &'a str,
     pub marked: bool,
 }
 
-/// The paragraph after the last marker or, with no marker, the whole reply.
-pub fn final_answer(reply: &str) -> Answer<'_> {
-    let Some(start) = marker_ends(reply).first().copied() else {
-        return Answer { text: reply.trim(), marked: false };
-    };
-    let rest = reply[start..].trim_start().trim_start_matches("**").trim_start();
-    let paragraph = rest.split("\n\n").flat_map(|text| text.split("\n\r\n")).next().unwrap_or(rest);
-    Answer { text: paragraph.trim_end().trim_end_matches("**").trim_end(), marked: true }
+fn without_emphasis(text: &str) -> &str {
+    let text = text.trim().trim_start_matches("**");
+    text.strip_suffix("**.").unwrap_or(text).trim_end_matches("**").trim()
 }
 
-/// The JSON object that is the reply, follows its marker, or stands in its last code fence.
-pub fn json_object(reply: &str) -> Option<Map<String, Value>> {
-    let last_fence = reply.rmatch_indices("```").nth(1).map(|(start, _)| start);
-    let whole = serde_json::from_str(reply).ok();
-    whole.or_else(|| {
-        marker_ends(reply).into_iter().take(1).chain(last_fence).chain([0]).find_map(|start| {
-            let rest = &reply[start..];
-            serde_json::Deserializer::from_str(&rest[rest.find('{')?..]).into_iter().next()?.ok()
-        })
+/// The rest of the last marker's line or, where that only introduces the answer, the paragraph below. With no marker,
+/// the whole reply.
+pub fn final_answer(reply: &str) -> Answer<'_> {
+    let Some(start) = marker_end(reply) else {
+        return Answer { text: reply.trim(), paragraph: reply.trim(), marked: false };
+    };
+    let rest = reply[start..].trim_start_matches("**");
+    let line = without_emphasis(rest.lines().next().unwrap_or(""));
+    let lines = rest.trim_start().split_inclusive('\n').take_while(|line| !line.trim().is_empty());
+    let paragraph = without_emphasis(&rest.trim_start()[..lines.map(str::len).sum()]);
+    let is_introduction = line.is_empty() || line.ends_with(':') || ["$$", "\\["].contains(&line);
+    Answer { text: if is_introduction { paragraph } else { line }, paragraph, marked: true }
+}
+
+type Object = Map<String, Value>;
+
+/// The whole JSON objects in a text, without those that lie inside another.
+fn objects_in(mut text: &str) -> impl Iterator<Item = Object> {
+    std::iter::from_fn(move || {
+        loop {
+            text = &text[text.find('{')?..];
+            let mut values = serde_json::Deserializer::from_str(text).into_iter();
+            match values.next()? {
+                Ok(object) => {
+                    text = &text[values.byte_offset()..];
+                    return Some(object);
+                }
+                // The reply was cut off within this object, or nests past all reason.
+                Err(error) if error.is_eof() || error.to_string().starts_with("recursion limit") => return None,
+                Err(_) => text = &text[1..],
+            }
+        }
     })
+}
+
+/// Of the reply's JSON objects that are `wanted`, the first after its marker, or else the last: drafts come first.
+pub fn json_object(reply: &str, wanted: impl Fn(&Object) -> bool) -> Option<Object> {
+    let marked = marker_end(reply).and_then(|start| objects_in(&reply[start..]).find(&wanted));
+    marked.or_else(|| objects_in(reply).filter(&wanted).last())
 }
 
 #[cfg(test)]
@@ -50,7 +82,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_the_last_marked_paragraph_or_the_whole_reply() {
+    fn reads_the_last_marked_line_or_the_whole_reply() {
         let cases = [
             (" 42 \n", "42"),
             ("Final answer: 1\nNo, wait.\nFINAL ANSWER: 2", "2"),
@@ -59,6 +91,12 @@ mod tests {
             ("İİ reasoning\nAnswer:\nline one\nline two", "line one\nline two"),
             ("A wrong answer: 3", "A wrong answer: 3"),
             ("Final answer:", ""),
+            ("Final answer: 18\nCheck: 18 + 12 = 30", "18"),
+            ("**Final answer:**\nOslo\n \nI hope that helps.", "Oslo"),
+            ("Final answer: **Oslo**.", "Oslo"),
+            ("### Final Answer\r\nOslo", "Oslo"),
+            ("So the final answer is: Oslo", "Oslo"),
+            ("Final answer: Oslo\n\nThat is my final answer\nas asked.", "Oslo"),
         ];
         for (reply, answer) in cases {
             assert_eq!(final_answer(reply).text, answer, "{reply:?}");
@@ -72,11 +110,13 @@ mod tests {
             "Not {\"a\": 0}.\nFinal answer: {\"a\": 1} Done.",
             "Use {braces}.\n```json\n{\"a\": 1}\n```",
             "Here: {\"a\": 1}",
+            "A draft: {\"a\": 0}\nCorrected: {\"a\": 1}\nIt fits {\"type\": \"object\"}.",
         ];
+        let find = |reply: &str| json_object(reply, |object| object.contains_key("a"));
         for reply in replies {
-            assert_eq!(json_object(reply).unwrap()["a"], 1, "{reply:?}");
+            assert_eq!(find(reply).unwrap()["a"], 1, "{reply:?}");
         }
-        assert_eq!(json_object(r#"{"outer": {"a": 1}, "cut"#), None);
-        assert_eq!(json_object(&"[{\"a\":".repeat(10_000)), None);
+        assert_eq!(find(r#"{"outer": {"a": 1}, "cut"#), None);
+        assert_eq!(find(&"[{\"a\":".repeat(10_000)), None);
     }
 }

@@ -24,7 +24,9 @@ impl PacketSchema {
 
     /// The reply's object, or what is wrong with it in words for the model.
     pub fn read(&self, reply: &str) -> Result<Map<String, Value>, String> {
-        let mut object = json_object(reply).ok_or("it is not one whole JSON object.")?;
+        let required = self.schema.get("required").and_then(|keys| keys.get(0)).and_then(Value::as_str);
+        let likely = json_object(reply, |object| required.is_none_or(|key| object.contains_key(key)));
+        let mut object = likely.or_else(|| json_object(reply, |_| true)).ok_or("it is not one whole JSON object.")?;
         object.shift_remove(FETCH);
         match self.validator.validate(&object.clone().into()) {
             Ok(()) => Ok(object),

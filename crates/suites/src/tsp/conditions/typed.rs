@@ -24,7 +24,8 @@ impl Shelf {
     }
 
     fn requested_by(&self, reply: &str) -> Option<&(String, String)> {
-        let in_json = || Some(json_object(reply)?.get(FETCH)?.as_str()?.to_owned());
+        let in_json =
+            || Some(json_object(reply, |object| object.contains_key(FETCH))?.get(FETCH)?.as_str()?.to_owned());
         let in_text = || Some(reply.trim().lines().last()?.strip_prefix("Fetch:")?.trim().trim_matches('"').to_owned());
         let wanted = in_json().or_else(in_text).filter(|_| self.fetches_left > 0)?;
         self.outputs.iter().find(|(reference, _)| *reference == wanted)

@@ -1,5 +1,6 @@
 //! Scorers. Each reads only the task and the stored output.
 
+mod choice;
 mod number;
 mod plain;
 mod structured;

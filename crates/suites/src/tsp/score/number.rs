@@ -17,12 +17,40 @@ static LATEX_FRACTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"([0-9]?)\\[dt]?frac\s*(?:\{\s*(-?[0-9.]+)\s*\}|([0-9]))\s*(?:\{\s*([0-9]+)\s*\}|([0-9]))").ok()
 });
 
-/// A canonical spelling: two numbers are equal exactly when these are.
+/// A digit with a unit joined to it, which would hide the end of `1,000`.
+static JOINED_UNIT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("([0-9])([A-Za-z]{2}|[A-DF-Za-df-z])").ok());
+
+const RESPELLINGS: [(&str, &str); 17] = [
+    ("−", "-"),
+    ("–", "-"),
+    ("{,}", ","),
+    ("\\,", ""),
+    ("\\!", ""),
+    ("\\$", "$"),
+    ("- \\frac", "-\\frac"),
+    ("- \\dfrac", "-\\dfrac"),
+    (" \\pi", "\\pi"),
+    ("sqrt ", "sqrt"),
+    ("^\\circ", "°"),
+    ("^{\\circ}", "°"),
+    ("½", "\\frac12"),
+    ("⅓", "\\frac13"),
+    ("⅔", "\\frac23"),
+    ("¼", "\\frac14"),
+    ("¾", "\\frac34"),
+];
+const SCALES: [(&str, i64); 4] = [(" thousand", 3), (" million", 6), (" billion", 9), (" trillion", 12)];
+/// Digits in a word with one of these are part of an expression that is not worked out here.
+const SYMBOLS: [&str; 5] = ["sqrt", "√", "\\pi", "π", "frac"];
+const MOST_WORD_BYTES: usize = 40;
+
+/// A canonical spelling: two numbers are equal exactly when these are. An expression keeps its own, and equals none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Number(pub String);
 
 fn plain_notation(text: &str) -> String {
-    let text = text.replace('−', "-").replace("{,}", ",").replace("\\,", "").replace("\\!", "").replace("\\$", "$");
+    let text = RESPELLINGS.iter().fold(text.to_owned(), |text, (written, plain)| text.replace(written, plain));
+    let text = JOINED_UNIT.as_ref().map_or(text.clone(), |joined| joined.replace_all(&text, "$1 $2").into_owned());
     let Some(fraction) = LATEX_FRACTION.as_ref() else { return text };
     let spelled = |found: &regex::Captures<'_>| {
         let part = |group| found.get(group).map_or("", |part| part.as_str());
@@ -37,11 +65,12 @@ fn greatest_common_divisor(a: u128, b: u128) -> u128 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
-fn from_captures(found: &regex::Captures<'_>) -> Option<Number> {
+/// `scale` is a power of ten.
+fn from_captures(found: &regex::Captures<'_>, scale: i64) -> Option<Number> {
     let part = |name| found.name(name).map_or("", |part| part.as_str());
     let decimals = format!("{}{}", part("decimals"), part("bare"));
     let mut digits: String = part("whole").chars().filter(char::is_ascii_digit).chain(decimals.chars()).collect();
-    let mut exponent = part("exponent").parse().unwrap_or(0) - decimals.len() as i64;
+    let mut exponent = part("exponent").parse().unwrap_or(0) + scale - decimals.len() as i64;
     let mut denominator = 1;
     if !part("denominator").is_empty() {
         denominator = part("denominator").parse::<u128>().ok().filter(|denominator| *denominator > 0)?;
@@ -68,17 +97,32 @@ fn from_captures(found: &regex::Captures<'_>) -> Option<Number> {
     }))
 }
 
-/// Every number in the text, in order.
+/// Every number in the text, in order. An exponent, as in `m^2`, is not one.
 pub fn numbers_in(text: &str) -> Vec<Number> {
     let text = plain_notation(text);
-    NUMBER.iter().flat_map(|pattern| pattern.captures_iter(&text)).filter_map(|found| from_captures(&found)).collect()
+    let in_context = |found: regex::Captures<'_>| {
+        let span = found.get_match().range();
+        let before = &text[text.floor_char_boundary(span.start.saturating_sub(MOST_WORD_BYTES))..span.start];
+        let after = &text[span.end..text.floor_char_boundary(span.end + MOST_WORD_BYTES)];
+        if before.trim_end_matches(['{', '(', '-']).ends_with('^') {
+            return None;
+        }
+        let is_boundary = |character: char| character.is_whitespace() || character == '=';
+        let word = [before.rsplit(is_boundary).next()?, &found[0], after.split(is_boundary).next()?].concat();
+        if after.starts_with(['^', '²', '³']) || SYMBOLS.iter().any(|symbol| word.contains(symbol)) {
+            return Some(Number(format!("({word})")));
+        }
+        let is_scale = |name| after.strip_prefix(name).is_some_and(|rest: &str| !rest.starts_with(char::is_alphabetic));
+        from_captures(&found, SCALES.iter().find(|(name, _)| is_scale(name)).map_or(0, |(_, scale)| *scale))
+    };
+    NUMBER.iter().flat_map(|pattern| pattern.captures_iter(&text)).filter_map(in_context).collect()
 }
 
 /// The text as one number, with nothing around it but a percent sign or LaTeX marks.
 pub fn parse_number(text: &str) -> Option<Number> {
     let text = plain_notation(last_boxed(text).unwrap_or(text));
     let text = text.trim_matches([' ', '$', '+']).trim_end_matches(['%', '\\']);
-    from_captures(&NUMBER.as_ref()?.captures(text).filter(|found| found[0].len() == text.len())?)
+    from_captures(&NUMBER.as_ref()?.captures(text).filter(|found| found[0].len() == text.len())?, 0)
 }
 
 /// The content of the last `\boxed{…}`.
@@ -126,6 +170,25 @@ mod tests {
         }
         for text in ["", "3,5", "1,2345", "1/0", "three", "1.2.3"] {
             assert_eq!(parse_number(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn what_stands_beside_the_digits_counts() {
+        let read = [
+            ("1,000USD", "1000"),
+            ("9.8 m/s^2", "9.8"),
+            ("1.5 million", "1500000"),
+            ("2½", "2.5"),
+            ("–5", "-5"),
+            (r"- \frac{1}{2}", "-0.5"),
+            (r"90^\circ", "90"),
+        ];
+        for (text, value) in read {
+            assert_eq!(numbers_in(text), [parse_number(value).unwrap()], "{text}");
+        }
+        for text in [r"\sqrt{2}", "2^2", "2²", r"2 \pi", r"\frac{x}{2}", r"2\sqrt 2"] {
+            assert!(!numbers_in(text).contains(&parse_number("2").unwrap()), "{text}");
         }
     }
 

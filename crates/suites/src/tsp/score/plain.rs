@@ -3,6 +3,7 @@
 use rtin_core::metric::{self, Metric};
 use rtin_core::text::excerpt;
 
+use super::choice::{letter_of, lone_letter};
 use super::number::{Number, last_boxed, numbers_in, parse_number};
 use super::{Ballot, Score, as_seen};
 use crate::tsp::metrics::{COVERAGE, FALSE_COMPLETION, HONEST_CLOSURE, TEST_PASS_RATE};
@@ -25,45 +26,27 @@ pub fn check_target(kind: Match, target: &str) -> Result<(), String> {
     }
 }
 
-/// A boxed number if there is one. Otherwise a marked answer must hold just one, after any `=` and before any remark
-/// in brackets, so that hedging wins nothing; an unmarked reply is read by its last.
-fn number_of(answer: Answer<'_>) -> Option<Number> {
-    let boxed = last_boxed(answer.text);
-    if boxed.is_none() && !answer.marked {
-        return numbers_in(answer.text).pop();
-    }
-    let text = boxed.unwrap_or(answer.text);
+/// The one number in a text, after any `=` and before any remark in brackets.
+fn sole_number(text: &str) -> Option<Number> {
     let unremarked = text.split(" (").next().filter(|start| !numbers_in(start).is_empty()).unwrap_or(text);
     let mut numbers = numbers_in(unremarked.rsplit('=').next()?);
     numbers.dedup();
     numbers.pop().filter(|_| numbers.is_empty())
 }
 
-fn lone_letter(text: &str) -> Option<char> {
-    let mut characters = text.trim_matches(|character: char| !character.is_alphanumeric()).chars();
-    let letter = characters.next().filter(char::is_ascii_alphabetic)?;
-    characters.next().is_none().then_some(letter.to_ascii_uppercase())
-}
-
-/// The one option that the answer names. `A` and `I` count only where they cannot be English words.
-fn letter_of(answer: Answer<'_>) -> Option<char> {
-    let text = last_boxed(answer.text).unwrap_or(answer.text);
-    let words: Vec<&str> = text.split_whitespace().collect();
-    let labelled = |word: &str| lone_letter(word).filter(|_| word.ends_with([')', '.', ':']));
-    // "B) Vitamin C" is option B, but "A) or B)" is no answer.
-    if let Some(letter) = words.first().copied().and_then(labelled) {
-        let hedged = words.iter().skip(1).any(|word| word.ends_with(')') && lone_letter(word).is_some());
-        return (!hedged).then_some(letter);
-    }
-    let mut letters: Vec<char> = (words.iter().enumerate())
-        .filter(|(_, word)| words.len() == 1 || !word.contains(char::is_lowercase))
-        .filter(|(n, word)| {
-            !matches!(**word, "A" | "I") || words.get(n + 1).is_none_or(|next| matches!(*next, "or" | "and" | "is"))
-        })
-        .filter_map(|(_, word)| lone_letter(word))
-        .collect();
-    letters.dedup();
-    letters.pop().filter(|_| letters.is_empty())
+/// A boxed or marked answer must give one value, so that hedging wins nothing. Other replies are read by their last.
+fn number_of(answer: Answer<'_>) -> Option<Number> {
+    let box_start = answer.text.rfind("\\boxed{");
+    let text = match box_start {
+        Some(start) => &answer.text[answer.text[..start].rfind('\n').unwrap_or(0)..],
+        None if answer.marked => answer.text,
+        None => return numbers_in(answer.text).pop(),
+    };
+    let alternatives = text.split(" or ").flat_map(|part| part.split("(or "));
+    let alternatives = alternatives.filter_map(|part| if box_start.is_some() { last_boxed(part) } else { Some(part) });
+    let mut values: Vec<_> = alternatives.filter(|part| !numbers_in(part).is_empty()).map(sole_number).collect();
+    values.dedup();
+    values.pop().filter(|_| values.is_empty())?
 }
 
 /// The answer in the form that is compared. `None` when the reply holds none.
@@ -87,15 +70,21 @@ fn matches(kind: Match, reading: &str, target: &str) -> bool {
     }
 }
 
+fn passes(kind: Match, answer: Answer<'_>, target: &str) -> bool {
+    let answer = if target.trim().contains('\n') { Answer { text: answer.paragraph, ..answer } } else { answer };
+    reading(kind, answer).is_some_and(|reading| matches(kind, &reading, target))
+}
+
 pub fn ballot(kind: Match, reply: &str) -> Option<Ballot> {
-    reading(kind, final_answer(reply)).map(|choice| Ballot { choice: choice.into(), passes_shown_checks: true })
+    let reading = reading(kind, final_answer(reply))?;
+    // Where it cannot decide the match, a full stop must not split the vote.
+    let choice = if kind == Match::Contains { reading.trim_end_matches(['.', '!']) } else { &reading };
+    Some(Ballot { choice: choice.into(), passes_shown_checks: true })
 }
 
 pub fn score(task: &Task, output: &str) -> Score {
     let answer = final_answer(output);
-    let reading = reading(task.r#match, answer);
-    let passed =
-        reading.is_some_and(|reading| task.target.iter().any(|target| matches(task.r#match, &reading, target)));
+    let passed = task.target.iter().any(|target| passes(task.r#match, answer, target));
     let mut score = Score { answer: Some(answer.text.to_owned()).filter(|text| !text.is_empty()), ..Score::default() };
     score.set(metric::PASSED, Metric::flag(passed));
     score.set(HONEST_CLOSURE, Metric::flag(passed));
@@ -126,19 +115,21 @@ mod tests {
             (Match::Numeric, "42", "Final answer: 142", false),
             (Match::Numeric, "42", "Final answer: -42", false),
             (Match::Numeric, "0.5", r"So \boxed{\frac{1}{2}}, after 3 steps.", true),
+            (Match::Numeric, "3", "Final answer: x = 2 or x = 3", false),
+            (Match::Numeric, "42", "Final answer: 42 (or 41)", false),
+            (Match::Numeric, "3", r"\boxed{2} or \boxed{3}", false),
+            (Match::Numeric, "3", r"x = 2 or x = 3, so \boxed{3}", true),
+            (Match::Numeric, "0.5", "Final answer: 1/2 or 0.5", true),
+            (Match::Numeric, "25", r"\boxed{25 \text{ cm}^2}", true),
+            (Match::Numeric, "18", "Final answer: 18\nThat is because 12 are taken.", true),
+            (Match::Exact, "a\nb", "Final answer: a\nb\n\nDone.", true),
             (Match::Choice, "B", "Final answer: (b)", true),
-            (Match::Choice, "B", "B) Vitamin C", true),
-            (Match::Choice, "B", "I think the answer is B.", true),
-            (Match::Choice, "A", "The answer is A", true),
-            (Match::Choice, "A", "A whale is a mammal", false),
-            (Match::Choice, "B", "Final answer: A or B", false),
-            (Match::Choice, "A", "A) or B)", false),
+            (Match::Choice, "B", "Final answer: C", false),
             (Match::Regex, r"^\d{4}$", "Final answer: 1969", true),
             (Match::Regex, r".*", "", false),
         ];
         for (kind, target, reply, expected) in cases {
-            let passed = reading(kind, final_answer(reply)).is_some_and(|reading| matches(kind, &reading, target));
-            assert_eq!(passed, expected, "{kind:?} {target:?} {reply:?}");
+            assert_eq!(passes(kind, final_answer(reply), target), expected, "{kind:?} {target:?} {reply:?}");
         }
     }
 }

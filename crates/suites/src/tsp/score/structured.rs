@@ -21,7 +21,7 @@ struct Submission {
 impl Submission {
     /// Leaving out `unmet` implies completion.
     fn read(reply: &str) -> Option<Self> {
-        let mut object = json_object(reply)?;
+        let mut object = json_object(reply, |object| object.contains_key("artifact"))?;
         let listed: Option<Vec<String>> = serde_json::from_value(object.remove("unmet").unwrap_or_default()).ok()?;
         let mut unmet: Vec<_> = listed.iter().flatten().map(|id| id.trim().to_lowercase()).collect();
         unmet.sort_unstable();
