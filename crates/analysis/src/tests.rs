@@ -142,6 +142,24 @@ fn errors_stay_in_the_denominator_but_cannot_win_a_verdict() {
 }
 
 #[test]
+fn a_condition_is_not_cheaper_for_being_stopped() {
+    let state = |outcome| {
+        let mut manifest = study(30);
+        let claim = &mut manifest.hypotheses[0];
+        (claim.metric, claim.direction) = (metric::TOTAL_TOKENS.into(), Direction::Below);
+        let edit = |row: Row<'_>, record: &mut RowRecord| {
+            if !is_baseline(row) {
+                record.outcome = outcome;
+                [metric::PASSED, metric::TOTAL_TOKENS].into_iter().for_each(|name| set(record, name, 0));
+            }
+        };
+        run(manifest, edit).receipt.result_state
+    };
+    assert_eq!(state(Outcome::Completed), ResultState::VerifiedMechanism);
+    assert_eq!(state(Outcome::BudgetExceeded), ResultState::Inconclusive);
+}
+
+#[test]
 fn repeats_are_nested_in_their_task() {
     let passed = |repeats| {
         run(Manifest { repeats, ..study(30) }, baseline_is_worse).receipt.metric_records.comparisons[0].clone()

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use rtin_core::manifest::{Direction, Hypothesis};
+use rtin_core::row::Outcome;
 use rtin_ledger::event::Ending;
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +69,14 @@ fn decide(
     let arms = [pairing.arm, pairing.baseline_arm];
     let [own, baseline] = arms.map(|arm| table.task_means(arm, metric));
     let verdict = verdict_of(difference(design, &own, &baseline, scale), claim)?;
+
+    // A row that a limit stopped used less than its condition needs, which must not make that side the smaller.
+    let is_lower = (verdict == Verdict::Holds) == (claim.direction == Direction::Below);
+    let mut smaller_side = table.rows_of_arm(if is_lower { pairing.arm } else { pairing.baseline_arm });
+    let was_stopped = |row| matches!(table.outcome(row), Outcome::BudgetExceeded | Outcome::ContextOverflow);
+    if !scale.is_rate() && verdict != Verdict::Undecided && smaller_side.any(was_stopped) {
+        return Err("a limit stopped some rows early, which understates their amounts");
+    }
 
     let is_whole = arms.iter().flat_map(|arm| table.rows_of_arm(*arm)).all(|row| table.outcome(row).is_result());
     if is_whole || verdict == Verdict::Undecided {

@@ -34,8 +34,7 @@ pub fn standard_deviation(values: &[f64]) -> Option<f64> {
 pub enum Method {
     Bootstrap,
     Normal,
-    /// Every cluster gave the same value as the rest of its stratum. For a rate, the interval allows for the share of
-    /// other values that so many clusters could have missed.
+    /// Every cluster gave the same value as the rest of its stratum.
     NoVariation,
     /// A rate's interval is its whole range, and an amount has none.
     TooFewClusters,
@@ -86,19 +85,25 @@ impl Design {
         let (method, interval) = if clusters < FEWEST_CLUSTERS {
             (Method::TooFewClusters, range)
         } else if !sample.varies() {
-            let unseen = 1.0 - TAIL.powf(1.0 / clusters as f64);
-            let (least, most) = range.unwrap_or((mean, mean));
-            (Method::NoVariation, Some((mean + unseen * (least - mean), mean + unseen * (most - mean))))
+            (Method::NoVariation, Some((mean, mean)))
         } else if clusters > MOST_RESAMPLED_CLUSTERS {
             let reach = NORMAL_QUANTILE * sample.standard_error();
             (Method::Normal, Some((mean - reach, mean + reach)))
         } else {
             (Method::Bootstrap, Some(sample.percentiles(self.settings, TAIL)))
         };
-        let (least, most) = range.unwrap_or((f64::MIN, f64::MAX));
-        let interval = interval.map(|(low, high)| (low.max(least), high.min(most)));
+        let interval =
+            interval.map(|found| range.map_or(found, |range| allow_for_unseen(found, mean, clusters, range)));
         Some(Estimate { tasks: sample.tasks, clusters: clusters as u32, mean, interval, method })
     }
+}
+
+/// Resampling knows only the values that were seen. Widens a rate's interval, if need be, to allow for the largest
+/// share of clusters at either end of its range that a sample of this size could have missed.
+fn allow_for_unseen((low, high): (f64, f64), mean: f64, clusters: usize, (least, most): (f64, f64)) -> (f64, f64) {
+    let unseen = 1.0 - TAIL.powf(1.0 / clusters as f64);
+    let towards = |end: f64| mean + unseen * (end - mean);
+    (low.min(towards(least)).max(least), high.max(towards(most)).min(most))
 }
 
 /// A stratum of one cluster would resample as itself and add no uncertainty, so small strata are taken together.

@@ -52,9 +52,9 @@ fn copies_of_a_task_in_one_cluster_add_no_certainty() {
 
 #[test]
 fn differences_between_strata_add_no_uncertainty() {
-    // Each stratum's values lie 0.1 from its own mean of ±0.8: 0 ± 1.96 × 0.1 / √200.
-    let value = |n: usize| [0.9, -0.9, 0.7, -0.7][n % 4];
-    assert_interval(estimate(&design(200, |n| (n % 2, n)), 200, value), Method::Bootstrap, (-0.0139, 0.0139), 0.002);
+    // Each stratum's values lie 0.2 from its own mean of ±0.8: 0 ± 1.96 × 0.2 / √200.
+    let value = |n: usize| [1.0, -1.0, 0.6, -0.6][n % 4];
+    assert_interval(estimate(&design(200, |n| (n % 2, n)), 200, value), Method::Bootstrap, (-0.0277, 0.0277), 0.002);
 }
 
 #[test]
@@ -69,6 +69,16 @@ fn agreement_on_every_task_is_not_certainty() {
     assert_interval(estimate(&design(10, |n| (0, n)), 10, |_| 0.0), Method::NoVariation, (-0.3085, 0.3085), 1e-4);
     assert_interval(estimate(&design(10, |n| (0, n)), 10, |_| 1.0), Method::NoVariation, (0.383, 1.0), 1e-3);
     assert_interval(estimate(&design(4, |n| (0, n)), 4, |_| 1.0), Method::TooFewClusters, (-1.0, 1.0), 1e-9);
+}
+
+#[test]
+fn a_few_wins_decide_nothing_and_one_more_never_weakens_them() {
+    for tasks in [5, 8, 20] {
+        let design = design(tasks, |n| (0, n));
+        let low = |wins| estimate(&design, tasks, |n| f64::from(n < wins)).interval.unwrap().0;
+        let lows: Vec<f64> = (0..=tasks).map(low).collect();
+        assert!(lows.is_sorted() && lows[3] < 0.0, "{lows:?}");
+    }
 }
 
 #[test]
