@@ -50,8 +50,13 @@ pub async fn open(
 }
 
 /// Each distinct model, for each of `workers` workers. They share the model and its spending cap, whose account is
-/// kept in `folder`.
-pub fn host(opened: &[Opened], workers: usize, folder: &Path) -> std::io::Result<Vec<Vec<Hosted>>> {
+/// kept in `folder`. `spent_usd` is what a ledger shows, by the model's name.
+pub fn host(
+    opened: &[Opened],
+    workers: usize,
+    folder: &Path,
+    spent_usd: &BTreeMap<String, f64>,
+) -> std::io::Result<Vec<Vec<Hosted>>> {
     let mut hosted = vec![Vec::new(); workers];
     for (position, Opened { named, model }) in opened.iter().enumerate() {
         if opened[..position].iter().any(|earlier| Arc::ptr_eq(&earlier.model, model)) {
@@ -59,7 +64,10 @@ pub fn host(opened: &[Opened], workers: usize, folder: &Path) -> std::io::Result
         }
         let runtime = &named.table.runtime;
         let account = folder.join(format!("spent-usd-{}", Digest::of(&named.name).short()));
-        let cap = runtime.max_spend_usd.map(|limit| SpendCap::open(&account, limit)).transpose()?.map(Arc::new);
+        let sharers = opened.iter().filter(|other| Arc::ptr_eq(&other.model, model));
+        let known_usd = sharers.filter_map(|sharer| spent_usd.get(&sharer.named.name)).sum();
+        let cap =
+            runtime.max_spend_usd.map(|limit| SpendCap::open(&account, limit, known_usd)).transpose()?.map(Arc::new);
         for models in &mut hosted {
             models.push(Hosted::new(Arc::clone(model), runtime.slots(), runtime.price_per_million_tokens, cap.clone()));
         }

@@ -44,6 +44,8 @@ pub enum CoordinatorError {
     Ledger(#[from] LedgerError),
     #[error("run {run_id}: {cause}")]
     Run { run_id: String, cause: LedgerError },
+    #[error("{} is damaged; restore it from a copy: {cause}", folder.display())]
+    Damaged { folder: std::path::PathBuf, cause: rtin_analysis::AnalysisError },
     #[error("the scheduler broke a rule of the ledger: {0}")]
     Scheduler(#[from] FoldError),
     #[error(transparent)]

@@ -79,6 +79,30 @@ fn each_kind_of_bad_reply_has_its_own_outcome() {
 }
 
 #[test]
+fn a_failure_late_in_a_row_repeats_one_call_and_not_the_row() {
+    let endpoint = Endpoint::start(|call| if call.number == 3 { refusal(500, "try again") } else { echo(call) });
+    let machine = echo_study(&endpoint.url, 1);
+    append_to_study(&machine, "[[budget]]\nname = \"five\"\nmodel_invocations = 5\nspend = \"fill\"");
+    machine.ok(RUN).prints("at least");
+    let calls = endpoint.calls();
+    assert_eq!((calls.len(), &calls[3].body), (6, &calls[4].body));
+
+    let row = &machine.ok("export out --transcripts").json();
+    let counts = ["attempts", "samples", "model_invocations", "retried_calls", "total_tokens"].map(|name| &row[name]);
+    assert_eq!(json!(counts), json!([1, 5, 5, 1, 5 * 210]));
+    assert_eq!(row["transcript"]["calls"][3]["error"], "HTTP 500: try again");
+}
+
+#[test]
+fn a_gateways_outage_costs_no_row_an_attempt() {
+    let endpoint =
+        Endpoint::start(|call| if call.number < 3 * SLOTS { refusal(502, "no upstream") } else { echo(call) });
+    let machine = echo_study(&endpoint.url, SLOTS);
+    machine.ok(RUN);
+    assert!(machine.rows("out").iter().all(|row| row["passed"] == true && row["attempts"] == 1));
+}
+
+#[test]
 fn the_spending_cap_holds_across_starts_until_it_is_raised() {
     let endpoint = Endpoint::start(echo);
     let machine = echo_study(&endpoint.url, 30);
@@ -87,6 +111,8 @@ fn the_spending_cap_holds_across_starts_until_it_is_raised() {
     for _ in 0..2 {
         machine.run(RUN).exits(1).says("spending cap is reached").says("the same command resumes");
         assert_eq!(endpoint.calls().len(), 9);
+        // As in a new container.
+        std::fs::remove_dir_all(machine.path("state")).unwrap();
     }
     machine.edit("study.toml", "max_spend_usd = 1.0", "max_spend_usd = 5");
     machine.ok(RUN).prints("$3.0000");

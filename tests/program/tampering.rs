@@ -56,6 +56,7 @@ fn a_removed_file_is_found_and_named() {
         machine.run("verify out").exits(1).says(&place);
         if name.contains("ledger") {
             machine.run("report out").exits(1).says(&place);
+            machine.run("run fixture.toml --out out").exits(1).says(&place);
         }
         machine.write(&name, bytes);
     }

@@ -36,14 +36,14 @@ pub struct Reservation<'a> {
 }
 
 impl SpendCap {
-    /// The file at `path` holds the dollars spent so far.
-    pub fn open(path: &Path, limit_usd: f64) -> io::Result<Self> {
+    /// The file at `path` holds the dollars spent so far. `known_usd` is a floor, for when that file was lost.
+    pub fn open(path: &Path, limit_usd: f64, known_usd: f64) -> io::Result<Self> {
         let file = fs_err::OpenOptions::new().write(true).create(true).truncate(false).open(path)?.into_file();
         let committed_usd = match fs_err::read_to_string(path)?.trim() {
             "" => 0.0,
             text => text.parse().map_err(|_| io::Error::other(format!("{} holds no amount", path.display())))?,
         };
-        let account = Mutex::new(Account { file, committed_usd, calls_in_flight: 0 });
+        let account = Mutex::new(Account { file, committed_usd: known_usd.max(committed_usd), calls_in_flight: 0 });
         Ok(Self { limit_usd, path: path.to_owned(), account, settled: Notify::new() })
     }
 
@@ -98,12 +98,12 @@ mod tests {
     async fn a_call_waits_for_room_and_spending_outlives_the_process() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("spent");
-        let cap = SpendCap::open(&path, 1.0).unwrap();
+        let cap = SpendCap::open(&path, 1.0, 0.0).unwrap();
         let first = cap.reserve(0.75).await.unwrap();
         let (second, ()) = tokio::join!(cap.reserve(0.5), async { first.settle(0.25) });
         drop(second.unwrap());
 
-        let reopened = SpendCap::open(&path, 1.0).unwrap();
+        let reopened = SpendCap::open(&path, 1.0, 0.0).unwrap();
         assert!(reopened.reserve(0.5).await.is_err_and(|cause| cause.contains("$0.7500 of $1")));
         assert!(reopened.reserve(0.25).await.is_ok());
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rtin_analysis::Bundle;
+use rtin_analysis::{Bundle, Receipt};
+use rtin_core::metric::{self, Metric};
 use rtin_ledger::RunState;
-use rtin_ledger::run::{Depth, replay};
+use rtin_ledger::run::{Attempt, Depth, replay};
 use rtin_planner::Draft;
 
 use crate::exit::bad_input;
@@ -14,12 +15,25 @@ fn refusal(bundle: &Bundle, why: &str) -> anyhow::Error {
     bad_input(format!("{} {why}. It is unchanged; to start a new run, choose another --out", bundle.folder().display()))
 }
 
+pub struct Stored {
+    pub run: RunState,
+    /// Over every recorded attempt, by the model's name.
+    pub spent_usd: BTreeMap<String, f64>,
+}
+
 /// The run that the folder holds, if it holds one. It must be a run of this study.
-pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<RunState>> {
+pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<Stored>> {
     if !bundle.has_ledger() {
         return if bundle.has_receipt() { Err(refusal(bundle, "holds a receipt and no ledger")) } else { Ok(None) };
     }
-    let state = replay(bundle.store(), Depth::Fold, |_, _| {})?.state;
+    Receipt::require_its_ledger(bundle)?;
+    let mut spent_usd = BTreeMap::new();
+    let add_cost = |_: &RunState, Attempt { record, .. }: Attempt<'_>| {
+        if let Some(usd) = record.metrics.get(metric::COST).and_then(Metric::value) {
+            *spent_usd.entry(record.row.model.clone()).or_default() += usd;
+        }
+    };
+    let state = replay(bundle.store(), Depth::Fold, add_cost)?.state;
     let (stored, wanted) = (state.manifest(), draft.layout().manifest());
     let why = if stored.name != wanted.name {
         format!("holds another study, \"{}\"", stored.name)
@@ -30,7 +44,7 @@ pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<RunSt
     } else if stored.suite != wanted.suite && state.ending().is_none() {
         format!("was begun under version {} of its suite, which this rtinctl cannot run", stored.suite.version)
     } else {
-        return Ok(Some(state));
+        return Ok(Some(Stored { run: state, spent_usd }));
     };
     Err(refusal(bundle, &why))
 }

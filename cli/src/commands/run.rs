@@ -44,7 +44,7 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
 }
 
 async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Result<RunStatus> {
-    let stored = resume::stored_run(bundle, &draft)?;
+    let (stored, spent_usd) = resume::stored_run(bundle, &draft)?.map(|stored| (stored.run, stored.spent_usd)).unzip();
     let stop = signals::stop_token()?;
     let opening = open_models(&draft, bundle, stored.as_ref());
     let opened =
@@ -64,7 +64,7 @@ async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Re
     // The id may come from someone else's bundle, so it does not name a folder itself.
     let private = state.join("runs").join(Digest::of(&run_id).short());
     let _lock = settings::lock(&private)?;
-    let hosted = models::host(&opened, workers, &private)?;
+    let hosted = models::host(&opened, workers, &private, &spent_usd.unwrap_or_default())?;
     let coordinator = Coordinator::open(rtin_coordinator::Config { home, key, build: this_build() }).await?;
 
     let resume_hint = format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());

@@ -50,7 +50,7 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
     let ids: Vec<_> = named.iter().map(|model| model.table.id.as_str()).collect();
     let stop = signals::stop_token()?;
     tracing::info!("{name} serves {} for {coordinators}", ids.join(", "));
-    let models = models::host(&opened, 1, &args.data)?.concat();
+    let models = models::host(&opened, 1, &args.data, &Default::default())?.concat();
     let config =
         rtin_worker::Config { name, key, build: this_build(), coordinators, spool: args.data.join("spool"), models };
     Ok(rtin_worker::run(config, stop).await?)

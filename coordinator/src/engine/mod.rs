@@ -6,6 +6,7 @@ mod sessions;
 
 use std::time::{Duration, Instant};
 
+use rtin_analysis::Receipt;
 use rtin_core::Digest;
 use rtin_core::envelope::Envelope;
 use rtin_core::row::RowRecord;
@@ -95,6 +96,8 @@ impl Engine {
 
     fn take_up(&mut self, run_id: &str) -> Result<(), CoordinatorError> {
         let bundle = self.config.home.bundle(run_id);
+        Receipt::require_its_ledger(&bundle)
+            .map_err(|cause| CoordinatorError::Damaged { folder: bundle.folder().to_owned(), cause })?;
         let blame = |cause| CoordinatorError::Run { run_id: bundle.folder().display().to_string(), cause };
         if let Some(state) = self.runs.load(&bundle).map_err(blame)? {
             self.scheduler.on_run_opened(state, &self.config.build)?;

@@ -216,6 +216,17 @@ impl Receipt {
         Ok(())
     }
 
+    /// Fails if the bundle has a receipt whose head its ledger lacks. Going on would run committed rows again, and
+    /// sign over the damage.
+    pub fn require_its_ledger(bundle: &Bundle) -> Result<(), AnalysisError> {
+        if !bundle.has_receipt() {
+            return Ok(());
+        }
+        let (preamble, segments) = (Preamble::parse(&bundle.read(RECEIPT)?)?, bundle.store().list()?);
+        let is_there = segments.contains(&preamble.raw_artifact_refs.ledger_head);
+        if is_there { Ok(()) } else { preamble.check_head(segments.last().copied()) }
+    }
+
     /// The stored receipt, if it can be read and names the ledger's head. Nothing else about it is checked.
     pub fn stored(bundle: &Bundle) -> Option<Self> {
         let receipt: Self = serde_json::from_slice(&bundle.read(RECEIPT).ok()?).ok()?;

@@ -9,6 +9,7 @@ pub const INPUT_TOKENS: &str = "input_tokens_total";
 pub const OUTPUT_TOKENS: &str = "output_tokens_total";
 pub const TOTAL_TOKENS: &str = "total_tokens";
 pub const INVOCATIONS: &str = "model_invocations";
+pub const RETRIED_CALLS: &str = "retried_calls";
 pub const PEAK_LIVE_TOKENS: &str = "peak_live_tokens";
 pub const PEAK_KV_BYTES: &str = "peak_kv_bytes";
 pub const PEAK_NEEDED_BYTES: &str = "peak_needed_bytes";
@@ -125,6 +126,7 @@ pub fn meter_metrics() -> Vec<MetricSpec> {
         resource("energy_joules", NO_DEVICE),
         resource(COST, "no price is stated"),
         MetricSpec::new(CACHE_HIT_RATE, MetricGroup::Topology, Scale::GoodRate, "the runtime reported no cache use"),
+        MetricSpec::new(RETRIED_CALLS, MetricGroup::Diagnostic, Scale::Amount, NO_RESULT),
         MetricSpec::new(CUT_OFF_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the row has no reply"),
     ]
 }

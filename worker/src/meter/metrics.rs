@@ -4,11 +4,11 @@ use rtin_core::metric::{self, Metric, Metrics};
 use rtin_core::model::{Finish, Usage};
 use rtin_core::transcript::CallRecord;
 
-use super::{Charge, RowMeter, milliseconds};
+use super::{Account, Charge, RowMeter, milliseconds};
 
 impl RowMeter<'_> {
     pub fn close(self) -> (Metrics, Vec<CallRecord>) {
-        let charges = std::mem::take(&mut self.account().charges);
+        let Account { charges, retried, .. } = std::mem::take(&mut *self.account());
         let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
             charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
         };
@@ -25,6 +25,7 @@ impl RowMeter<'_> {
             (metric::OUTPUT_TOKENS, sum(&|_, usage| Some(usage.output_tokens))),
             (metric::TOTAL_TOKENS, sum(&|_, usage| Some(usage.total()))),
             (metric::INVOCATIONS, Some(charges.len() as u64)),
+            (metric::RETRIED_CALLS, Some(retried.len() as u64)),
             (metric::PEAK_LIVE_TOKENS, peak(&|_, usage| Some(usage.total()))),
             (metric::PEAK_KV_BYTES, kv),
             (metric::PEAK_NEEDED_BYTES, resident.zip(kv).map(|(resident, kv)| resident.saturating_add(kv))),
@@ -59,6 +60,8 @@ impl RowMeter<'_> {
         let reals = reals.map(|(name, real)| (name, real.map(Metric::Real)));
         let all = counts.into_iter().chain(reals).chain(ratios);
         let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
-        (metrics, charges.into_iter().map(|charge| charge.record).collect())
+        let mut calls: Vec<_> = retried.into_iter().chain(charges.into_iter().map(|charge| charge.record)).collect();
+        calls.sort_by(|a, b| a.started_ms.total_cmp(&b.started_ms));
+        (metrics, calls)
     }
 }

@@ -20,6 +20,10 @@ use rtin_core::transcript::CallRecord;
 
 use crate::hosted::{Brakes, Hosted};
 
+/// What a chat template may add to one message.
+const FRAMING_TOKENS: usize = 8;
+const TRIES_WITHIN_A_ROW: u32 = 3;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const NOTHING_USED: Usage = Usage { input_tokens: 0, output_tokens: 0, cached_tokens: None };
 
 /// One of the row's models, and what serves it here.
@@ -51,6 +55,8 @@ struct Account<'a> {
     /// enter into it, so a row's result does not depend on what ran before.
     estimate_scale: BTreeMap<&'a str, f64>,
     charges: Vec<Charge<'a>>,
+    /// Calls that failed and were sent again. They are the infrastructure's waste, not the condition's use.
+    retried: Vec<CallRecord>,
 }
 
 pub struct RowMeter<'a> {
@@ -97,19 +103,27 @@ impl<'a> RowMeter<'a> {
         self.seats.iter().copied().find(|seat| seat.spec.name == name).unwrap_or(self.seats[0])
     }
 
-    /// Waits for a slot and for money, then calls. `sent` is set when the request leaves.
+    /// Starting the row again would throw its calls away, and conditions with more calls would end in error more often.
+    fn has_work_to_keep(&self) -> bool {
+        !self.account().charges.is_empty() && !self.brakes.interrupted.is_cancelled()
+    }
+
+    /// Waits for `pause`, a slot and money, then calls. `sent` is set when the request leaves.
     async fn send(
         &self,
         seat: Seat<'a>,
         request: &Request,
-        prompt: u64,
+        pause: Duration,
         sent: &mut Option<Instant>,
     ) -> Result<Completion, ModelError> {
         let Hosted { model, free_slots, price, cap, .. } = seat.hosted;
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
         let _slot = free_slots.acquire().await;
         let reservation = match cap.as_ref().zip(*price) {
             Some((cap, price)) => {
-                let most = price.usd(prompt, request.max_tokens.into());
+                let most = price.usd(most_prompt_tokens(request), request.max_tokens.into());
                 Some((cap.reserve(most).await.map_err(ModelError::Unavailable)?, price))
             }
             None => None,
@@ -155,6 +169,13 @@ impl<'a> RowMeter<'a> {
     }
 }
 
+/// A token holds at least a byte. An estimate would let the calls in flight pass a spending cap together.
+fn most_prompt_tokens(request: &Request) -> u64 {
+    let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
+    request.messages.iter().map(|message| message.content.len() + FRAMING_TOKENS).fold(schema, usize::saturating_add)
+        as u64
+}
+
 fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
     match result {
         Ok(Completion { usage, .. }) | Err(ModelError::Failed { usage, .. }) => *usage,
@@ -174,36 +195,47 @@ impl Meter for RowMeter<'_> {
         let temperature = fill_temperature.unwrap_or(seat.spec.temperature);
         let request = Request { messages, schema, max_tokens, temperature, seed: seed as u32 };
 
-        let (queued, mut sent) = (Instant::now(), None);
-        let result = tokio::select! {
-            biased;
-            () = self.brakes.interrupted.cancelled() => {
-                Err(ModelError::Failed { message: "the worker was stopped".into(), usage: None })
-            }
-            result = self.send(seat, &request, prompt, &mut sent) => result,
-        };
-        // A call that never left is not recorded. Its reservation no longer matters, since the row ends here.
-        let sent = match (sent, &result) {
-            (None, Err(error)) => return Err(self.stop_for(error.clone())),
-            (sent, _) => sent.unwrap_or(queued),
-        };
+        let queued = Instant::now();
+        let mut tries = 0;
+        let (result, usage) = loop {
+            let mut sent = None;
+            let result = tokio::select! {
+                biased;
+                () = self.brakes.interrupted.cancelled() => {
+                    Err(ModelError::Failed { message: "the worker was stopped".into(), usage: None })
+                }
+                result = self.send(seat, &request, RETRY_PAUSE * tries, &mut sent) => result,
+            };
+            tries += 1;
+            // A call that never left is not recorded. Its reservation no longer matters, since the row ends here.
+            let sent = match (sent, &result) {
+                (None, Err(error)) => return Err(self.stop_for(error.clone())),
+                (sent, _) => sent.unwrap_or(queued),
+            };
 
-        let usage = usage_of(&result);
-        let waited = sent - queued + result.as_ref().map_or(Duration::ZERO, |completion| completion.waited);
-        let record = CallRecord {
-            step,
-            sample,
-            model: seat.spec.name.clone(),
-            request,
-            admitted_tokens: prompt,
-            estimated: !matches!(size, PromptSize::Exact(_)),
-            started_ms: milliseconds(queued - self.began),
-            waited_ms: milliseconds(waited),
-            served_ms: milliseconds(queued.elapsed().saturating_sub(waited)),
-            completion: result.as_ref().ok().cloned(),
-            error: result.as_ref().err().map(ToString::to_string),
+            let usage = usage_of(&result);
+            let waited = sent - queued + result.as_ref().map_or(Duration::ZERO, |completion| completion.waited);
+            let record = CallRecord {
+                step: step.clone(),
+                sample,
+                model: seat.spec.name.clone(),
+                request: request.clone(),
+                admitted_tokens: prompt,
+                estimated: !matches!(size, PromptSize::Exact(_)),
+                started_ms: milliseconds(queued - self.began),
+                waited_ms: milliseconds(waited),
+                served_ms: milliseconds(queued.elapsed().saturating_sub(waited)),
+                completion: result.as_ref().ok().cloned(),
+                error: result.as_ref().err().map(ToString::to_string),
+            };
+            if matches!(result, Err(ModelError::Failed { .. })) && tries < TRIES_WITHIN_A_ROW && self.has_work_to_keep()
+            {
+                self.account().retried.push(record);
+            } else {
+                self.settle(Charge { seat, record, usage }, size);
+                break (result, usage);
+            }
         };
-        self.settle(Charge { seat, record, usage }, size);
         let Completion { text, finish, .. } = result.map_err(|error| self.stop_for(error))?;
         usage.map_or(Ok(()), |usage| self.check_reported(seat, size, usage))?;
         Ok(Reply { text, finish })

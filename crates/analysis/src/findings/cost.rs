@@ -66,7 +66,7 @@ impl Cost {
         self.add(Self {
             attempts: 1,
             lost_attempts: 0,
-            at_least: count(metric::TOTAL_TOKENS).is_none(),
+            at_least: count(metric::TOTAL_TOKENS).is_none() || count(metric::RETRIED_CALLS) > Some(0),
             model_invocations: count(metric::INVOCATIONS),
             input_tokens_total: count(metric::INPUT_TOKENS),
             output_tokens_total: count(metric::OUTPUT_TOKENS),

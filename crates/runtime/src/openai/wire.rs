@@ -121,11 +121,17 @@ pub fn read_refusal(status: StatusCode, body: &str) -> (Refusal, String) {
         402 => Refusal::Setting("check the account's balance"),
         429 if says("insufficient_quota") => Refusal::Setting("check the account's balance"),
         300..=399 | 404 | 405 => Refusal::Setting("check `url` and the model's `id`"),
-        429 | 503 | 529 => Refusal::Busy,
+        429 | 502 | 503 | 529 => Refusal::Busy,
         408 | 409 | 500.. => Refusal::Server,
         _ => Refusal::Request,
     };
-    (refusal, format!("HTTP {}: {}", status.as_u16(), excerpt(stated.trim(), 300)))
+    let blames_schema = refusal == Refusal::Request && (says("response_format") || says("json_schema"));
+    let hint = if blames_schema {
+        "; if the server takes no schema, set constrain = \"nothing\" under [protocol]"
+    } else {
+        ""
+    };
+    (refusal, format!("HTTP {}: {}{hint}", status.as_u16(), excerpt(stated.trim(), 200)))
 }
 
 #[cfg(test)]
@@ -144,6 +150,7 @@ mod tests {
             json!({"content": null, "reasoning": "42"}),
             json!({"content": null, "reasoning_content": "42"}),
             json!({"content": "<think>42"}),
+            json!({"content": "42</think>"}),
         ] {
             let completion = read(message, "length", usage.clone()).unwrap();
             assert_eq!((completion.text.as_str(), completion.reasoning.as_deref()), ("", Some("42")));
