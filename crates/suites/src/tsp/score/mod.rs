@@ -60,3 +60,33 @@ pub struct Ballot {
 pub fn ballot(brief: &Brief, reply: &str) -> Option<Ballot> {
     if brief.is_structured() { structured::ballot(brief, reply) } else { plain::ballot(brief.r#match, reply) }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::tsp::reply::json_object;
+    use crate::tsp::task::Match;
+
+    const PIECES: &str = "Final answer:|final|Answer|**|\n|\r\n| |İ|²|½|–|\u{a0}|\\boxed{|\\frac|{|}|\"|(|)|^|.|,|/|=|-| or |e|A|B|0|1|9999";
+
+    proptest! {
+        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_last_marked_answer_decides_whatever_came_before(
+            pieces in prop::collection::vec(prop::sample::select(PIECES.split('|').collect::<Vec<_>>()), 0..24)
+        ) {
+            let noise = pieces.concat();
+            let marked = |answer: &str| format!("{noise}\nFinal answer: {answer}");
+            for (kind, answer) in [(Match::Exact, "x"), (Match::Numeric, "7"), (Match::Choice, "C")] {
+                prop_assert_ne!(plain::ballot(kind, &noise), plain::ballot(kind, answer));
+                prop_assert_eq!(plain::ballot(kind, &marked(answer)), plain::ballot(kind, answer));
+            }
+            prop_assert_eq!(json_object(&noise, |object| object.contains_key("a")), None);
+            prop_assert!(json_object(&marked(r#"{"a": 1}"#), |object| object.contains_key("a")).is_some(), "no object");
+        }
+    }
+}
