@@ -32,8 +32,9 @@ pub struct Answer<'a> {
 }
 
 fn without_emphasis(text: &str) -> &str {
-    let text = text.trim().trim_start_matches("**");
-    text.strip_suffix("**.").unwrap_or(text).trim_end_matches("**").trim()
+    let text = text.trim();
+    let closed = text.strip_suffix("**.").or_else(|| text.strip_suffix("**"));
+    closed.map_or(text, |closed| closed.trim_start_matches("**").trim())
 }
 
 /// The rest of the last marker's line or, where that only introduces the answer, the paragraph below. With no marker,
@@ -94,6 +95,7 @@ mod tests {
             ("Final answer: 18\nCheck: 18 + 12 = 30", "18"),
             ("**Final answer:**\nOslo\n \nI hope that helps.", "Oslo"),
             ("Final answer: **Oslo**.", "Oslo"),
+            ("Final answer: **kwargs", "**kwargs"),
             ("### Final Answer\r\nOslo", "Oslo"),
             ("So the final answer is: Oslo", "Oslo"),
             ("Final answer: Oslo\n\nThat is my final answer\nas asked.", "Oslo"),

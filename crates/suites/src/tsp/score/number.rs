@@ -20,9 +20,10 @@ static LATEX_FRACTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// A digit with a unit joined to it, which would hide the end of `1,000`.
 static JOINED_UNIT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("([0-9])([A-Za-z]{2}|[A-DF-Za-df-z])").ok());
 
-const RESPELLINGS: [(&str, &str); 17] = [
+const RESPELLINGS: [(&str, &str); 18] = [
     ("−", "-"),
     ("–", "-"),
+    ("negative ", "-"),
     ("{,}", ","),
     ("\\,", ""),
     ("\\!", ""),
@@ -181,6 +182,7 @@ mod tests {
             ("1.5 million", "1500000"),
             ("2½", "2.5"),
             ("–5", "-5"),
+            ("negative 5", "-5"),
             (r"- \frac{1}{2}", "-0.5"),
             (r"90^\circ", "90"),
         ];

@@ -34,13 +34,19 @@ fn sole_number(text: &str) -> Option<Number> {
     numbers.pop().filter(|_| numbers.is_empty())
 }
 
+/// Passes over a closing remark in brackets, where its line has a number before it.
+fn last_number(text: &str) -> Option<Number> {
+    let remarked = text.trim_end_matches('.').strip_suffix(')').and_then(|text| text.lines().last()?.rsplit_once(" ("));
+    remarked.and_then(|(before, _)| numbers_in(before).pop()).or_else(|| numbers_in(text).pop())
+}
+
 /// A boxed or marked answer must give one value, so that hedging wins nothing. Other replies are read by their last.
 fn number_of(answer: Answer<'_>) -> Option<Number> {
     let box_start = answer.text.rfind("\\boxed{");
     let text = match box_start {
         Some(start) => &answer.text[answer.text[..start].rfind('\n').unwrap_or(0)..],
         None if answer.marked => answer.text,
-        None => return numbers_in(answer.text).pop(),
+        None => return last_number(answer.text),
     };
     let alternatives = text.split(" or ").flat_map(|part| part.split("(or "));
     let alternatives = alternatives.filter_map(|part| if box_start.is_some() { last_boxed(part) } else { Some(part) });
@@ -113,6 +119,7 @@ mod tests {
             (Match::Numeric, "42", "Final answer: 6 * 7 = 42 (in 2 steps)", true),
             (Match::Numeric, "42", "Final answer: 41 or 42", false),
             (Match::Numeric, "42", "Final answer: 142", false),
+            (Match::Numeric, "18", "The answer is 18 (30 - 12).", true),
             (Match::Numeric, "42", "Final answer: -42", false),
             (Match::Numeric, "0.5", r"So \boxed{\frac{1}{2}}, after 3 steps.", true),
             (Match::Numeric, "3", "Final answer: x = 2 or x = 3", false),
