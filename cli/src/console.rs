@@ -37,6 +37,12 @@ pub fn print_json(result: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(result)?)
 }
 
+pub fn print_json_lines<T: Serialize>(lines: impl IntoIterator<Item = T>) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    lines.into_iter().try_for_each(|line| writeln!(out, "{}", serde_json::to_string(&line)?))?;
+    out.flush()
+}
+
 /// Prints the libraries' events. A warning that many calls raise together is printed once.
 struct Log {
     timestamps: bool,

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod embedder;
 mod exit;
 mod models;
 mod progress;
@@ -16,8 +17,8 @@ use clap::Parser;
 use rtin_core::pin::Build;
 use tracing::Level;
 
-use crate::args::{Cli, Command};
-use crate::commands::{bundle, fetch, init, plan, run, runs, serve, submit};
+use crate::args::{Cli, Command, Corpus};
+use crate::commands::{bundle, corpus, fetch, import, init, plan, retrieval, run, runs, serve, submit};
 
 fn this_build() -> Build {
     Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
@@ -27,6 +28,12 @@ async fn perform(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Init(args) => init::init(args),
         Command::Plan(args) => plan::plan(args),
+        Command::Retrieval(args) => retrieval::retrieval(args).await,
+        Command::Corpus(Corpus::Scaffold) => corpus::scaffold(),
+        Command::Corpus(Corpus::Validate(args)) => corpus::validate(args).await,
+        Command::Corpus(Corpus::Show(args)) => corpus::show(args),
+        Command::Corpus(Corpus::Import(args)) => import::import(args),
+        Command::Corpus(Corpus::Freeze(args)) => corpus::freeze(args).await,
         Command::Run(args) => run::run(args).await,
         Command::Report(args) => bundle::report(args),
         Command::Verify(args) => bundle::verify(args),

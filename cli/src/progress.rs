@@ -8,6 +8,7 @@ use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressFinish, Progress
 use rtin_core::row::OutcomeCounts;
 use rtin_core::text::{counted, grouped};
 use rtin_proto::v1::{RunPhase, RunStatus};
+use rtin_runtime::hub::Progress;
 
 use crate::console::{BARS, say};
 
@@ -44,15 +45,24 @@ impl Gauge {
     }
 }
 
-pub fn downloads() -> rtin_runtime::hub::Progress {
+pub fn downloads() -> Progress {
+    counting(|name, done, size| {
+        format!("downloading {}: {} of {}", name.escape_debug(), HumanBytes(done), HumanBytes(size))
+    })
+}
+
+pub fn embeddings() -> Progress {
+    counting(|_, done, texts| format!("embedding for the retriever: {} of {}", grouped(done), counted(texts, "text")))
+}
+
+fn counting(message: fn(&str, u64, u64) -> String) -> Progress {
     let gauge = Mutex::new(None);
-    Arc::new(move |name, done, size| {
+    Arc::new(move |name, done, total| {
         let mut gauge = gauge.lock().unwrap_or_else(PoisonError::into_inner);
-        if done >= size {
+        if done >= total {
             *gauge = None;
         } else {
-            let message = format!("downloading {}: {} of {}", name.escape_debug(), HumanBytes(done), HumanBytes(size));
-            gauge.get_or_insert_with(Gauge::new).show(done, size, message);
+            gauge.get_or_insert_with(Gauge::new).show(done, total, message(name, done, total));
         }
     })
 }

@@ -13,4 +13,6 @@ mod endpoints;
 mod formats;
 mod results;
 mod resuming;
+mod retrieval;
 mod tampering;
+mod tool_use;

@@ -6,9 +6,8 @@ use std::path::Path;
 
 use rtin_analysis::export::Format;
 use rtin_analysis::report::Report;
+use rtin_analysis::verify::fingerprint;
 use rtin_analysis::{AnalysisError, Bundle};
-use rtin_core::Digest;
-use rtin_core::keys::PublicKey;
 use rtin_core::text::{counted, grouped};
 
 use crate::args::{self, ExportFormat};
@@ -24,17 +23,9 @@ pub fn report(args: args::Report) -> anyhow::Result<()> {
     print_report(&Bundle::open(&args.bundle)?, args.json.wanted)
 }
 
-fn fingerprint(key: &String) -> anyhow::Result<Digest> {
-    if let Ok(fingerprint) = key.parse().or_else(|_| Digest::from_hex(key)) {
-        return Ok(fingerprint);
-    }
-    let unusable = |why: String| bad_input(format!("--trust needs a public key's PEM file or its fingerprint: {why}"));
-    let pem = fs_err::read_to_string(key).map_err(|error| unusable(error.to_string()))?;
-    Ok(PublicKey::from_pem(pem.trim()).map_err(|error| unusable(format!("{key} is {error}")))?.fingerprint())
-}
-
 pub fn verify(args: args::Verify) -> anyhow::Result<()> {
-    let trusted = args.trust.iter().map(fingerprint).collect::<Result<Vec<_>, _>>()?;
+    let signer = |key: &String| fingerprint(key, Path::new("")).map_err(|error| bad_input(format!("--trust {error}")));
+    let trusted = args.trust.iter().map(signer).collect::<Result<Vec<_>, _>>()?;
     let verified = rtin_analysis::verify::verify(&Bundle::open(&args.bundle)?, &trusted)?;
     if args.json.wanted {
         return Ok(print_json(&verified)?);
@@ -82,7 +73,7 @@ pub fn export(args: args::Export) -> anyhow::Result<()> {
 }
 
 /// A failed export leaves an earlier file as it was.
-fn replace_file(
+pub fn replace_file(
     path: &Path,
     write: impl FnOnce(&mut dyn io::Write) -> Result<(), AnalysisError>,
 ) -> anyhow::Result<()> {

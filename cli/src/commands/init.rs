@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rtin_suites::tsp::builtin_prompts;
+use rtin_suites::{heldout, tsp};
 
 use crate::args::Init;
 use crate::console::{print, say};
@@ -13,11 +13,18 @@ macro_rules! examples {
 }
 
 pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
-    let examples =
-        examples!["quickstart.toml", "quickstart-tasks.jsonl", "fixture.toml", "fixture-replies.toml", "endpoint.toml"];
+    let examples = examples![
+        "quickstart.toml",
+        "quickstart-tasks.jsonl",
+        "fixture.toml",
+        "fixture-replies.toml",
+        "endpoint.toml",
+        "heldout.toml",
+        "heldout-dev.toml"
+    ];
     let mut files: Vec<(PathBuf, String)> = examples.map(|(name, text)| (folder.join(name), text.to_owned())).into();
-    if prompts {
-        files.extend(builtin_prompts().into_iter().map(|(name, text)| (folder.join("prompts").join(name), text)));
+    for (name, suite) in [("prompts", tsp::builtin_prompts()), ("heldout-prompts", heldout::builtin_prompts())] {
+        files.extend(suite.into_iter().filter(|_| prompts).map(|(file, text)| (folder.join(name).join(file), text)));
     }
     for (path, text) in files {
         if !path.exists() {

@@ -1,8 +1,11 @@
 pub mod bundle;
+pub mod corpus;
 pub mod fetch;
+pub mod import;
 pub mod init;
 pub mod plan;
 mod resume;
+pub mod retrieval;
 pub mod run;
 pub mod runs;
 pub mod serve;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use rtin_analysis::report::plain_table;
 use rtin_core::study::RuntimeKind;
 use rtin_core::text::{counted, excerpt, grouped};
-use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, Purpose};
+use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, Precision, Purpose};
 
 use crate::args::Plan;
 use crate::console::{print, print_json, warn_of};
@@ -24,6 +24,7 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
         (manifest.models.len(), "model"),
         (manifest.conditions.len(), "condition"),
         (manifest.budgets.len(), "budget"),
+        (manifest.catalog_sizes.len(), "catalog size"),
         (manifest.repeats as usize, "repeat"),
     ];
     let axes: Vec<_> =
@@ -31,25 +32,29 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
     let mut text = format!("{}: {} = {}\n\n", manifest.name, counted(estimate.rows.into(), "row"), axes.join(" x "));
 
     let range = |low, high| if low == high { grouped(low) } else { format!("{} to {}", grouped(low), grouped(high)) };
+    let has_catalogs = !manifest.catalog_sizes.is_empty();
     let row = |arm: &ArmEstimate| {
-        let budget = arm.budget.clone().unwrap_or_else(|| "-".into());
-        vec![
-            arm.model.clone(),
-            budget,
-            arm.condition.clone(),
-            grouped(arm.rows),
-            range(arm.tokens_low, arm.tokens_high),
-        ]
+        let setting = [arm.model.clone(), arm.budget.clone().unwrap_or_else(|| "-".into())];
+        let figures = [arm.condition.clone(), grouped(arm.rows), range(arm.tokens_low, arm.tokens_high)];
+        setting.into_iter().chain(arm.catalog_size.map(|size| grouped(size.into()))).chain(figures).collect()
     };
-    writeln!(
-        text,
-        "{}\n",
-        plain_table(&["model", "budget", "condition", "rows", "tokens"], estimate.arms.iter().map(row))
-    )?;
+    let mut header = vec!["model", "budget", "catalog", "condition", "rows", "tokens"];
+    header.retain(|column| has_catalogs || *column != "catalog");
+    writeln!(text, "{}\n", plain_table(&header, estimate.arms.iter().map(row)))?;
     let total = |tokens: fn(&ArmEstimate) -> u64| estimate.arms.iter().map(tokens).fold(0, u64::saturating_add);
     let tokens = range(total(|arm| arm.tokens_low), total(|arm| arm.tokens_high));
     writeln!(text, "Tokens: about {tokens}, from the shortest replies to the longest, at four bytes a token.")?;
     writeln!(text, "{}", precision(estimate))?;
+    if let Some(Precision { margin, worst_case_half_width, tasks_for_margin }) = estimate.non_inferiority {
+        writeln!(
+            text,
+            "Non-inferiority: the worst-case half-width is {:.2} points at n = {}. Matching the {:.0}-point margin would take {}.",
+            worst_case_half_width * 100.0,
+            grouped(estimate.clusters as u64),
+            margin * 100.0,
+            counted(tasks_for_margin, "task")
+        )?;
+    }
 
     let mut misfits = String::new();
     for arm in &estimate.arms {
@@ -57,7 +62,8 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
         for (ids, limit) in [(&arm.over_context, "the context"), (&arm.over_budget, &budget)] {
             if !ids.is_empty() {
                 let (count, ids) = (counted(ids.len() as u64, "task"), excerpt(&ids.join(", "), 80));
-                writeln!(misfits, "  {count} in {limit}, under {} on {}: {ids}", arm.condition, arm.model)?;
+                let size = arm.catalog_size.map_or(String::new(), |size| format!(" at catalog {size}"));
+                writeln!(misfits, "  {count} in {limit}, under {}{size} on {}: {ids}", arm.condition, arm.model)?;
             }
         }
     }

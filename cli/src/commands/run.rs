@@ -24,7 +24,7 @@ use crate::args::Run;
 use crate::console::{say, warn_of};
 use crate::exit::Interrupted;
 use crate::models::{self, Opened};
-use crate::{remote, settings, signals, this_build};
+use crate::{embedder, remote, settings, signals, this_build};
 
 pub async fn run(args: Run) -> anyhow::Result<()> {
     let draft = Draft::read(&args.study, Purpose::Run)?;
@@ -45,6 +45,7 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
 
 async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Result<RunStatus> {
     let (stored, spent_usd) = resume::stored_run(bundle, &draft)?.map(|stored| (stored.run, stored.spent_usd)).unzip();
+    let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
     let stop = signals::stop_token()?;
     let opening = open_models(&draft, bundle, stored.as_ref());
     let opened =
@@ -57,7 +58,7 @@ async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Re
         Some(run) => run.run_id().to_owned(),
         None => {
             let commit = |Opened { named, model }: &Opened| Some((named.name.clone(), model.pin().commit.clone()?));
-            let Frozen { manifest, blobs } = draft.freeze(&opened.iter().filter_map(commit).collect())?;
+            let Frozen { manifest, blobs } = draft.freeze(&opened.iter().filter_map(commit).collect(), retrieved)?;
             create_run(&home, Blob::new(manifest), blobs.into_iter().map(Blob::new).collect(), this_build())?
         }
     };

@@ -16,7 +16,7 @@ use super::runs::{follow_until_stopped, status_json};
 use crate::args::Submit;
 use crate::console::{print, print_json, say, warn_of};
 use crate::exit::bad_input;
-use crate::{remote, settings};
+use crate::{embedder, remote, settings};
 
 /// The commit of each model that the study would fetch from the Hub. Without one, the first worker's pin decides.
 async fn resolve_commits(draft: &Draft) -> anyhow::Result<BTreeMap<String, String>> {
@@ -43,7 +43,8 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
     let mut client = remote::connect(&coordinators).await?;
     let _lock = args.out.as_deref().map(settings::lock).transpose()?;
     let commits = resolve_commits(&draft).await?;
-    let Frozen { manifest, blobs } = draft.freeze(&commits)?;
+    let retrieved = embedder::candidate_sets(&draft).await?;
+    let Frozen { manifest, blobs } = draft.freeze(&commits, retrieved)?;
 
     let submission_id = random_hex(16)?;
     let pieces = [manifest].into_iter().chain(blobs).flat_map(pieces::split);

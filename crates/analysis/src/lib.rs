@@ -33,6 +33,8 @@ pub enum AnalysisError {
     Unfinished,
     #[error("the bundle is intact, but its signer {0} is not among the trusted keys")]
     Untrusted(rtin_core::Digest),
+    #[error("needs a public key's PEM file or its fingerprint: {0}")]
+    NoKey(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]

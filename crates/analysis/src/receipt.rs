@@ -189,13 +189,18 @@ impl Receipt {
         Ok(receipt)
     }
 
+    /// What this rtinctl makes of the bundle's ledger, whatever its stored receipt says.
+    pub fn recompute(bundle: &Bundle) -> Result<Self, AnalysisError> {
+        Self::derive(&Table::read(bundle, Depth::Fold)?)
+    }
+
     fn to_text(&self) -> serde_json::Result<String> {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
     /// Signs the receipt of a sealed run, and writes it into the bundle.
     pub fn issue(bundle: &Bundle, key: &SecretKey) -> Result<Self, AnalysisError> {
-        let receipt = Self::derive(&Table::read(bundle, Depth::Fold)?)?;
+        let receipt = Self::recompute(bundle)?;
         receipt.ending.ok_or(AnalysisError::Unfinished)?;
         receipt.write(bundle, key)?;
         Ok(receipt)

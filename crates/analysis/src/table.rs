@@ -37,6 +37,8 @@ pub struct Offences {
 struct Gathered {
     /// By metric, then by row. NaN is unknown, and a metric that no row has stays empty.
     columns: Vec<Vec<f64>>,
+    /// Likewise, the denominators of ratios.
+    wholes: Vec<Vec<f64>>,
     arms: Vec<ArmTally>,
     briefs: Vec<Option<Digest>>,
     offences: Offences,
@@ -47,6 +49,20 @@ pub struct Table {
     pub arms: Vec<ArmTally>,
     pub offences: Offences,
     columns: Vec<Vec<f64>>,
+    wholes: Vec<Vec<f64>>,
+}
+
+/// One model, condition and budget, with its arm at each catalog size.
+pub struct Series<'a> {
+    /// Its first.
+    pub row: Row<'a>,
+    pub arms: Vec<usize>,
+}
+
+impl Series<'_> {
+    pub fn has_setting_of(&self, other: &Series<'_>) -> bool {
+        self.row.lineup.model == other.row.lineup.model && self.row.budget == other.row.budget
+    }
 }
 
 fn rows_per_task(layout: &Layout) -> u32 {
@@ -61,6 +77,7 @@ impl Gathered {
     fn prepare(&mut self, layout: &Layout) {
         let manifest = layout.manifest();
         self.columns.resize(manifest.metrics.len(), Vec::new());
+        self.wholes.resize(manifest.metrics.len(), Vec::new());
         self.arms.resize((rows_per_task(layout) / manifest.repeats) as usize, ArmTally::default());
         self.briefs.resize(manifest.corpus.tasks.len(), None);
     }
@@ -81,6 +98,8 @@ impl Gathered {
             column[record.index as usize] = value;
             if let Metric::Ratio(part, whole) = metric {
                 arm.ratios.entry(position).or_default().add(*part, *whole);
+                self.wholes[position].resize(layout.row_count() as usize, 1.0);
+                self.wholes[position][record.index as usize] = *whole as f64;
             }
         }
         if let Some(row) = layout.row(record.index) {
@@ -114,7 +133,13 @@ impl Table {
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
-        Ok(Self { run, arms: gathered.arms, offences: gathered.offences, columns: gathered.columns })
+        Ok(Self {
+            run,
+            arms: gathered.arms,
+            offences: gathered.offences,
+            columns: gathered.columns,
+            wholes: gathered.wholes,
+        })
     }
 
     pub fn state(&self) -> &RunState {
@@ -131,6 +156,20 @@ impl Table {
         (0..self.arms.len() as u32).filter_map(|arm| layout.row(arm * layout.manifest().repeats))
     }
 
+    pub fn series(&self) -> Vec<Series<'_>> {
+        let sizes = self.state().manifest().catalog_sizes.len().max(1);
+        self.arm_rows()
+            .enumerate()
+            .step_by(sizes)
+            .map(|(first, row)| Series { row, arms: (first..first + sizes).collect() })
+            .collect()
+    }
+
+    pub fn label(&self, task: u32, key: &str) -> Option<&str> {
+        let corpus = &self.state().manifest().corpus;
+        corpus.groups[corpus.tasks[task as usize].group as usize].labels.get(key).map(String::as_str)
+    }
+
     fn rows_of(&self, arm: usize, task: u32) -> Range<u32> {
         let layout = self.state().layout();
         let first = task * rows_per_task(layout) + arm as u32 * layout.manifest().repeats;
@@ -139,6 +178,10 @@ impl Table {
 
     pub fn rows_of_arm(&self, arm: usize) -> impl Iterator<Item = u32> {
         (0..self.task_count()).flat_map(move |task| self.rows_of(arm, task))
+    }
+
+    pub fn rows_of_arms(&self, arms: &[usize]) -> impl Iterator<Item = u32> {
+        arms.iter().flat_map(|arm| self.rows_of_arm(*arm))
     }
 
     pub fn outcome(&self, row: u32) -> Outcome {
@@ -161,21 +204,40 @@ impl Table {
         group.unanswered.get(&manifest.metrics[metric].name)
     }
 
-    /// Each task's mean over its repeats. `stand_in` scores a task's rows that have no result.
+    /// The mean over rows, in which a ratio weighs as much as its denominator.
+    pub fn pooled(&self, metric: usize, rows: &[u32]) -> Option<f64> {
+        let weighted = |row: &u32| {
+            if self.outcome(*row).is_result() {
+                return Some((
+                    self.measured(metric, *row)?,
+                    self.wholes[metric].get(*row as usize).copied().unwrap_or(1.0),
+                ));
+            }
+            let stand_in = self.unanswered(metric, row / rows_per_task(self.state().layout()))?;
+            Some((stand_in.value()?, if let Metric::Ratio(_, whole) = stand_in { *whole as f64 } else { 1.0 }))
+        };
+        let (sum, weights) = rows
+            .iter()
+            .filter_map(weighted)
+            .fold((0.0, 0.0), |sums, (value, weight)| (sums.0 + value * weight, sums.1 + weight));
+        (weights > 0.0).then(|| sum / weights)
+    }
+
+    /// Each task's mean over these arms and their repeats. `stand_in` scores a task's rows that have no result.
     pub fn task_means_with(
         &self,
-        arm: usize,
+        arms: &[usize],
         metric: usize,
         stand_in: impl Fn(u32) -> Option<f64>,
     ) -> Vec<Option<f64>> {
         let task_mean = |task| {
             let value = |row| if self.outcome(row).is_result() { self.measured(metric, row) } else { stand_in(task) };
-            crate::statistics::mean(self.rows_of(arm, task).filter_map(value))
+            crate::statistics::mean(arms.iter().flat_map(|arm| self.rows_of(*arm, task)).filter_map(value))
         };
         (0..self.task_count()).map(task_mean).collect()
     }
 
-    pub fn task_means(&self, arm: usize, metric: usize) -> Vec<Option<f64>> {
-        self.task_means_with(arm, metric, |task| self.unanswered(metric, task)?.value())
+    pub fn task_means(&self, arms: &[usize], metric: usize) -> Vec<Option<f64>> {
+        self.task_means_with(arms, metric, |task| self.unanswered(metric, task)?.value())
     }
 }

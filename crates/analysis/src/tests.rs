@@ -37,9 +37,9 @@ fn study(tasks: usize) -> Manifest {
     Manifest { hypotheses: vec![hypothesis], ..testing::manifest(tasks, &["C0", "C4"]) }
 }
 
-struct Run {
+pub struct Run {
     bundle: Bundle,
-    receipt: Receipt,
+    pub receipt: Receipt,
     _folder: TempDir,
 }
 
@@ -80,15 +80,15 @@ fn run_on(pin: Pin, manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) 
     Run { receipt: Receipt::issue(&bundle, &key()).unwrap(), bundle, _folder: folder }
 }
 
-fn run(manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) -> Run {
+pub fn run(manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) -> Run {
     run_on(testing::pin(), manifest, edit)
 }
 
-fn set(record: &mut RowRecord, name: &str, count: u64) {
+pub fn set(record: &mut RowRecord, name: &str, count: u64) {
     record.metrics.insert(name.into(), Metric::Count(count));
 }
 
-fn make_error(record: &mut RowRecord) {
+pub fn make_error(record: &mut RowRecord) {
     set(record, metric::PASSED, 0);
     (record.outcome, record.reason) = (Outcome::Error, Some(Reason { code: "fault".into(), message: "500".into() }));
 }

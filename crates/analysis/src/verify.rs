@@ -1,5 +1,7 @@
 //! Checks a bundle with nothing but its own files.
 
+use std::path::Path;
+
 use rtin_core::Digest;
 use rtin_core::envelope::{Envelope, STATEMENT_TYPE};
 use rtin_core::keys::PublicKey;
@@ -31,6 +33,18 @@ pub struct Verified {
     pub rows: OutcomeCounts,
     /// False when another analysis version made the receipt, so that only its row counts were compared.
     pub recomputed: bool,
+}
+
+/// `key` is a fingerprint, or the path from `base` to a public key.
+pub fn fingerprint(key: &str, base: &Path) -> Result<Digest, AnalysisError> {
+    if let Ok(fingerprint) = key.parse().or_else(|_| Digest::from_hex(key)) {
+        return Ok(fingerprint);
+    }
+    let pem = std::fs::read_to_string(base.join(key))
+        .map_err(|error| AnalysisError::NoKey(format!("{key} cannot be read: {error}")))?;
+    Ok(PublicKey::from_pem(pem.trim())
+        .map_err(|error| AnalysisError::NoKey(format!("{key} is {error}")))?
+        .fingerprint())
 }
 
 /// `trusted` holds key fingerprints. With none, any signer is accepted.

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod digest;
+pub mod embedder;
 pub mod envelope;
 pub mod keys;
 pub mod limits;

@@ -16,3 +16,9 @@ pub const BLOB_BYTES: usize = 1024 * MIB;
 pub const TRANSCRIPT_BYTES: usize = 512 * MIB;
 /// Fresh samples that `spend = "fill"` draws for one row.
 pub const SAMPLES_PER_ROW: u32 = 1024;
+pub const CATALOG_TOOLS: usize = 100_000;
+pub const CATALOG_FILE_BYTES: usize = 256 * MIB;
+/// One tool's definition, once its references are written out.
+pub const TOOL_BYTES: usize = MIB;
+/// Each level is two of JSON, and a transcript must still parse.
+pub const SCHEMA_NESTING: usize = 48;

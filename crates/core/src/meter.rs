@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::model::{Finish, Message};
+use crate::model::{Finish, Prompt, ToolCall};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -14,7 +14,9 @@ pub struct Call {
     pub step: String,
     /// 0 runs at the model's temperature; later samples fill the budget at its `fill_temperature`.
     pub sample: u32,
-    pub messages: Vec<Message>,
+    pub prompt: Prompt,
+    /// The same prompt with no catalog in it. The difference in size is counted as schema tokens.
+    pub without_catalog: Option<Prompt>,
     pub schema: Option<Arc<serde_json::Value>>,
     /// A bound below the model's `max_output_tokens`.
     pub max_tokens: Option<u32>,
@@ -23,6 +25,7 @@ pub struct Call {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply {
     pub text: String,
+    pub tool_calls: Vec<ToolCall>,
     pub finish: Finish,
 }
 

@@ -1,5 +1,6 @@
 //! The interface between the meter and a model runtime.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,23 +15,64 @@ pub enum Speaker {
     System,
     User,
     Assistant,
+    /// The result of a native tool call.
+    Tool,
+}
+
+/// A call in a server's native tool calling.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which may not be JSON.
+    pub arguments: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Speaker,
     pub content: String,
+    /// The call that an assistant's message makes, or that a tool's message answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_call: Option<ToolCall>,
 }
 
 impl Message {
     pub fn new(role: Speaker, content: impl Into<String>) -> Self {
-        Self { role, content: content.into() }
+        Self { role, content: content.into(), tool_call: None }
+    }
+}
+
+/// All that a model reads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub messages: Vec<Message>,
+    /// For native tool calling: each has `name`, `description` and `parameters`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<Arc<serde_json::Value>>,
+}
+
+impl From<Vec<Message>> for Prompt {
+    fn from(messages: Vec<Message>) -> Self {
+        Self { messages, tools: Vec::new() }
+    }
+}
+
+impl Prompt {
+    /// The text of each message, call and tool, before any chat template.
+    pub fn parts(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let made = self.messages.iter().filter(|message| message.role == Speaker::Assistant);
+        let calls = made.filter_map(|message| message.tool_call.as_ref());
+        (self.messages.iter().map(|message| message.content.as_str().into()))
+            .chain(calls.map(|call| format!("{} {}", call.name, call.arguments).into()))
+            .chain(self.tools.iter().map(|tool| tool.to_string().into()))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    pub messages: Vec<Message>,
+    #[serde(flatten)]
+    pub prompt: Prompt,
     /// A JSON Schema that the reply should follow. Servers may ignore it, so callers check the reply.
     pub schema: Option<Arc<serde_json::Value>>,
     pub max_tokens: u32,
@@ -67,6 +109,8 @@ pub struct Completion {
     pub text: String,
     /// Thinking that the server returned apart from the reply. It is charged and never scored.
     pub reasoning: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
     pub finish: Finish,
     /// `None` when the server did not say.
     pub usage: Option<Usage>,
@@ -89,12 +133,13 @@ pub enum PromptSize {
 
 impl PromptSize {
     /// Four bytes to a token, plus a chat template's framing. The floor counts words.
-    pub fn estimate(messages: &[Message]) -> Self {
+    pub fn estimate(prompt: &Prompt) -> Self {
         let (mut likely, mut at_least) = (0, 0);
-        for message in messages {
-            let words = message.content.split_whitespace().count() as u64;
-            likely += words.max(message.content.len().div_ceil(4) as u64) + 4;
-            at_least += words.max(message.content.split_whitespace().map(str::len).sum::<usize>() as u64 / 12);
+        for part in prompt.parts() {
+            let (words, bytes) =
+                part.split_whitespace().fold((0, 0), |(words, bytes), word| (words + 1, bytes + word.len()));
+            likely += words.max(part.len().div_ceil(4) as u64) + 4;
+            at_least += words.max(bytes as u64 / 12);
         }
         Self::Estimated { likely, at_least }
     }
@@ -132,8 +177,8 @@ pub enum ModelError {
 pub trait Model: Send + Sync {
     fn pin(&self) -> &Pin;
 
-    /// The size of the prompt that these messages make, without calling the model.
-    async fn prompt_size(&self, messages: &[Message]) -> Result<PromptSize, ModelError>;
+    /// The prompt's size, without calling the model.
+    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError>;
 
     /// Dropping the future abandons the call.
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError>;

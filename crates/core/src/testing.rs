@@ -36,6 +36,7 @@ pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
         hypotheses: Vec::new(),
         statistics: Statistics { iterations: 2000, seed: 1, widened: true },
         disclosures: Vec::new(),
+        tool_use: None,
         corpus: Corpus {
             source: "test".into(),
             split: None,

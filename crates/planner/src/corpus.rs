@@ -4,30 +4,64 @@ use std::collections::{BTreeMap, HashMap};
 
 use rtin_core::Digest;
 use rtin_core::manifest::{Corpus, Page, TaskEntry, TaskGroup};
-use rtin_suites::tsp::{Task, unanswered};
+use rtin_core::metric::Metrics;
+use rtin_core::study::Study;
+use rtin_core::text::counted;
+use serde::Serialize;
 
 /// A worker fetches a whole page to run one task of it.
 const PAGE_BYTES: usize = 1 << 20;
 
-fn stratum(task: &Task) -> &str {
-    task.stratum.as_deref().unwrap_or(task.family.name())
+/// What the manifest says of a task besides its id and stratum.
+pub struct Listing {
+    pub labels: BTreeMap<String, String>,
+    pub unanswered: Metrics,
+    pub cluster: Option<String>,
+    /// The same for tasks whose prompts begin alike.
+    pub prefix: Option<Digest>,
 }
 
-/// Takes tasks from each stratum in turn. Which ones depends on the seed and their ids, not on the file's order.
-pub fn balanced_subset(tasks: Vec<Task>, limit: usize, seed: u64) -> Vec<Task> {
-    let lot = |task: &Task| Digest::of_parts([&seed.to_string(), &task.id]);
-    let mut strata: BTreeMap<&str, Vec<(Digest, usize)>> = BTreeMap::new();
-    for (position, task) in tasks.iter().enumerate() {
-        strata.entry(stratum(task)).or_default().push((lot(task), position));
+/// A task of any suite.
+pub trait Listed: Serialize {
+    fn id(&self) -> &str;
+
+    /// Its stratum, and its part of that stratum if there are parts. Resampling happens within a cell.
+    fn cell(&self) -> (&str, &str);
+
+    fn listing(&self) -> Listing;
+}
+
+pub fn within_limit<T: Listed>(tasks: Vec<T>, study: &Study, warnings: &mut Vec<String>) -> Vec<T> {
+    let Some(limit) = study.tasks.limit else { return tasks };
+    if limit as usize > tasks.len() {
+        warnings.push(format!(
+            "`tasks.limit` is {limit}, and {} has {}",
+            study.tasks.source,
+            counted(tasks.len() as u64, "task")
+        ));
     }
-    let mut turns = Vec::new();
-    for mut members in strata.into_values() {
-        members.sort_unstable();
-        turns.extend(members.into_iter().enumerate());
-    }
+    balanced_subset(tasks, limit as usize, study.seed)
+}
+
+/// Reorders `members` so that the groups take turns, each in its present order.
+fn in_turns<G: Ord>(members: &mut [(Digest, usize)], group: impl Fn(usize) -> G) {
+    let mut taken = BTreeMap::<G, usize>::new();
+    let turn =
+        |(_, position): &(Digest, usize)| *taken.entry(group(*position)).and_modify(|turn| *turn += 1).or_default();
+    let turns: HashMap<_, _> = members.iter().map(|member| member.1).zip(members.iter().map(turn)).collect();
+    members.sort_unstable_by_key(|(lot, position)| (turns[position], *lot, *position));
+}
+
+/// Takes tasks from each stratum in turn, and within it from each cell. Which ones depends on the seed and their ids,
+/// not on the file's order.
+fn balanced_subset<T: Listed>(tasks: Vec<T>, limit: usize, seed: u64) -> Vec<T> {
+    let mut turns: Vec<_> =
+        tasks.iter().map(|task| Digest::of_parts([&seed.to_string(), task.id()])).zip(0..).collect();
     turns.sort_unstable();
+    in_turns(&mut turns, |position| tasks[position].cell());
+    in_turns(&mut turns, |position| tasks[position].cell().0);
     let mut chosen = vec![false; tasks.len()];
-    turns.iter().take(limit).for_each(|(_, (_, position))| chosen[*position] = true);
+    turns.iter().take(limit).for_each(|(_, position)| chosen[*position] = true);
     tasks.into_iter().zip(chosen).filter_map(|(task, chosen)| chosen.then_some(task)).collect()
 }
 
@@ -38,7 +72,11 @@ fn number_of(numbers: &mut HashMap<Digest, u32>, key: Digest) -> u32 {
 }
 
 /// Returns the corpus and the content of its pages.
-pub fn freeze(tasks: &[Task], source: String, split: Option<String>) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
+pub fn freeze(
+    tasks: &[impl Listed],
+    source: String,
+    split: Option<String>,
+) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
     let (mut groups, mut entries) = (Vec::new(), Vec::new());
     let (mut group_numbers, mut prefix_numbers) = (HashMap::new(), HashMap::new());
     let mut contents: Vec<(u32, Vec<u8>)> = Vec::new();
@@ -48,17 +86,18 @@ pub fn freeze(tasks: &[Task], source: String, split: Option<String>) -> serde_js
             Some((_, page)) if page.len() + line.len() <= PAGE_BYTES => page.extend(line.as_bytes()),
             _ => contents.push((position, line.into_bytes())),
         }
-        let group = TaskGroup {
-            stratum: stratum(task).to_owned(),
-            labels: [("family".to_owned(), task.family.name().to_owned())].into(),
-            unanswered: unanswered(task),
+        let Listing { labels, unanswered, cluster, prefix } = task.listing();
+        let stratum = match task.cell() {
+            (stratum, "") => stratum.to_owned(),
+            (stratum, part) => format!("{stratum}/{part}"),
         };
+        let group = TaskGroup { stratum, labels, unanswered };
         let number = number_of(&mut group_numbers, Digest::of(serde_json::to_vec(&group)?));
         if number as usize == groups.len() {
             groups.push(group);
         }
-        let prefix = task.sources.first().map(|source| number_of(&mut prefix_numbers, Digest::of(&source.text)));
-        entries.push(TaskEntry { id: task.id.clone(), group: number, cluster: task.cluster.clone(), prefix });
+        let prefix = prefix.map(|prefix| number_of(&mut prefix_numbers, prefix));
+        entries.push(TaskEntry { id: task.id().to_owned(), group: number, cluster, prefix });
     }
     let pages: Vec<_> =
         contents.iter().map(|(first_task, page)| Page { digest: Digest::of(page), first_task: *first_task }).collect();
@@ -69,6 +108,8 @@ pub fn freeze(tasks: &[Task], source: String, split: Option<String>) -> serde_js
 
 #[cfg(test)]
 mod tests {
+    use rtin_suites::tsp::Task;
+
     use super::*;
 
     fn tasks(strata: &[(&str, usize)]) -> Vec<Task> {

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
-use rtin_core::manifest::{Layout, ModelSpec};
-use rtin_core::model::PromptSize;
-use rtin_suites::tsp::{Condition, PromptError, Task, Tsp};
+use rtin_core::manifest::tool_use::MARGIN;
+use rtin_core::manifest::{Condition, Layout, ModelSpec};
+use rtin_suites::PromptError;
 use serde::Serialize;
 
 /// The share of tasks on which two conditions are taken to disagree, for the likelier of the two figures.
@@ -21,14 +21,33 @@ pub struct Estimate {
     pub clusters: usize,
     pub arms: Vec<ArmEstimate>,
     pub smallest_detectable_difference: Detectable,
+    /// For a tool-use study.
+    pub non_inferiority: Option<Precision>,
 }
 
-/// One model, condition and budget. Tokens are estimated at four bytes each.
+/// The 95% interval of a paired difference in pass rate, at its widest.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Precision {
+    pub margin: f64,
+    pub worst_case_half_width: f64,
+    /// The independent tasks at which that half-width is the margin.
+    pub tasks_for_margin: u64,
+}
+
+/// What one condition sends at one catalog size.
+pub(crate) struct Workload {
+    pub usual_calls: u32,
+    /// The tokens of each task's first prompt, and of its largest before any reply.
+    pub prompts: Vec<(u64, u64)>,
+}
+
+/// One model, condition, budget and catalog size. Tokens are estimated at four bytes each.
 #[derive(Clone, Debug, Serialize)]
 pub struct ArmEstimate {
     pub model: String,
     pub condition: String,
     pub budget: Option<String>,
+    pub catalog_size: Option<u32>,
     pub rows: u64,
     /// With empty replies and no repair.
     pub tokens_low: u64,
@@ -61,16 +80,19 @@ impl Detectable {
 }
 
 impl Estimate {
-    pub(crate) fn of(layout: &Layout, tasks: &[Task], suite: &Tsp) -> Result<Self, PromptError> {
+    pub(crate) fn of(
+        layout: &Layout,
+        workload: impl Fn(&Condition, Option<u32>) -> Result<Option<Workload>, PromptError>,
+    ) -> Result<Self, PromptError> {
         let manifest = layout.manifest();
+        let tasks = &manifest.corpus.tasks;
         let budgets: Vec<_> =
             if manifest.budgets.is_empty() { vec![None] } else { manifest.budgets.iter().map(Some).collect() };
         let mut sized = Vec::new();
-        for frozen in &manifest.conditions {
-            let Some(condition) = Condition::from_id(&frozen.id) else { continue };
-            let size = |task| Ok(PromptSize::estimate(&suite.first_prompt(task, condition)?).likely());
-            let calls = (condition.usual_calls().into(), frozen.max_calls.into());
-            sized.push((frozen, calls, tasks.iter().map(size).collect::<Result<Vec<_>, PromptError>>()?));
+        for size in (0..manifest.catalog_sizes.len().max(1)).map(|n| manifest.catalog_sizes.get(n).copied()) {
+            for condition in &manifest.conditions {
+                sized.extend(workload(condition, size)?.map(|workload| (condition, size, workload)));
+            }
         }
 
         let repeats = u64::from(manifest.repeats);
@@ -78,11 +100,13 @@ impl Estimate {
         for (model, budget) in
             manifest.models.iter().flat_map(|model| budgets.iter().map(move |budget| (model, *budget)))
         {
-            for (condition, calls, prompts) in &sized {
+            for (condition, catalog_size, Workload { usual_calls, prompts }) in &sized {
+                let calls = ((*usual_calls).into(), condition.max_calls.into());
                 let mut arm = ArmEstimate {
                     model: model.name.clone(),
                     condition: condition.label.clone(),
                     budget: budget.map(|budget| budget.name.clone()),
+                    catalog_size: *catalog_size,
                     rows: tasks.len() as u64 * repeats,
                     tokens_low: 0,
                     tokens_high: 0,
@@ -90,11 +114,11 @@ impl Estimate {
                     over_budget: Vec::new(),
                 };
                 for (task, prompt) in tasks.iter().zip(prompts) {
-                    if *prompt >= model.context_tokens.into() {
+                    if prompt.0 >= model.context_tokens.into() {
                         arm.over_context.push(task.id.clone());
                         continue;
                     }
-                    let (low, high, fits) = row_tokens(model, budget, *prompt, *calls);
+                    let (low, high, fits) = row_tokens(model, budget, *prompt, calls);
                     arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
                     arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
                     arm.over_budget.extend((!fits).then(|| task.id.clone()));
@@ -105,15 +129,32 @@ impl Estimate {
         let named: HashSet<_> = tasks.iter().filter_map(|task| task.cluster.as_ref()).collect();
         let clusters = named.len() + tasks.iter().filter(|task| task.cluster.is_none()).count();
         let smallest_detectable_difference = Detectable::with(clusters);
-        Ok(Self { rows: layout.row_count(), tasks: tasks.len(), clusters, arms, smallest_detectable_difference })
+        let non_inferiority = manifest.tool_use.as_ref().map(|_| Precision {
+            margin: MARGIN,
+            worst_case_half_width: 1.96 / (clusters as f64).sqrt(),
+            tasks_for_margin: (1.96 / MARGIN).powi(2).round() as u64,
+        });
+        Ok(Self {
+            rows: layout.row_count(),
+            tasks: tasks.len(),
+            clusters,
+            arms,
+            smallest_detectable_difference,
+            non_inferiority,
+        })
     }
 }
 
-/// A row's low and high figures, and whether its usual calls fit the budget. Later prompts are taken to be the first
+/// A row's low and high figures, and whether its usual calls fit the budget. Later prompts are taken to be the largest
 /// plus up to two replies.
-fn row_tokens(model: &ModelSpec, budget: Option<&Budget>, prompt: u64, (usual, most): (u64, u64)) -> (u64, u64, bool) {
+fn row_tokens(
+    model: &ModelSpec,
+    budget: Option<&Budget>,
+    (prompt, largest): (u64, u64),
+    (usual, most): (u64, u64),
+) -> (u64, u64, bool) {
     let replies = u64::from(model.max_output_tokens) * if most > 1 { 3 } else { 1 };
-    let call_high = (prompt + replies).min(model.context_tokens.into());
+    let call_high = (largest + replies).min(model.context_tokens.into());
     let Some(budget) = budget else { return (usual * prompt, most * call_high, true) };
 
     let tokens = budget.total_tokens.unwrap_or(u64::MAX);

@@ -63,7 +63,11 @@ pub struct TomlFile {
 
 impl TomlFile {
     pub fn read(path: &Path) -> Result<Self, InputError> {
-        let text = read_text(path, limits::STUDY_FILE_BYTES)?;
+        Self::parse(path, read_text(path, limits::STUDY_FILE_BYTES)?)
+    }
+
+    /// Errors name `path`, and other paths are relative to its folder.
+    pub fn parse(path: &Path, text: String) -> Result<Self, InputError> {
         let mut file = Self { path: path.to_owned(), text, table: toml::Table::new() };
         file.table = parse_toml(&file.text).map_err(|error| file.locate(error))?;
         Ok(file)
@@ -72,6 +76,19 @@ impl TomlFile {
     /// The folder that the file's own paths are relative to.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The file or folder that `name`, the value of `key`, stands for.
+    pub fn existing(&self, key: &str, name: &str) -> Result<PathBuf, InputError> {
+        let path = self.folder().join(name);
+        if path.exists() {
+            return Ok(path);
+        }
+        Err(self.error_at(key, format!("{} does not exist; the path is relative to the study file", path.display())))
+    }
+
+    pub(crate) fn unwritable(&self, error: serde_json::Error) -> InputError {
+        InputError::new(&self.path, None, format!("cannot be frozen: {error}"))
     }
 
     pub fn locate(&self, error: StudyError) -> InputError {

@@ -1,14 +1,18 @@
-//! Reads a study and its tasks, and freezes them into a manifest and blobs named by digest. It calls no model and
-//! opens no socket.
+//! Reads a study and its tasks, and freezes them into a manifest and blobs named by digest. It calls no language
+//! model and opens no socket.
 
 mod corpus;
 mod draft;
 mod estimate;
+pub mod heldout;
 mod hypotheses;
+pub mod import;
 mod input;
+mod json_lines;
 mod prompts;
 mod tasks;
+mod tsp;
 
 pub use draft::{Draft, Frozen, Purpose};
-pub use estimate::{ArmEstimate, Detectable, Estimate};
+pub use estimate::{ArmEstimate, Detectable, Estimate, Precision};
 pub use input::{InputError, TomlFile};

@@ -1,17 +1,36 @@
 //! A study's replacements for the suite's prompt files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rtin_core::limits;
+use rtin_core::study::Study;
 use rtin_core::text::suggest;
-use rtin_suites::tsp::{PromptFiles, builtin_prompts};
+use rtin_suites::{PromptError, PromptFiles};
 
-use crate::input::{InputError, read_text};
+use crate::input::{InputError, TomlFile, read_text};
+
+pub struct StudyPrompts {
+    folder: PathBuf,
+    /// The suite's, with the study's in their place.
+    pub files: PromptFiles,
+    pub replaced: PromptFiles,
+}
+
+impl StudyPrompts {
+    pub fn read(file: &TomlFile, study: &Study, builtin: PromptFiles) -> Result<Self, InputError> {
+        let folder = file.folder().join(study.prompts.as_deref().unwrap_or(""));
+        let replaced = if study.prompts.is_some() { read_replacements(&folder, &builtin)? } else { PromptFiles::new() };
+        Ok(Self { folder, files: builtin.into_iter().chain(replaced.clone()).collect(), replaced })
+    }
+
+    pub fn locate(&self, error: PromptError) -> InputError {
+        InputError::new(&self.folder.join(&error.file), None, error.problem)
+    }
+}
 
 /// The files in `folder`, each of which must replace a built-in one.
-pub fn read_replacements(folder: &Path) -> Result<PromptFiles, InputError> {
+fn read_replacements(folder: &Path, builtin: &PromptFiles) -> Result<PromptFiles, InputError> {
     let unreadable = |error: std::io::Error| InputError::new(folder, None, format!("cannot be read: {error}"));
-    let builtin = builtin_prompts();
     let names: Vec<_> = builtin.keys().map(String::as_str).collect();
     let mut files = PromptFiles::new();
     for entry in std::fs::read_dir(folder).map_err(unreadable)? {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
-use rtin_core::model::{Completion, Finish, Message, Model, ModelError, PromptSize, Request, Usage};
+use rtin_core::model::{Completion, Finish, Model, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::study::{ModelTable, StudyError, from_table, parse_toml};
 use serde::Deserialize;
@@ -56,7 +56,7 @@ impl Fixture {
     }
 
     fn reply_to(&self, request: &Request) -> String {
-        let last = request.messages.last().map_or("", |message| &message.content);
+        let last = request.prompt.messages.last().map_or("", |message| &message.content);
         let rule = self.script.reply.iter().find(|rule| rule.when.iter().all(|text| last.contains(text)));
         let pick = if request.temperature > 0.0 { request.seed as usize } else { 0 };
         match (rule.and_then(|rule| rule.say.get(pick % rule.say.len().max(1))), &request.schema) {
@@ -67,8 +67,11 @@ impl Fixture {
     }
 }
 
-/// A value of the right shape. It heeds types, enums and required keys, and no other keyword.
+/// A value of the right shape. It heeds types, enums, required keys and the first of `anyOf`, and no other keyword.
 fn smallest_instance(schema: &Value) -> Value {
+    if let Some(first) = schema["anyOf"].get(0) {
+        return smallest_instance(first);
+    }
     if let Some(fixed) = schema.get("const").or_else(|| schema["enum"].get(0)) {
         return fixed.clone();
     }
@@ -85,8 +88,8 @@ fn smallest_instance(schema: &Value) -> Value {
     }
 }
 
-fn prompt_tokens(messages: &[Message]) -> u64 {
-    messages.iter().map(|message| message.content.len().div_ceil(BYTES_PER_TOKEN) as u64).sum()
+fn prompt_tokens(prompt: &Prompt) -> u64 {
+    prompt.parts().map(|part| part.len().div_ceil(BYTES_PER_TOKEN) as u64).sum()
 }
 
 #[async_trait]
@@ -95,8 +98,8 @@ impl Model for Fixture {
         &self.pin
     }
 
-    async fn prompt_size(&self, messages: &[Message]) -> Result<PromptSize, ModelError> {
-        Ok(PromptSize::Exact(prompt_tokens(messages)))
+    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
+        Ok(PromptSize::Exact(prompt_tokens(prompt)))
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
@@ -108,10 +111,11 @@ impl Model for Fixture {
         let finish = if text.len() > room { Finish::Length } else { Finish::Stop };
         text.truncate(text.floor_char_boundary(room));
         let output_tokens = text.len().div_ceil(BYTES_PER_TOKEN) as u64;
-        let usage = Usage { input_tokens: prompt_tokens(&request.messages), output_tokens, cached_tokens: None };
+        let usage = Usage { input_tokens: prompt_tokens(&request.prompt), output_tokens, cached_tokens: None };
         Ok(Completion {
             text,
             reasoning: None,
+            tool_calls: Vec::new(),
             finish,
             usage: Some(usage),
             waited: Duration::ZERO,

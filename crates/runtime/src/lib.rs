@@ -13,7 +13,7 @@ use std::sync::Arc;
 use rtin_core::model::Model;
 use rtin_core::study::{ModelTable, RuntimeKind};
 
-use self::embedded::{Embedded, LoadError, ModelFolder};
+use self::embedded::{Embedded, LoadError, ModelFolder, SentenceEmbedder};
 use self::hub::{Hub, HubError, Progress};
 
 #[derive(Debug, thiserror::Error)]
@@ -33,7 +33,8 @@ impl RuntimeError {
     /// Whether the user must change a setting, as opposed to trying again.
     pub fn is_bad_input(&self) -> bool {
         match self {
-            Self::Setting { .. } | Self::Load(LoadError::Unsupported(_) | LoadError::Missing { .. }) => true,
+            Self::Setting { .. }
+            | Self::Load(LoadError::Unsupported(_) | LoadError::NoEmbedder(_) | LoadError::Missing { .. }) => true,
             Self::Hub(error) => error.is_bad_input(),
             Self::Load(_) | Self::Client(_) => false,
         }
@@ -69,4 +70,15 @@ pub async fn open(
             Arc::new(Embedded::load(table, ModelFolder::snapshot(folder, &commit)).await?)
         }
     })
+}
+
+/// The files of a sentence-transformers model on the Hub, downloaded if need be.
+pub async fn fetch_embedder(id: &str, revision: Option<&str>, progress: Progress) -> Result<ModelFolder, RuntimeError> {
+    let hub = Hub::from_environment()?;
+    let commit = hub.resolve(id, revision).await?;
+    let folder =
+        ModelFolder::snapshot(hub.fetch(id, &commit, SentenceEmbedder::is_description, &progress).await?, &commit);
+    SentenceEmbedder::check_supported(&folder)?;
+    hub.fetch(id, &commit, embedded::is_weights, &progress).await?;
+    Ok(folder)
 }

@@ -1,8 +1,12 @@
 //! The built-in protocols: their tasks, prompts, conditions and scorers. They reach a model only through a meter.
 
+pub mod heldout;
+mod objects;
+mod templates;
 pub mod tsp;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,6 +14,9 @@ use rtin_core::Digest;
 use rtin_core::manifest::{Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::Metrics;
+use rtin_core::study::StudyError;
+
+pub use self::templates::{PROMPTS_BLOB, PromptError, PromptFiles};
 
 /// What a suite made of one row.
 #[derive(Clone, Debug, Default)]
@@ -39,19 +46,38 @@ pub enum OpenError {
     #[error("the manifest's settings or prompts are malformed: {0}")]
     Malformed(#[from] serde_json::Error),
     #[error(transparent)]
-    Prompt(#[from] tsp::PromptError),
+    Prompt(#[from] PromptError),
+    #[error("the run's catalog cannot be used: {0}")]
+    Catalog(#[from] heldout::corpus::CatalogError),
 }
 
 /// The version of each suite in this build, by id.
 pub fn versions() -> BTreeMap<String, String> {
-    [(tsp::ID.to_owned(), tsp::VERSION.to_owned())].into()
+    [(tsp::ID, tsp::VERSION), (heldout::ID, heldout::VERSION)]
+        .map(|(id, version)| (id.to_owned(), version.to_owned()))
+        .into()
 }
 
 /// `blobs` holds the content of the manifest's named blobs.
 pub fn open(manifest: &Manifest, blobs: &BTreeMap<String, Vec<u8>>) -> Result<Arc<dyn Protocol>, OpenError> {
-    if manifest.suite.id != tsp::ID {
-        return Err(OpenError::UnknownSuite(manifest.suite.id.clone()));
+    match manifest.suite.id.as_str() {
+        tsp::ID => {
+            let files = serde_json::from_slice(blobs.get(PROMPTS_BLOB).map_or(&[], Vec::as_slice))?;
+            Ok(Arc::new(tsp::Tsp::new(serde_json::from_value(manifest.protocol.clone())?, &files)?))
+        }
+        heldout::ID => Ok(Arc::new(heldout::Run::open(manifest, blobs)?)),
+        other => Err(OpenError::UnknownSuite(other.to_owned())),
     }
-    let files = serde_json::from_slice(blobs.get(tsp::PROMPTS_BLOB).map_or(&[], Vec::as_slice))?;
-    Ok(Arc::new(tsp::Tsp::new(serde_json::from_value(manifest.protocol.clone())?, &files)?))
+}
+
+fn unrunnable(code: &'static str, cause: impl std::fmt::Display) -> Stop {
+    Stop::Unrunnable { code, message: format!("the {code} cannot be used: {cause}") }
+}
+
+/// Each key of `[protocol]`, with its value and what it may be.
+fn check_ranges<const N: usize>(ranges: [(&str, u32, RangeInclusive<u32>); N]) -> Result<(), StudyError> {
+    let Some((key, _, range)) = ranges.into_iter().find(|(_, value, range)| !range.contains(value)) else {
+        return Ok(());
+    };
+    Err(StudyError::at(format!("protocol.{key}"), format!("must be from {} to {}", range.start(), range.end())))
 }

@@ -1,7 +1,7 @@
 //! The limits on a call: context, compute and memory.
 
 use rtin_core::meter::{Call, Meter, Stop};
-use rtin_core::model::{PromptSize, Usage};
+use rtin_core::model::{PromptSize, Request, Usage};
 
 use super::{RowMeter, Seat};
 
@@ -68,8 +68,22 @@ impl<'a> RowMeter<'a> {
     }
 
     /// A call admitted on an estimate may turn out not to have fitted. Its reply then does not count.
-    pub(super) fn check_reported(&self, seat: Seat<'_>, size: PromptSize, usage: Usage) -> Result<(), Stop> {
+    pub(super) fn check_reported(
+        &self,
+        seat: Seat<'_>,
+        request: &Request,
+        size: PromptSize,
+        usage: Usage,
+    ) -> Result<(), Stop> {
         let (input, floor, context) = (usage.input_tokens, size.at_least(), seat.spec.context_tokens);
+        // llama-server drops `tools` without a word when the model's template has no place for them.
+        if !request.prompt.tools.is_empty() && input < floor {
+            let message = format!(
+                "the server read {input} tokens of a prompt with at least {floor}, so it cut the prompt or dropped \
+                 the tools; raise its context, or set calling = \"json\" under [protocol]"
+            );
+            return Err(Stop::Unrunnable { code: "truncated", message });
+        }
         if input.saturating_add(TRUNCATION_SLACK) < floor {
             let message =
                 format!("the server read {input} tokens of a prompt with at least {floor}; raise its context");

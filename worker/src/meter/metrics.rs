@@ -4,11 +4,11 @@ use rtin_core::metric::{self, Metric, Metrics};
 use rtin_core::model::{Finish, Usage};
 use rtin_core::transcript::CallRecord;
 
-use super::{Account, Charge, RowMeter, milliseconds};
+use super::{Account, Charge, RowMeter, catalog, milliseconds};
 
 impl RowMeter<'_> {
     pub fn close(self) -> (Metrics, Vec<CallRecord>) {
-        let Account { charges, retried, .. } = std::mem::take(&mut *self.account());
+        let Account { charges, retried, offers, .. } = std::mem::take(&mut *self.account());
         let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
             charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
         };
@@ -56,9 +56,10 @@ impl RowMeter<'_> {
             (metric::CACHE_HIT_RATE, cached.zip(input).map(|(cached, input)| Metric::Ratio(cached, input))),
         ];
 
-        let counts = counts.map(|(name, count)| (name, count.map(Metric::Count)));
+        let counts =
+            counts.into_iter().chain(catalog::counts(&offers)).map(|(name, count)| (name, count.map(Metric::Count)));
         let reals = reals.map(|(name, real)| (name, real.map(Metric::Real)));
-        let all = counts.into_iter().chain(reals).chain(ratios);
+        let all = counts.chain(reals).chain(ratios);
         let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
         let mut calls: Vec<_> = retried.into_iter().chain(charges.into_iter().map(|charge| charge.record)).collect();
         calls.sort_by(|a, b| a.started_ms.total_cmp(&b.started_ms));

@@ -1,6 +1,7 @@
 //! The meter of one row. It reserves the prompt and the most output allowed, admits or refuses, then settles and
 //! records.
 
+mod catalog;
 mod limits;
 mod metrics;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use rtin_core::meter::{Call, Meter, Reply, Spent, Stop};
 use rtin_core::model::{Completion, ModelError, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
 
+use self::catalog::Offer;
 use crate::hosted::{Brakes, Hosted};
 
 /// What a chat template may add to one message.
@@ -57,6 +59,8 @@ struct Account<'a> {
     charges: Vec<Charge<'a>>,
     /// Calls that failed and were sent again. They are the infrastructure's waste, not the condition's use.
     retried: Vec<CallRecord>,
+    /// Every prompt, sent or not.
+    offers: Vec<Offer>,
 }
 
 pub struct RowMeter<'a> {
@@ -140,7 +144,8 @@ impl<'a> RowMeter<'a> {
     fn settle(&self, charge: Charge<'a>, size: PromptSize) {
         let CallRecord { admitted_tokens: prompt, request, completion, .. } = &charge.record;
         let estimated_reply = completion.as_ref().map_or(0, |reply| {
-            let bytes = reply.text.len() + reply.reasoning.as_ref().map_or(0, String::len);
+            let calls: usize = reply.tool_calls.iter().map(|call| call.name.len() + call.arguments.len()).sum();
+            let bytes = reply.text.len() + calls + reply.reasoning.as_ref().map_or(0, String::len);
             (bytes.div_ceil(4) as u64).min(request.max_tokens.into())
         });
         let charged = charge.usage.map_or(prompt + estimated_reply, |usage| usage.total());
@@ -172,8 +177,7 @@ impl<'a> RowMeter<'a> {
 /// A token holds at least a byte. An estimate would let the calls in flight pass a spending cap together.
 fn most_prompt_tokens(request: &Request) -> u64 {
     let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
-    request.messages.iter().map(|message| message.content.len() + FRAMING_TOKENS).fold(schema, usize::saturating_add)
-        as u64
+    request.prompt.parts().map(|part| part.len() + FRAMING_TOKENS).fold(schema, usize::saturating_add) as u64
 }
 
 fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
@@ -187,13 +191,14 @@ fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
 impl Meter for RowMeter<'_> {
     async fn call(&self, call: Call) -> Result<Reply, Stop> {
         let seat = self.seat(call.role);
-        let size = seat.hosted.model.prompt_size(&call.messages).await.map_err(|error| self.stop_for(error))?;
-        let (prompt, max_tokens) = self.admit(&call, seat, size)?;
-        let Call { step, sample, messages, schema, .. } = call;
+        let size = seat.hosted.model.prompt_size(&call.prompt).await.map_err(|error| self.stop_for(error))?;
+        let offer = self.offer(&call, seat, size).await?;
+        let (admitted_tokens, max_tokens) = self.admit(&call, seat, size)?;
+        let Call { step, sample, prompt, schema, .. } = call;
         let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
         let seed = Digest::of_parts([&format!("{}/{sample}", self.seed), &step]).seed() >> 33;
         let temperature = fill_temperature.unwrap_or(seat.spec.temperature);
-        let request = Request { messages, schema, max_tokens, temperature, seed: seed as u32 };
+        let request = Request { prompt, schema, max_tokens, temperature, seed: seed as u32 };
 
         let queued = Instant::now();
         let mut tries = 0;
@@ -220,7 +225,7 @@ impl Meter for RowMeter<'_> {
                 sample,
                 model: seat.spec.name.clone(),
                 request: request.clone(),
-                admitted_tokens: prompt,
+                admitted_tokens,
                 estimated: !matches!(size, PromptSize::Exact(_)),
                 started_ms: milliseconds(queued - self.began),
                 waited_ms: milliseconds(waited),
@@ -236,9 +241,10 @@ impl Meter for RowMeter<'_> {
                 break (result, usage);
             }
         };
-        let Completion { text, finish, .. } = result.map_err(|error| self.stop_for(error))?;
-        usage.map_or(Ok(()), |usage| self.check_reported(seat, size, usage))?;
-        Ok(Reply { text, finish })
+        let Completion { text, tool_calls, finish, .. } = result.map_err(|error| self.stop_for(error))?;
+        self.account().offers[offer].answered(usage);
+        usage.map_or(Ok(()), |usage| self.check_reported(seat, &request, size, usage))?;
+        Ok(Reply { text, tool_calls, finish })
     }
 
     fn spent(&self) -> Spent {

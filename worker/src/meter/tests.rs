@@ -3,7 +3,7 @@ use std::sync::Arc;
 use rtin_core::budget::Budget;
 use rtin_core::manifest::Layout;
 use rtin_core::metric::{self, Metric, Metrics};
-use rtin_core::model::{Finish, Message, Model, Price, Speaker};
+use rtin_core::model::{Finish, Message, Model, Price, Prompt, Speaker};
 use rtin_core::pin::Pin;
 use rtin_core::testing;
 
@@ -30,17 +30,18 @@ impl Model for Talker {
         &self.pin
     }
 
-    async fn prompt_size(&self, messages: &[Message]) -> Result<PromptSize, ModelError> {
-        Ok((self.announce)(messages[0].content.len() as u64))
+    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
+        Ok((self.announce)(prompt.messages[0].content.len() as u64))
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let input_tokens = request.messages[0].content.len() as u64;
+        let input_tokens = request.prompt.messages[0].content.len() as u64;
         let usage = Usage { input_tokens, output_tokens: request.max_tokens.into(), cached_tokens: Some(10) };
         let (text, usage) = ("reply".into(), (self.report)(usage)?);
         Ok(Completion {
             text,
             reasoning: None,
+            tool_calls: Vec::new(),
             finish: Finish::Length,
             usage,
             waited: Duration::ZERO,
@@ -79,7 +80,15 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
     for (sample, size) in (0..).zip(prompts) {
         let messages = vec![Message::new(Speaker::User, "x".repeat(*size))];
         stop = meter
-            .call(Call { role: "any", step: "step".into(), sample, messages, schema: None, max_tokens: None })
+            .call(Call {
+                role: "any",
+                step: "step".into(),
+                sample,
+                prompt: messages.into(),
+                without_catalog: None,
+                schema: None,
+                max_tokens: None,
+            })
             .await
             .err();
         if stop.is_some() {

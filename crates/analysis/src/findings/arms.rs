@@ -78,7 +78,7 @@ pub(super) fn summarise(table: &Table, design: &Design) -> Vec<Arm> {
 fn summary(table: &Table, design: &Design, arm: usize, metric: usize, rows: OutcomeCounts) -> Summary {
     let manifest = table.state().manifest();
     let spec = &manifest.metrics[metric];
-    let by_task = table.task_means(arm, metric);
+    let by_task = table.task_means(&[arm], metric);
     let known: Vec<f64> = by_task.iter().copied().flatten().collect();
     let estimate = (spec.group == MetricGroup::Verdict).then(|| design.estimate(&by_task, Some((0.0, 1.0))));
     let (ci_low, ci_high) = estimate.flatten().and_then(|estimate| estimate.interval).unzip();

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use rtin_core::manifest::{Direction, Hypothesis};
+use rtin_core::metric;
 use rtin_core::row::Outcome;
 use rtin_ledger::event::Ending;
 use serde::{Deserialize, Serialize};
@@ -63,22 +64,32 @@ fn decide(
     let is_claimed = |Pairing { pair, .. }: &&Pairing<'_>| {
         (&pair.model, &pair.condition, &pair.budget) == (&claim.model, &claim.condition, &claim.budget)
     };
-    let pairing = pairings.iter().rfind(is_claimed).ok_or("the run has no such comparison")?;
+    let pairing = pairings.iter().find(is_claimed).ok_or("the run has no such comparison")?;
     let metric = table.metric_position(&claim.metric).ok_or("the run has no such metric")?;
     let scale = state.manifest().metrics[metric].scale;
-    let arms = [pairing.arm, pairing.baseline_arm];
-    let [own, baseline] = arms.map(|arm| table.task_means(arm, metric));
+    let sides = [&pairing.arms, &pairing.baseline_arms];
+    let [own, baseline] = sides.map(|arms| table.task_means(arms, metric));
     let verdict = verdict_of(difference(design, &own, &baseline, scale), claim)?;
 
     // A row that a limit stopped used less than its condition needs, which must not make that side the smaller.
     let is_lower = (verdict == Verdict::Holds) == (claim.direction == Direction::Below);
-    let mut smaller_side = table.rows_of_arm(if is_lower { pairing.arm } else { pairing.baseline_arm });
+    let mut smaller_side = table.rows_of_arms(if is_lower { &pairing.arms } else { &pairing.baseline_arms });
     let was_stopped = |row| matches!(table.outcome(row), Outcome::BudgetExceeded | Outcome::ContextOverflow);
     if !scale.is_rate() && verdict != Verdict::Undecided && smaller_side.any(was_stopped) {
         return Err("a limit stopped some rows early, which understates their amounts");
     }
 
-    let is_whole = arms.iter().flat_map(|arm| table.rows_of_arm(*arm)).all(|row| table.outcome(row).is_result());
+    // A baseline that does not fit fails for that alone, which says nothing of the condition.
+    let overflowed = |row| table.outcome(row) == Outcome::ContextOverflow;
+    let passes_enough = claim.metric == metric::PASSED && verdict != Verdict::Undecided && !is_lower;
+    if state.manifest().tool_use.is_some()
+        && passes_enough
+        && table.rows_of_arms(&pairing.baseline_arms).any(overflowed)
+    {
+        return Err("the baseline overflowed its context; the claim gate shows the sizes where it fits");
+    }
+
+    let is_whole = sides.iter().flat_map(|arms| table.rows_of_arms(arms)).all(|row| table.outcome(row).is_result());
     if is_whole || verdict == Verdict::Undecided {
         return Ok(verdict);
     }
@@ -90,12 +101,12 @@ fn decide(
     let valued =
         tasks.iter().zip(own.iter().zip(&baseline)).filter(|(_, (own, baseline))| own.or(**baseline).is_some());
     let groups: HashSet<u32> = valued.map(|(task, _)| task.group).collect();
-    let scored = |arm, score| {
-        table.task_means_with(arm, metric, |task| groups.contains(&tasks[task as usize].group).then_some(score))
+    let scored = |arms: &[usize], score| {
+        table.task_means_with(arms, metric, |task| groups.contains(&tasks[task as usize].group).then_some(score))
     };
     for score in [0.0, 1.0] {
         let estimate =
-            difference(design, &scored(pairing.arm, score), &scored(pairing.baseline_arm, 1.0 - score), scale);
+            difference(design, &scored(&pairing.arms, score), &scored(&pairing.baseline_arms, 1.0 - score), scale);
         if verdict_of(estimate, claim)? != verdict {
             return Err("the verdict depends on how rows without a result are scored");
         }

@@ -4,6 +4,7 @@ mod arms;
 mod comparisons;
 mod cost;
 mod hypotheses;
+pub mod tool_use;
 mod views;
 
 use rtin_core::row::OutcomeCounts;
@@ -13,6 +14,7 @@ pub use self::arms::{Arm, Ratio, Summary};
 pub use self::comparisons::{Comparison, Pair};
 pub use self::cost::{Cost, Totals};
 pub use self::hypotheses::{Judgement, Verdict};
+use self::tool_use::ToolUseFindings;
 pub use self::views::{Match, View, Views};
 use crate::statistics::Design;
 use crate::table::Table;
@@ -28,6 +30,8 @@ pub struct Findings {
     pub views: Vec<Views>,
     pub hypotheses: Vec<Judgement>,
     pub totals: Totals,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_use: Option<ToolUseFindings>,
 }
 
 impl Findings {
@@ -48,6 +52,7 @@ impl Findings {
                 .map(|claim| hypotheses::judge(table, &design, &pairings, claim))
                 .collect(),
             totals: Totals::of(table),
+            tool_use: ToolUseFindings::of(table, &design, &pairings),
         }
     }
 }

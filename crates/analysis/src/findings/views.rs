@@ -39,10 +39,11 @@ pub struct Views {
 /// The means over tasks with results on both sides. `None` if any result lacks the figure: the rest could mislead.
 fn paired_means(table: &Table, pairing: &Pairing<'_>, metric: &str) -> Option<(f64, f64)> {
     let metric = table.metric_position(metric)?;
-    let arms = [pairing.arm, pairing.baseline_arm];
-    let mut results = arms.iter().flat_map(|arm| table.rows_of_arm(*arm)).filter(|row| table.outcome(*row).is_result());
+    let sides = [&pairing.arms, &pairing.baseline_arms];
+    let mut results =
+        sides.iter().flat_map(|arms| table.rows_of_arms(arms)).filter(|row| table.outcome(*row).is_result());
     results.try_for_each(|row| table.measured(metric, row).map(drop))?;
-    let [own, baseline] = arms.map(|arm| table.task_means(arm, metric));
+    let [own, baseline] = sides.map(|arms| table.task_means(arms, metric));
     let pairs = || own.iter().zip(&baseline).filter_map(|(own, baseline)| own.zip(*baseline));
     mean(pairs().map(|(own, _)| own)).zip(mean(pairs().map(|(_, baseline)| baseline)))
 }

@@ -1,9 +1,11 @@
 //! A run's result, for people and for programs. It is derived from the ledger each time, finished or not.
 
-mod figures;
+pub mod figures;
 mod terminal;
+mod tool_use;
 
 use rtin_core::Digest;
+use rtin_core::metric::MetricGroup;
 use rtin_ledger::event::Ending;
 use rtin_ledger::run::Depth;
 use serde::Serialize;
@@ -31,6 +33,8 @@ pub struct Report {
     /// The metrics that run from 0 to 1, in the suite's order.
     #[serde(skip)]
     rate_metrics: Vec<String>,
+    #[serde(skip)]
+    primary_metrics: Vec<String>,
 }
 
 impl Report {
@@ -38,7 +42,8 @@ impl Report {
         let receipt_digest = stored_digest(bundle)?;
         let table = Table::read(bundle, Depth::Fold)?;
         let derived = Receipt::derive(&table)?;
-        let rates = table.state().manifest().metrics.iter().filter(|spec| spec.scale.is_rate());
+        let specs = || table.state().manifest().metrics.iter();
+        let rates = specs().filter(|spec| spec.scale.is_rate());
         Ok(Self {
             run_id: derived.run_id,
             name: derived.name,
@@ -51,6 +56,10 @@ impl Report {
             known_limitations: derived.known_limitations,
             receipt_digest,
             rate_metrics: rates.map(|spec| spec.name.clone()).collect(),
+            primary_metrics: specs()
+                .filter(|spec| spec.group == MetricGroup::Primary)
+                .map(|spec| spec.name.clone())
+                .collect(),
         })
     }
 }

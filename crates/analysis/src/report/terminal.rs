@@ -40,13 +40,13 @@ impl Report {
         writeln!(out, "{} (run {})", self.name, self.run_id)?;
         writeln!(out, "{}: {}", self.result_state.name(), self.result_reason)?;
         for model in &self.models {
-            let of_model = findings.conditions.iter().filter(|arm| arm.model == model.spec.name);
+            if let Some(found) = &findings.tool_use {
+                self.write_tool_use(out, model, found)?;
+                continue;
+            }
             let mut settings: Vec<Vec<&Arm>> = Vec::new();
-            for arm in of_model {
-                match settings
-                    .iter_mut()
-                    .find(|arms| (&arms[0].budget, arms[0].catalog_size) == (&arm.budget, arm.catalog_size))
-                {
+            for arm in findings.conditions.iter().filter(|arm| arm.model == model.spec.name) {
+                match settings.iter_mut().find(|arms| arms[0].budget == arm.budget) {
                     Some(arms) => arms.push(arm),
                     None => settings.push(vec![arm]),
                 }
@@ -59,7 +59,8 @@ impl Report {
         writeln!(out, "Spent in {}: {}.", counted(totals.starts.into(), "start"), cost(&totals.spent))?;
         for arm in findings.conditions.iter().filter(|arm| arm.waste.attempts > 0) {
             let budget = arm.budget.as_ref().map_or(String::new(), |budget| format!(", budget {budget}"));
-            writeln!(out, "  Wasted by {} on {}{budget}: {}.", arm.condition, arm.model, cost(&arm.waste))?;
+            let size = arm.catalog_size.map_or(String::new(), |size| format!(", catalog {size}"));
+            writeln!(out, "  Wasted by {} on {}{budget}{size}: {}.", arm.condition, arm.model, cost(&arm.waste))?;
         }
         if !self.known_limitations.is_empty() {
             writeln!(out, "\nLimitations")?;
@@ -68,20 +69,16 @@ impl Report {
         self.receipt_digest.iter().try_for_each(|digest| writeln!(out, "\nReceipt {digest}"))
     }
 
-    /// `arms` are the conditions of one model, budget and catalog size.
+    /// `arms` are the conditions of one model and budget.
     fn write_setting(&self, out: &mut String, model: &ModelRecord, arms: &[&Arm]) -> fmt::Result {
-        let Arm { budget, catalog_size, .. } = arms[0];
-        write!(out, "\n{}", model.spec.name)?;
-        model.pin.iter().try_for_each(|pin| write!(out, " ({}, pin {})", pin.runtime, pin.assurance.name()))?;
-        budget.iter().try_for_each(|budget| write!(out, ", budget {budget}"))?;
-        catalog_size.iter().try_for_each(|size| write!(out, ", catalog {size}"))?;
+        let budget = &arms[0].budget;
+        write_model(out, model, budget)?;
         writeln!(out, ", {}", counted(self.findings.tasks.into(), "task"))?;
         let header =
             ["condition", "passed", "95% interval", "tokens", "calls", "peak memory", "cut off", "unparsable", "rows"];
         writeln!(out, "\n{}", plain_table(&header, arms.iter().map(|arm| condition_row(arm))))?;
 
-        let is_here =
-            |pair: &Pair| (&pair.model, &pair.budget, &pair.catalog_size) == (&model.spec.name, budget, catalog_size);
+        let is_here = |pair: &Pair| (&pair.model, &pair.budget) == (&model.spec.name, budget);
         let views: Vec<_> = self.findings.views.iter().filter(|views| is_here(&views.pair)).collect();
         if let Some(first) = views.first() {
             let against = format!("against {}", first.pair.baseline);
@@ -105,8 +102,8 @@ impl Report {
         writeln!(out, "\n{}", plain_table(&header, self.rate_metrics.iter().filter(is_shown).map(rate_row)))
     }
 
-    fn comparison(&self, wanted: impl Fn(&Pair) -> bool, metric: &str) -> Option<&Comparison> {
-        self.findings.comparisons.iter().rfind(|comparison| comparison.metric == metric && wanted(&comparison.pair))
+    pub(super) fn comparison(&self, wanted: impl Fn(&Pair) -> bool, metric: &str) -> Option<&Comparison> {
+        self.findings.comparisons.iter().find(|comparison| comparison.metric == metric && wanted(&comparison.pair))
     }
 
     fn comparison_row(&self, views: &Views) -> Vec<String> {
@@ -152,6 +149,13 @@ impl Report {
     }
 }
 
+/// The start of a heading.
+pub(super) fn write_model(out: &mut String, model: &ModelRecord, budget: &Option<String>) -> fmt::Result {
+    write!(out, "\n{}", model.spec.name)?;
+    model.pin.iter().try_for_each(|pin| write!(out, " ({}, pin {})", pin.runtime, pin.assurance.name()))?;
+    budget.iter().try_for_each(|budget| write!(out, ", budget {budget}"))
+}
+
 fn condition_row(arm: &Arm) -> Vec<String> {
     let mean = |name: &str, show| or_unknown(arm.metrics.get(name).and_then(|summary| summary.mean), show);
     vec![
@@ -180,7 +184,7 @@ fn rate(summary: &Summary) -> String {
     }
 }
 
-fn view(view: &View) -> String {
+pub(super) fn view(view: &View) -> String {
     let status = match view.status {
         Match::Matched => "matched",
         Match::Unmatched => "unmatched",

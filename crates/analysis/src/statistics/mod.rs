@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use rtin_core::manifest::{Corpus, Statistics};
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use self::bootstrap::{Cluster, Sample};
 
@@ -27,6 +28,17 @@ pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
 pub fn standard_deviation(values: &[f64]) -> Option<f64> {
     let centre = mean(values.iter().copied()).filter(|_| values.len() > 1)?;
     Some((values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+}
+
+/// Student's t interval over the means of groups, as though the groups were drawn at random. `groups` has each task's.
+pub fn across_groups(values: &[Option<f64>], groups: &[&str]) -> Option<(f64, f64)> {
+    let mut members: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    groups.iter().zip(values).for_each(|(group, value)| members.entry(group).or_default().extend(value));
+    let means: Vec<f64> = members.into_values().filter_map(|values| mean(values.into_iter())).collect();
+    let (centre, count) = (mean(means.iter().copied())?, means.len() as f64);
+    let reach = standard_deviation(&means)? / count.sqrt()
+        * StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(1.0 - TAIL);
+    Some((centre - reach, centre + reach))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +104,8 @@ impl Design {
         } else {
             (Method::Bootstrap, Some(sample.percentiles(self.settings, TAIL)))
         };
+        // The preregistered interval is the plain percentile one.
+        let range = range.filter(|_| self.settings.widened);
         let interval =
             interval.map(|found| range.map_or(found, |range| allow_for_unseen(found, mean, clusters, range)));
         Some(Estimate { tasks: sample.tasks, clusters: clusters as u32, mean, interval, method })

@@ -101,3 +101,21 @@ fn the_interval_covers_the_truth_about_nineteen_times_in_twenty() {
     let covered = (0..600).filter(covers).count();
     assert!((555..=588).contains(&covered), "{covered} of 600");
 }
+
+/// 78 cells of ten tasks.
+fn heldout_design(iterations: u32, widened: bool) -> Design {
+    Design { settings: Statistics { iterations, seed: 20_260_929, widened }, ..design(780, |n| (n / 10, n)) }
+}
+
+#[test]
+fn the_78_cell_bootstrap_agrees_with_numpy_on_any_number_of_threads() {
+    let reference: serde_json::Value =
+        serde_json::from_str(include_str!("../../../../tests/reference/bootstrap.json")).unwrap();
+    for (name, widened) in [("plain", false), ("widened", true)] {
+        let found =
+            || estimate(&heldout_design(10_000, widened), 780, |n| reference["thirds"][n].as_f64().unwrap() / 3.0);
+        // An end's Monte Carlo error is 0.0003, and the mean moves in steps of 0.0004. Widening moves an end by 0.0013.
+        assert_interval(found(), Method::Bootstrap, serde_json::from_value(reference[name].clone()).unwrap(), 0.0009);
+        assert_eq!(rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(found), found());
+    }
+}

@@ -16,6 +16,7 @@ pub fn list(run: &RunState, findings: &Findings) -> Vec<String> {
     let mut all = of_models(run);
     all.extend(of_rows(run, findings));
     all.extend(of_comparisons(findings));
+    all.extend(of_tool_use(run));
     all.extend(run.manifest().disclosures.iter().map(|disclosure| format!("Disclosed by the study: {disclosure}")));
     all
 }
@@ -107,6 +108,40 @@ fn of_comparisons(findings: &Findings) -> Vec<String> {
                 "{resource} use is unmatched in {count} of {all}, so a difference there is not at equal cost."
             ));
         }
+    }
+    notes
+}
+
+fn of_tool_use(run: &RunState) -> Vec<String> {
+    let manifest = run.manifest();
+    let Some(frozen) = &manifest.tool_use else { return Vec::new() };
+    let mut notes = vec!["This measures retrieval, tool use, state, efficiency and safety. It does not show that final answers are factual.".to_owned()];
+    if manifest.corpus.source.starts_with("builtin:") {
+        notes.push(
+            "The tasks are model-written and model-labelled. The primary interval is conditional on their ten worlds."
+                .to_owned(),
+        );
+    }
+    if let Some(cost) = &frozen.retrieval {
+        let work = match (&cost.embedder, cost.catalog_tokens.zip(cost.query_tokens)) {
+            (Some(embedder), Some((catalog, queries))) => {
+                format!(
+                    "{} read {} of tools and {} of queries",
+                    embedder.model_id,
+                    counted(catalog, "token"),
+                    grouped(queries)
+                )
+            }
+            (None, Some(_)) => "BM25 used no model".to_owned(),
+            (_, None) => "they came from a rankings file, at a cost and by a method that the run cannot see".to_owned(),
+        };
+        notes.push(format!(
+            "No row is charged for the {}, made before the run: {work}.",
+            counted(cost.candidate_sets, "candidate set")
+        ));
+    }
+    if manifest.models.iter().any(|spec| run.pin(&spec.name).is_some_and(|pin| pin.assurance == Assurance::Declared)) {
+        notes.push("Without a tokenizer, schema tokens are the tools' estimated share of the server's count, and a prompt that was not sent is an estimate.".to_owned());
     }
     notes
 }

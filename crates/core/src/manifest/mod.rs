@@ -3,6 +3,7 @@
 //! It holds all that a coordinator and the analysis need, and nothing of where a model is served.
 
 mod layout;
+pub mod tool_use;
 
 use std::collections::BTreeMap;
 
@@ -45,6 +46,8 @@ pub struct Manifest {
     pub statistics: Statistics,
     pub disclosures: Vec<String>,
     pub corpus: Corpus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_use: Option<tool_use::ToolUse>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -188,7 +191,8 @@ pub struct Statistics {
     pub iterations: u32,
     #[serde(with = "decimal_string")]
     pub seed: u64,
-    /// Whether deviations are widened by √(n/(n−1)) within each stratum.
+    /// Whether deviations are widened by √(n/(n−1)) within each stratum. If not, the interval is the plain
+    /// percentile one that the held-out protocol preregisters.
     pub widened: bool,
 }
 

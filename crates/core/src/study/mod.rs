@@ -3,6 +3,7 @@
 mod model;
 mod parse;
 mod rules;
+mod tool_use;
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use serde::Deserialize;
 
 pub use self::model::{MemoryTable, ModelTable, RuntimeKind, RuntimeTable, Size, TokenLimitKey};
 pub use self::parse::{StudyError, from_table, parse_toml};
+pub use self::tool_use::{CatalogSize, EvidenceTable, RetrieverKind, RetrieverTable};
 use crate::Digest;
 use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
 use crate::manifest::Direction;
@@ -25,7 +27,7 @@ pub struct Study {
     #[serde(default = "one")]
     pub repeats: u32,
     #[serde(default)]
-    pub catalog_sizes: Vec<u32>,
+    pub catalog_sizes: Vec<CatalogSize>,
     /// A folder of files that replace the suite's prompts.
     pub prompts: Option<String>,
     #[serde(default)]
@@ -38,6 +40,9 @@ pub struct Study {
     pub budget: Vec<BudgetTable>,
     #[serde(default)]
     pub hypothesis: Vec<HypothesisTable>,
+    pub retriever: Option<RetrieverTable>,
+    #[serde(default)]
+    pub evidence: Vec<EvidenceTable>,
     /// The suite's own settings, which the suite reads.
     #[serde(default)]
     pub protocol: toml::Table,
@@ -54,10 +59,13 @@ pub struct TasksTable {
     pub limit: Option<u32>,
     #[serde(default)]
     pub columns: Columns,
+    /// Earlier corpora, whose wording these tasks must not share.
+    #[serde(default)]
+    pub prior: Vec<String>,
 }
 
 /// The names that a task file uses for the fields of a task.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table such as { input = \"question\", target = \"answer\" }")]
 pub struct Columns {
     pub id: Option<String>,
@@ -155,6 +163,15 @@ pub fn worker_models(table: &toml::Table) -> Result<Vec<NamedModel>, StudyError>
 /// Identifies a study's settings, whatever their order and comments. Where files lie and where models are served is
 /// left out: a run may resume with another URL, more slots or a higher spending cap.
 pub fn settings_digest(table: &toml::Table) -> Digest {
+    const LOCATIONS: [&str; 7] = [
+        "/tasks/source",
+        "/tasks/columns/",
+        "/tasks/prior/",
+        "/prompts",
+        "/retriever/rankings",
+        "/retriever/path",
+        "/evidence/",
+    ];
     fn flatten(path: &str, value: &toml::Value, lines: &mut Vec<String>) {
         match value {
             toml::Value::Table(table) => {
@@ -166,7 +183,7 @@ pub fn settings_digest(table: &toml::Table) -> Digest {
             toml::Value::Array(items) => {
                 items.iter().enumerate().for_each(|(n, item)| flatten(&format!("{path}/{n}"), item, lines));
             }
-            _ if matches!(path, "/tasks/source" | "/prompts") || path.starts_with("/tasks/columns/") => {}
+            _ if LOCATIONS.iter().any(|location| path.starts_with(location)) => {}
             toml::Value::String(text) => lines.push(format!("{path}={text}")),
             toml::Value::Float(number) => lines.push(format!("{path}={number}")),
             other => lines.push(format!("{path}={other}")),

@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 use crate::text::{excerpt, suggest};
 
 /// Top-level keys that say nothing to a worker.
-pub(super) const STUDY_ONLY_KEYS: [&str; 12] = [
+pub(super) const STUDY_ONLY_KEYS: [&str; 14] = [
     "name",
     "suite",
     "seed",
@@ -19,6 +19,8 @@ pub(super) const STUDY_ONLY_KEYS: [&str; 12] = [
     "budget",
     "hypothesis",
     "protocol",
+    "retriever",
+    "evidence",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

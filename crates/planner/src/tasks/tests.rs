@@ -42,7 +42,7 @@ fn a_flaw_is_named_with_its_line() {
     let task = r#"{"id": 7, "input": "q", "target": "a"}"#;
     refuses("t.jsonl", &format!("{task}\n\n{}", task.replace('7', "\"7\"")), "line 3: duplicate id `7`: line 1");
     refuses("t.jsonl", &format!("{task}\n{{\"id\": 8,"), "line 2: not a JSON object");
-    refuses("t.jsonl", &format!("[{task}]"), "line 1: each task must be one JSON object");
+    refuses("t.jsonl", &format!("[{task}]"), "line 1: each entry must be one JSON object");
     refuses("t.jsonl", r#"{"input": "q", "target": "a", "Target": "b"}"#, "`target` stands twice");
     refuses("t.jsonl", r#"{"question": "q", "answer": "a"}"#, "no `input` (found: question, answer)");
     refuses("t.csv", "title\ninput,target\n\"a\nb\",1\n\n\nc,d,2\n", "line 7: the row has 3 cells and the header 2");

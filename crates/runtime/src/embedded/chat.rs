@@ -10,6 +10,7 @@ use rtin_core::model::{Message, ModelError};
 use serde_json::{Map, Value, json};
 use tokenizers::Tokenizer;
 
+use super::token_cache::TokenCache;
 use super::{LoadError, ModelFolder, malformed};
 
 /// A Unicode noncharacter. It is put inside any control token that a message spells out, and the prompt is tokenized
@@ -22,6 +23,7 @@ pub struct Chat {
     /// `bos_token` and its kin, which templates refer to.
     named_tokens: Map<String, Value>,
     control_tokens: Vec<String>,
+    cache: TokenCache,
     pub stop_tokens: BTreeSet<u32>,
     /// The bytes of each token, for constrained decoding.
     pub token_bytes: Vec<Vec<u8>>,
@@ -65,6 +67,7 @@ impl Chat {
         let template_digest = Digest::of(&source);
         let added = tokenizer.get_added_tokens_decoder().into_values();
         Ok(Self {
+            cache: TokenCache::new(&tokenizer),
             control_tokens: added.filter(|token| token.special).map(|token| token.content).collect(),
             template: environment(source).map_err(malformed("chat template"))?,
             tokenizer_digest: Digest::of(&bytes),
@@ -91,8 +94,9 @@ impl Chat {
         let prompt = prompt.map_err(|error| ModelError::Rejected(format!("the chat template refuses it: {error}")))?;
         let mut tokens = Vec::new();
         for piece in prompt.split(BREAK) {
-            let encoding = self.tokenizer.encode_fast(piece, false);
-            tokens.extend(encoding.map_err(|error| ModelError::Rejected(error.to_string()))?.get_ids());
+            self.cache
+                .encode(&self.tokenizer, piece, &mut tokens)
+                .map_err(|error| ModelError::Rejected(error.to_string()))?;
         }
         Ok(tokens)
     }

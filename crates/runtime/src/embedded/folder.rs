@@ -19,7 +19,7 @@ pub fn is_description(name: &str) -> bool {
 }
 
 pub fn is_weights(name: &str) -> bool {
-    name.starts_with("model") && name.ends_with(".safetensors")
+    name.starts_with("model") && name.ends_with(".safetensors") && !name.contains('/')
 }
 
 pub struct ModelFolder {

@@ -3,13 +3,16 @@
 //! Calls run one at a time, each on every core. A reply depends only on its request: prompts are computed in aligned
 //! blocks, so a block taken from the prefix cache holds the same bits as one computed afresh.
 
+mod bert;
 mod chat;
 mod config;
+mod embedder;
 mod folder;
 mod generate;
 mod grammar;
 mod linear;
 mod prefix_cache;
+mod token_cache;
 mod transformer;
 
 use std::path::PathBuf;
@@ -20,13 +23,14 @@ use std::time::Instant;
 use async_trait::async_trait;
 use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
-use rtin_core::model::{Completion, Message, Model, ModelError, PromptSize, Request, Usage};
+use rtin_core::model::{Completion, Model, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::study::ModelTable;
 use tokio::sync::Mutex;
 
 use self::chat::Chat;
 use self::config::Config;
+pub use self::embedder::SentenceEmbedder;
 pub use self::folder::{ModelFolder, is_description, is_weights};
 use self::generate::Engine;
 pub use self::generate::Generation;
@@ -43,6 +47,8 @@ pub enum LoadError {
     Missing { folder: PathBuf, name: String },
     #[error("the embedded runtime cannot run this model: {0}; serve it elsewhere and set kind = \"openai\"")]
     Unsupported(String),
+    #[error("this model cannot embed for the retriever: {0}; choose another, or give its `rankings` as a file")]
+    NoEmbedder(String),
     #[error("{} no longer has the digest that it was downloaded with; delete it and run again", .0.display())]
     Corrupt(PathBuf),
     #[error("the model's {name} cannot be read: {problem}")]
@@ -121,8 +127,11 @@ impl Embedded {
     }
 
     /// The prompt's tokens, after the chat template.
-    pub async fn encode(&self, messages: &[Message]) -> Result<Vec<u32>, ModelError> {
-        let (chat, messages) = (Arc::clone(&self.chat), messages.to_vec());
+    pub async fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>, ModelError> {
+        if !prompt.tools.is_empty() {
+            return Err(ModelError::Rejected("the embedded runtime has no native tool calling".into()));
+        }
+        let (chat, messages) = (Arc::clone(&self.chat), prompt.messages.clone());
         tokio::task::spawn_blocking(move || chat.encode(&messages)).await.map_err(failed)?
     }
 
@@ -144,16 +153,24 @@ impl Model for Embedded {
         &self.pin
     }
 
-    async fn prompt_size(&self, messages: &[Message]) -> Result<PromptSize, ModelError> {
-        Ok(PromptSize::Exact(self.encode(messages).await?.len() as u64))
+    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
+        Ok(PromptSize::Exact(self.encode(prompt).await?.len() as u64))
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let prompt = self.encode(&request.messages).await?;
+        let prompt = self.encode(&request.prompt).await?;
         let input_tokens = prompt.len() as u64;
         let Generation { tokens, finish, cached_tokens, waited } = self.generate(prompt, request).await?;
         let (text, reasoning) = crate::thinking::split(&self.chat.decode(&tokens).map_err(failed)?);
         let usage = Usage { input_tokens, output_tokens: tokens.len() as u64, cached_tokens: Some(cached_tokens) };
-        Ok(Completion { text, reasoning, finish, usage: Some(usage), waited, network_bytes: None })
+        Ok(Completion {
+            text,
+            reasoning,
+            tool_calls: Vec::new(),
+            finish,
+            usage: Some(usage),
+            waited,
+            network_bytes: None,
+        })
     }
 }

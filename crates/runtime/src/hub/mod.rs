@@ -162,7 +162,7 @@ impl Hub {
         Ok(commit)
     }
 
-    /// Brings the commit's top-level files that `wanted` accepts into the cache, and returns their folder.
+    /// Brings the commit's files that `wanted` accepts into the cache, and returns their folder.
     pub async fn fetch(
         &self,
         id: &str,
@@ -172,11 +172,13 @@ impl Hub {
     ) -> Result<PathBuf, HubError> {
         check_name(id).and(check_name(commit))?;
         let snapshot = self.repository(id).join("snapshots").join(commit);
-        let listing: Vec<Listed> =
-            match self.get(&format!("api/models/{id}/tree/{commit}"), &format!("{id} at {commit}")).await {
-                Err(HubError::Unreachable(_)) if snapshot.is_dir() => return Ok(snapshot),
-                response => response?.json().await?,
-            };
+        let listing: Vec<Listed> = match self
+            .get(&format!("api/models/{id}/tree/{commit}?recursive=true"), &format!("{id} at {commit}"))
+            .await
+        {
+            Err(HubError::Unreachable(_)) if snapshot.is_dir() => return Ok(snapshot),
+            response => response?.json().await?,
+        };
         for file in listing.iter().filter(|file| wanted(&file.path) && !snapshot.join(&file.path).exists()) {
             let digest = file.lfs.as_ref().map_or(&file.oid, |large| &large.oid);
             check_name(&file.path)?;
@@ -186,7 +188,8 @@ impl Hub {
                 .when(|error| matches!(error, HubError::Unreachable(_) | HubError::Corrupt(_)))
                 .await?;
             create_parent(&link)?;
-            match std::os::unix::fs::symlink(Path::new("../../blobs").join(digest), &link) {
+            let up = "../".repeat(2 + file.path.matches('/').count());
+            match std::os::unix::fs::symlink(Path::new(&up).join("blobs").join(digest), &link) {
                 Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
                 _ => {}
             }

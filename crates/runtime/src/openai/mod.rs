@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
-use rtin_core::model::{Completion, Message, Model, ModelError, PromptSize, Request, Usage};
+use rtin_core::model::{Completion, Model, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::study::{ModelTable, TokenLimitKey};
 use rtin_core::text::root_cause;
@@ -142,8 +142,8 @@ impl Model for Endpoint {
         &self.pin
     }
 
-    async fn prompt_size(&self, messages: &[Message]) -> Result<PromptSize, ModelError> {
-        Ok(PromptSize::estimate(messages))
+    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
+        Ok(PromptSize::estimate(prompt))
     }
 
     /// Tries again only where the server did no work, so that no call goes uncharged.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use rtin_core::model::{Completion, Finish, ModelError, Request, Usage};
+use rtin_core::model::{Completion, Finish, Message, ModelError, Request, Speaker, ToolCall, Usage};
 use rtin_core::text::excerpt;
 use serde_json::{Value, json};
 
@@ -29,8 +29,26 @@ pub struct Dialect {
     pub sampling: bool,
 }
 
+fn message_body(Message { role, content, tool_call }: &Message) -> Value {
+    let mut body = json!({"role": role, "content": content});
+    match (role, tool_call) {
+        (Speaker::Tool, Some(call)) => body["tool_call_id"] = call.id.as_str().into(),
+        (_, Some(ToolCall { id, name, arguments })) => {
+            body["tool_calls"] =
+                json!([{"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}]);
+        }
+        (_, None) => {}
+    }
+    body
+}
+
 pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> String {
-    let mut body = json!({"model": model, "messages": request.messages});
+    let mut body = json!({"model": model});
+    body["messages"] = request.prompt.messages.iter().map(message_body).collect();
+    if !request.prompt.tools.is_empty() {
+        body["tools"] = request.prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+        body["parallel_tool_calls"] = false.into();
+    }
     body[if dialect.completion_limit { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
     if dialect.sampling {
         // A value left out would come from the model's own configuration.
@@ -58,6 +76,15 @@ fn read_usage(usage: &Value) -> Option<Usage> {
     })
 }
 
+fn read_tool_call(call: &Value) -> ToolCall {
+    let text = |value: &Value| value.as_str().unwrap_or("").to_owned();
+    let arguments = match &call["function"]["arguments"] {
+        object @ Value::Object(_) => object.to_string(),
+        other => text(other),
+    };
+    ToolCall { id: text(&call["id"]), name: text(&call["function"]["name"]), arguments }
+}
+
 /// Reads the body of a 200. `redacted` gives the body in a form that may be quoted.
 pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Completion, ModelError> {
     let reply: Value = serde_json::from_str(body).unwrap_or_default();
@@ -68,7 +95,7 @@ pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Comp
         return Err(failed(format!("the reply is no chat completion: {}", excerpt(redacted().trim(), 200))));
     }
     let finish = match choice["finish_reason"].as_str() {
-        Some("stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence") => Finish::Stop,
+        Some("stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence" | "tool_calls") => Finish::Stop,
         Some("length" | "max_tokens") => Finish::Length,
         other => {
             return Err(failed(format!("the reply ended with finish_reason {}", excerpt(other.unwrap_or("null"), 40))));
@@ -84,6 +111,7 @@ pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Comp
     Ok(Completion {
         text,
         reasoning: reasoning.or(inline_reasoning),
+        tool_calls: message["tool_calls"].as_array().into_iter().flatten().map(read_tool_call).collect(),
         finish,
         usage,
         waited: Duration::ZERO,
@@ -116,6 +144,9 @@ pub fn read_refusal(status: StatusCode, body: &str) -> (Refusal, String) {
         }
         400 | 422 if unsupported && ["temperature", "top_p", "seed"].into_iter().any(says) => {
             Refusal::Setting("set send_sampling = false under [model.runtime], and use a new --out folder")
+        }
+        400 | 422 if says("enable-auto-tool-choice") || says("does not support tools") => {
+            Refusal::Setting("turn on the server's tool calling, or set calling = \"json\" under [protocol]")
         }
         401 | 403 => Refusal::Setting("check the key in the variable that `api_key_env` names"),
         402 => Refusal::Setting("check the account's balance"),

@@ -51,7 +51,7 @@ pub async fn draw_and_pick(
 }
 
 /// A sample that cannot finish is not begun: its tokens would make two conditions look matched while buying nothing.
-fn has_room(budget: &Budget, spent: Spent, next: Spent) -> bool {
+pub fn has_room(budget: &Budget, spent: Spent, next: Spent) -> bool {
     budget.total_tokens.is_none_or(|most| spent.tokens.saturating_add(next.tokens) <= most)
         && budget.model_invocations.is_none_or(|most| spent.invocations + next.invocations <= most)
 }

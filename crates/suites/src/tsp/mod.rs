@@ -3,7 +3,7 @@
 mod brief;
 mod conditions;
 mod fill;
-mod metrics;
+pub(crate) mod metrics;
 mod prompts;
 mod reply;
 mod schemas;
@@ -18,23 +18,24 @@ use rtin_core::Digest;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::{self, Metric};
-use rtin_core::model::Message;
+use rtin_core::model::Prompt;
 
 use self::brief::Brief;
 pub use self::conditions::Condition;
 use self::conditions::Episode;
+pub(crate) use self::fill::has_room;
 pub use self::metrics::{is_never_measured, metric_specs};
 use self::prompts::Prompts;
-pub use self::prompts::{PromptError, PromptFiles, builtin_prompts};
+pub use self::prompts::builtin_prompts;
+pub(crate) use self::schemas::PacketSchema;
 pub use self::score::{parse_number, unanswered};
 pub use self::settings::Settings;
 pub use self::task::{Family, Match, Task, TaskError};
-use crate::{Protocol, Verdict};
+use crate::{PromptError, PromptFiles, Protocol, Verdict, unrunnable};
 
 pub const ID: &str = "tsp";
 /// Raise this with any change to what a condition sends or how a reply is scored. A run never mixes two versions.
 pub const VERSION: &str = "1";
-pub const PROMPTS_BLOB: &str = "prompts";
 /// `builtin:dev`, as JSON Lines.
 pub const DEV_CORPUS: &str = include_str!("../../tsp/corpus/dev.jsonl");
 
@@ -48,10 +49,12 @@ impl Tsp {
         Ok(Self { prompts: Prompts::compile(files, &settings)?, settings })
     }
 
-    /// The messages of a condition's first call, for sizing a study without a model.
-    pub fn first_prompt(&self, task: &Task, condition: Condition) -> Result<Vec<Message>, PromptError> {
+    /// The prompt of a condition's first call, for sizing a study without a model.
+    pub fn first_prompt(&self, task: &Task, condition: Condition) -> Result<Prompt, PromptError> {
         let brief = Brief::of(task);
-        self.prompts.messages(condition.first_step(), &brief, &self.prompts.task_text(&brief)?, &Default::default())
+        self.prompts
+            .messages(condition.first_step(), &brief, &self.prompts.task_text(&brief)?, &Default::default())
+            .map(Prompt::from)
     }
 
     async fn run_task(&self, task: &Task, row: Row<'_>, meter: &dyn Meter) -> Result<Verdict, Stop> {
@@ -80,16 +83,6 @@ impl Tsp {
         ];
         verdict.metrics.extend(counts.map(|(name, value)| (name.to_owned(), value)));
         Ok(verdict)
-    }
-}
-
-fn unrunnable(code: &'static str, cause: impl std::fmt::Display) -> Stop {
-    Stop::Unrunnable { code, message: format!("the {code} cannot be used: {cause}") }
-}
-
-impl From<PromptError> for Stop {
-    fn from(error: PromptError) -> Self {
-        unrunnable("prompt", error)
     }
 }
 

@@ -1,10 +1,7 @@
-//! Prompt files, and the messages made from them. Task and model text enters a template only as a value.
+//! The messages that TSP makes from its prompt files.
 
 use std::collections::BTreeMap;
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use rtin_core::model::{Message, Speaker};
 use rtin_core::text::spaced_json;
 use serde::{Deserialize, Serialize};
@@ -14,15 +11,10 @@ use super::brief::Brief;
 use super::conditions::handoff;
 use super::schemas::PacketSchema;
 use super::settings::Settings;
-
-/// File contents by name.
-pub type PromptFiles = BTreeMap<String, String>;
+use crate::templates::{PromptError, PromptFiles, Templates, in_file, prompt_files, text_of};
 
 pub fn builtin_prompts() -> PromptFiles {
-    macro_rules! files {
-        ($($name:literal),+) => { [$(($name, include_str!(concat!("../../tsp/prompts/", $name)))),+] };
-    }
-    let files = files![
+    prompt_files!["tsp/prompts":
         "beginning.md",
         "close.md",
         "direct.md",
@@ -39,19 +31,7 @@ pub fn builtin_prompts() -> PromptFiles {
         "summary.md",
         "system.md",
         "task.md"
-    ];
-    files.into_iter().map(|(name, text)| (name.to_owned(), text.to_owned())).collect()
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{file}: {problem}")]
-pub struct PromptError {
-    pub file: String,
-    pub problem: String,
-}
-
-fn in_file<E: ToString>(file: &str) -> impl Fn(E) -> PromptError {
-    move |error| PromptError { file: file.to_owned(), problem: error.to_string() }
+    ]
 }
 
 /// One kind of call.
@@ -145,7 +125,7 @@ struct Example {
 }
 
 pub struct Prompts {
-    templates: Environment<'static>,
+    templates: Templates,
     settings: Settings,
     pub frame: PacketSchema,
     pub packet: PacketSchema,
@@ -156,17 +136,10 @@ pub struct Prompts {
 impl Prompts {
     /// Renders every template once, so that a broken one is found before any model is called.
     pub fn compile(files: &PromptFiles, settings: &Settings) -> Result<Self, PromptError> {
-        let text = |name: &'static str| files.get(name).ok_or_else(|| in_file(name)("the file is missing"));
+        let text = |name| text_of(files, name);
         let schema = |name| PacketSchema::parse(text(name)?).map_err(in_file(name));
-        let mut templates = Environment::new();
-        templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).build().map_err(in_file("templates"))?);
-        templates.set_auto_escape_callback(|_| AutoEscape::None);
-        templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-        for (name, source) in files.iter().filter(|(name, _)| name.ends_with(".md")) {
-            templates.add_template_owned(name.clone(), source.clone()).map_err(in_file(name))?;
-        }
         let mut prompts = Self {
-            templates,
+            templates: Templates::compile(files)?,
             settings: settings.clone(),
             frame: schema("frame.schema.json")?,
             packet: schema("packet.schema.json")?,
@@ -179,7 +152,7 @@ impl Prompts {
                 return Err(in_file("examples.toml")(problem));
             }
             for step in Step::ALL {
-                let mut opening = vec![Message::new(Speaker::System, prompts.render("system.md", ())?)];
+                let mut opening = vec![Message::new(Speaker::System, prompts.templates.render("system.md", ())?)];
                 opening.retain(|system| !system.content.is_empty());
                 let turns = examples.iter().map(|example| prompts.example_turns(step, example));
                 let turns = turns.collect::<Result<Vec<_>, _>>()?;
@@ -192,14 +165,9 @@ impl Prompts {
         Ok(prompts)
     }
 
-    fn render(&self, name: &str, values: impl Serialize) -> Result<String, PromptError> {
-        let rendered = self.templates.get_template(name).and_then(|template| template.render(Serde(values)));
-        rendered.map(|text| text.trim().to_owned()).map_err(in_file(name))
-    }
-
     /// The sources, instructions and output contract, as every call of every condition is shown them.
     pub fn task_text(&self, brief: &Brief) -> Result<String, PromptError> {
-        self.render("task.md", brief)
+        self.templates.render("task.md", brief)
     }
 
     fn user_turn(&self, step: Step, brief: &Brief, task: &str, handoff: &Handoff<'_>) -> Result<Message, PromptError> {
@@ -207,7 +175,7 @@ impl Prompts {
         let words = self.settings.summary_tokens / 2;
         let can_fetch = self.settings.escalations > 0;
         let values = StepValues { task, structured: brief.is_structured(), can_fetch, words, handoff };
-        Ok(Message::new(Speaker::User, self.render(step.parts().2, values)?))
+        Ok(Message::new(Speaker::User, self.templates.render(step.parts().2, values)?))
     }
 
     pub fn messages(
@@ -223,11 +191,11 @@ impl Prompts {
     }
 
     pub fn repair(&self, problem: &str) -> Result<String, PromptError> {
-        self.render("repair.md", BTreeMap::from([("problem", problem)]))
+        self.templates.render("repair.md", BTreeMap::from([("problem", problem)]))
     }
 
     pub fn fetched(&self, reference: &str, text: &str) -> Result<String, PromptError> {
-        self.render("fetched.md", BTreeMap::from([("reference", reference), ("text", text)]))
+        self.templates.render("fetched.md", BTreeMap::from([("reference", reference), ("text", text)]))
     }
 
     fn example_turns(&self, step: Step, example: &Example) -> Result<[Message; 2], PromptError> {

@@ -1,6 +1,6 @@
 //! The one extractor that reads every condition's replies.
 
-use serde_json::{Map, Value};
+use crate::objects::{Object, objects_in};
 
 const MARKER: &str = "answer";
 const DECORATION: [char; 4] = [' ', '\t', '*', '#'];
@@ -49,27 +49,6 @@ pub fn final_answer(reply: &str) -> Answer<'_> {
     let paragraph = without_emphasis(&rest.trim_start()[..lines.map(str::len).sum()]);
     let is_introduction = line.is_empty() || line.ends_with(':') || ["$$", "\\["].contains(&line);
     Answer { text: if is_introduction { paragraph } else { line }, paragraph, marked: true }
-}
-
-type Object = Map<String, Value>;
-
-/// The whole JSON objects in a text, without those that lie inside another.
-fn objects_in(mut text: &str) -> impl Iterator<Item = Object> {
-    std::iter::from_fn(move || {
-        loop {
-            text = &text[text.find('{')?..];
-            let mut values = serde_json::Deserializer::from_str(text).into_iter();
-            match values.next()? {
-                Ok(object) => {
-                    text = &text[values.byte_offset()..];
-                    return Some(object);
-                }
-                // The reply was cut off within this object, or nests past all reason.
-                Err(error) if error.is_eof() || error.to_string().starts_with("recursion limit") => return None,
-                Err(_) => text = &text[1..],
-            }
-        }
-    })
 }
 
 /// Of the reply's JSON objects that are `wanted`, the first after its marker, or else the last: drafts come first.

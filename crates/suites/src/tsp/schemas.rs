@@ -34,6 +34,10 @@ impl PacketSchema {
         }
     }
 
+    pub fn as_written(&self) -> Value {
+        self.schema.clone().into()
+    }
+
     pub fn for_decoding(&self, brief: &Brief, constrain: Constrain) -> Option<Value> {
         (constrain != Constrain::Nothing).then(|| with_artifact(self.schema.clone(), brief, constrain))
     }

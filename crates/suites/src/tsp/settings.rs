@@ -38,17 +38,11 @@ impl Default for Settings {
 impl Settings {
     pub fn from_table(table: &toml::Table) -> Result<Self, StudyError> {
         let settings: Self = from_table(table, "protocol")?;
-        let ranges = [
+        crate::check_ranges([
             ("repairs", settings.repairs, 0..=16),
             ("escalations", settings.escalations, 0..=16),
             ("summary_tokens", settings.summary_tokens, 8..=1_000_000),
-        ];
-        match ranges.into_iter().find(|(_, value, range)| !range.contains(value)) {
-            Some((key, _, range)) => Err(StudyError::at(
-                format!("protocol.{key}"),
-                format!("must be from {} to {}", range.start(), range.end()),
-            )),
-            None => Ok(settings),
-        }
+        ])?;
+        Ok(settings)
     }
 }

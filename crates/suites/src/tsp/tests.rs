@@ -24,7 +24,11 @@ impl Meter for ScriptedMeter {
     async fn call(&self, call: Call) -> Result<Reply, Stop> {
         let text = self.replies.lock().unwrap().pop_front().ok_or(Stop::BudgetExceeded("spent".into()))?;
         self.calls.lock().unwrap().push(call);
-        Ok(Reply { text: text.into(), finish: if text.ends_with('…') { Finish::Length } else { Finish::Stop } })
+        Ok(Reply {
+            text: text.into(),
+            tool_calls: Vec::new(),
+            finish: if text.ends_with('…') { Finish::Length } else { Finish::Stop },
+        })
     }
 
     fn spent(&self) -> Spent {
@@ -73,7 +77,7 @@ async fn run(task: &Task, condition: &str, fill: Option<u64>, replies: &[&'stati
 }
 
 fn last_turn(call: &Call) -> &str {
-    &call.messages.last().unwrap().content
+    &call.prompt.messages.last().unwrap().content
 }
 
 fn steps(calls: &[Call]) -> Vec<&str> {
@@ -104,7 +108,7 @@ async fn each_condition_sends_these_calls() {
             assert_eq!(verdict.output.as_deref(), Some("RESULT"));
             assert_eq!(calls.len() as u32, Condition::from_id(condition).unwrap().usual_calls());
             for call in calls {
-                assert_eq!(call.messages.len(), 6, "a system message, two examples and the task");
+                assert_eq!(call.prompt.messages.len(), 6, "a system message, two examples and the task");
                 let keys = call.schema.iter().flat_map(|schema| schema["properties"].as_object().unwrap().keys());
                 let turn = last_turn(&call).replace(&task_text, "TASK");
                 shown += &format!(

@@ -144,7 +144,8 @@ impl<'a> Episode<'a> {
             role,
             step: format!("{name}{suffix}"),
             sample: self.tally.samples as u32,
-            messages,
+            prompt: messages.into(),
+            without_catalog: None,
             schema: schema.map(Arc::new),
             max_tokens: is_summary.then_some(self.tsp.settings.summary_tokens),
         };

@@ -1,0 +1,284 @@
+//! The parts of a study that the held-out suite reads.
+
+mod evidence;
+mod rankings;
+mod retrieval;
+mod source;
+
+use std::collections::BTreeMap;
+
+use rtin_core::Digest;
+use rtin_core::manifest::{self, tool_use};
+use rtin_core::study::{CatalogSize, Columns, RetrieverKind, RetrieverTable, RuntimeKind, Study};
+use rtin_core::text::{counted, excerpt, grouped};
+use rtin_suites::PromptError;
+use rtin_suites::heldout::corpus::builtin::{self, Split};
+use rtin_suites::heldout::corpus::duplicates::shared_wording;
+use rtin_suites::heldout::corpus::{Expected, Task, identity, lint};
+use rtin_suites::heldout::{self, CATALOG_BLOB, Calling, Condition, Heldout, Settings, Visibility};
+
+use self::rankings::OutsideRankings;
+pub use self::retrieval::{RetrievalError, RetrievalRow, Retrieved};
+pub use self::source::{TASKS_FILE, TOOLS_FILE, ToolCorpus, read_identities};
+pub(crate) use self::source::{cluster_repeats, read_tasks};
+use crate::corpus::{self, Listed, Listing};
+use crate::draft::{Material, Prepared, Purpose};
+use crate::estimate::Workload;
+use crate::input::{InputError, TomlFile};
+use crate::prompts::StudyPrompts;
+
+const PREREGISTERED_SEED: u64 = 20_260_929;
+const OUTPUT_TOKENS: u32 = 256;
+
+pub struct HeldoutStudy {
+    pub retriever: RetrieverTable,
+    pub tasks: Vec<Task>,
+    pub suite: Heldout,
+    pub catalog_sizes: Vec<u32>,
+    is_builtin: bool,
+    conditions: Vec<Condition>,
+    outside: Option<OutsideRankings>,
+}
+
+impl Listed for Task {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn cell(&self) -> (&str, &str) {
+        (self.stratum.as_deref().unwrap_or("all"), self.language.as_deref().unwrap_or(""))
+    }
+
+    fn listing(&self) -> Listing {
+        let declines = (self.expected() == Expected::Decline).then(|| tool_use::DECLINE.to_owned());
+        let labels = [
+            (tool_use::STRATUM, &self.stratum),
+            (tool_use::LANGUAGE, &self.language),
+            (tool_use::WORLD, &self.world),
+            (tool_use::EXPECTS, &declines),
+        ];
+        Listing {
+            labels: labels
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.to_owned(), value.clone()?)))
+                .collect::<BTreeMap<_, _>>(),
+            unanswered: heldout::unanswered(self),
+            cluster: self.cluster.clone(),
+            prefix: self.world.as_ref().map(Digest::of),
+        }
+    }
+}
+
+pub(crate) fn prepare(
+    file: &TomlFile,
+    study: &mut Study,
+    purpose: Purpose,
+    warnings: &mut Vec<String>,
+) -> Result<(Prepared, Material), InputError> {
+    for model in study.model.iter_mut().chain(study.models.values_mut()) {
+        model.max_output_tokens.get_or_insert(OUTPUT_TOKENS.min(model.context_tokens.unwrap_or(u32::MAX)));
+    }
+    let settings = Settings::from_table(&study.protocol).map_err(|error| file.locate(error))?;
+    let parse = |(n, id): (usize, &String)| {
+        id.parse::<Condition>().map_err(|error| file.error_at(format!("conditions[{n}]"), error.to_string()))
+    };
+    let conditions = study.conditions.iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
+    check_keys(file, study, &settings, &conditions, purpose)?;
+    let prompts = StudyPrompts::read(file, study, heldout::builtin_prompts())?;
+
+    let ToolCorpus { catalog, tasks, split, warnings: noted } =
+        ToolCorpus::named_by(file, "tasks.source", &study.tasks.source)?;
+    warnings.extend(noted);
+    let is_dev = check_freshness(file, study, &tasks, split)?;
+    let retriever = study.retriever.clone().unwrap_or_default();
+    let outside = retriever
+        .rankings
+        .as_ref()
+        .map(|name| OutsideRankings::read(&file.existing("retriever.rankings", name)?, &catalog, &tasks))
+        .transpose()?;
+    let population = tasks.len();
+    let tasks = corpus::within_limit(tasks, study, warnings);
+    let catalog_sizes = catalog_sizes(file, study, catalog.tools().len() as u32, &tasks, split.is_some())?;
+    warnings.extend(unpassable(&lint::unpassable(&catalog, &tasks), &tasks, settings.turns));
+
+    let unwritable = |error| file.unwritable(error);
+    let mut prepared =
+        Prepared::new((heldout::ID, heldout::VERSION), study, &settings, &prompts, &tasks).map_err(unwritable)?;
+    let labelled = || study.conditions.iter().cloned().zip(&conditions);
+    let evidence = evidence::verified(file, study, prepared.corpus.digest)?;
+    let catalog_blob = serde_json::to_vec(catalog.tools()).map_err(unwritable)?;
+    let cited =
+        serde_json::to_vec(&(Digest::of(&catalog_blob), outside.as_ref().map(OutsideRankings::digest), &evidence));
+    prepared.identity.push(cited.map_err(unwritable)?);
+    prepared.blobs.insert(CATALOG_BLOB, catalog_blob);
+    prepared.conditions = labelled()
+        .map(|(id, condition)| manifest::Condition { label: id.clone(), id, max_calls: condition.max_calls(&settings) })
+        .collect();
+    (prepared.metrics, prepared.catalog_sizes) = (heldout::metric_specs(), catalog_sizes.clone());
+    prepared.tool_use = Some(tool_use::ToolUse {
+        full: labelled().find(|(_, condition)| condition.visibility == Visibility::Full).map(|(id, _)| id),
+        deployable: labelled()
+            .filter(|(_, condition)| condition.visibility.depth().is_some())
+            .map(|(id, _)| id)
+            .collect(),
+        retrieval: None,
+        evidence,
+    });
+    if is_dev {
+        prepared.corpus.split = Some(Split::Dev.name().to_owned());
+    } else if split == Some(Split::Heldout) && tasks.len() == population {
+        (prepared.statistics.seed, prepared.statistics.widened) = (PREREGISTERED_SEED, false);
+    }
+
+    let suite = Heldout::new(settings, &prompts.files, catalog).map_err(|error| prompts.locate(error))?;
+    let study =
+        HeldoutStudy { retriever, tasks, suite, catalog_sizes, is_builtin: split.is_some(), conditions, outside };
+    warnings.extend(study.check_rankings(file)?);
+    Ok((prepared, Material::Heldout(study.into())))
+}
+
+fn check_keys(
+    file: &TomlFile,
+    study: &Study,
+    settings: &Settings,
+    conditions: &[Condition],
+    purpose: Purpose,
+) -> Result<(), InputError> {
+    let retriever = study.retriever.clone().unwrap_or_default();
+    let (kind, names_embedder) =
+        (retriever.kind(), retriever.model.is_some() || retriever.revision.is_some() || retriever.path.is_some());
+    let is_embedded = purpose == Purpose::Run
+        && study.named_models().iter().any(|model| model.table.runtime.kind == RuntimeKind::Embedded);
+    let is_state_aware = conditions.iter().any(|condition| matches!(condition.visibility, Visibility::StateAware(_)));
+    let faults = [
+        (
+            study.tasks.columns != Columns::default(),
+            "tasks.columns",
+            "the heldout suite's tasks have fixed fields; remove it",
+        ),
+        (
+            settings.calling == Calling::Native && is_embedded,
+            "protocol.calling",
+            "the embedded runtime has no native tool calling; use \"json\", or a server",
+        ),
+        (
+            (kind == RetrieverKind::Rankings) != retriever.rankings.is_some(),
+            "retriever.kind",
+            "\"rankings\" and a `rankings` file go together",
+        ),
+        (
+            kind != RetrieverKind::Hybrid && names_embedder,
+            "retriever",
+            "only the hybrid retriever has a `model`, `revision` or `path`",
+        ),
+        (
+            kind == RetrieverKind::Rankings && is_state_aware,
+            "conditions",
+            "a state-aware condition retrieves again, which a rankings file cannot do",
+        ),
+    ];
+    faults
+        .into_iter()
+        .find(|(is_found, ..)| *is_found)
+        .map_or(Ok(()), |(_, key, problem)| Err(file.error_at(key, problem)))
+}
+
+/// Refuses tasks that repeat the dev split or a prior corpus. Returns whether they are dev tasks, by their own ids.
+fn check_freshness(file: &TomlFile, study: &Study, tasks: &[Task], split: Option<Split>) -> Result<bool, InputError> {
+    let queries = |tasks: &'_ [Task]| tasks.iter().map(|task| task.query.clone()).collect::<Vec<_>>();
+    let own = queries(tasks);
+    let refuse_shared = |key: &str, name: &str, others: &[Task], may_share: &dyn Fn(&Task) -> bool| {
+        let shared = shared_wording(&own, &queries(others), |_, _| true);
+        let barred: Vec<_> = shared.iter().filter(|(own, ..)| !may_share(&tasks[*own])).collect();
+        let Some((own, other, _)) = barred.first() else { return Ok(!shared.is_empty()) };
+        let (count, own, other) = (counted(barred.len() as u64, "task"), &tasks[*own].id, &others[*other].id);
+        Err(file.error_at(
+            key,
+            format!("wording is shared with {name} in {count}, first in `{own}` with `{other}`; write new ones"),
+        ))
+    };
+    for (n, prior) in study.tasks.prior.iter().enumerate() {
+        let key = format!("tasks.prior[{n}]");
+        refuse_shared(&key, prior, &source::read_queries(file, &key, prior)?, &|_| false)?;
+    }
+    let flaw = identity::problems(&tasks.iter().map(Into::into).collect::<Vec<_>>()).into_iter().next();
+    if let Some(flaw) = flaw.filter(|_| split == Some(Split::Heldout)) {
+        return Err(file.error_at("tasks.source", flaw));
+    }
+    let dev =
+        builtin::unresolved_tasks(Split::Dev).map_err(|error| file.error_at("tasks.source", error.to_string()))?;
+    refuse_shared("tasks.source", "the dev split", &dev, &|task| task.id.starts_with("dev-"))
+}
+
+fn catalog_sizes(
+    file: &TomlFile,
+    study: &Study,
+    tools: u32,
+    tasks: &[Task],
+    is_builtin: bool,
+) -> Result<Vec<u32>, InputError> {
+    if study.catalog_sizes.is_empty() {
+        return Ok(if is_builtin { builtin::CATALOG_SIZES[..3].to_vec() } else { vec![tools] });
+    }
+    let fewest = tasks.iter().map(|task| task.oracle_routes().len() as u32).max().unwrap_or(0);
+    let mut sizes = Vec::new();
+    for (n, size) in study.catalog_sizes.iter().enumerate() {
+        let size = if let CatalogSize::Tools(size) = size { *size } else { tools };
+        let problem = match size {
+            _ if size > tools => {
+                format!("the corpus has only {} tools; use \"all\" for them all", grouped(tools.into()))
+            }
+            _ if size < fewest => format!("a task needs {fewest} tools, so it must be {fewest} or more"),
+            _ if sizes.contains(&size) => format!("{size} is listed twice"),
+            _ => {
+                sizes.push(size);
+                continue;
+            }
+        };
+        return Err(file.error_at(format!("catalog_sizes[{n}]"), problem));
+    }
+    Ok(sizes)
+}
+
+fn unpassable(broken: &[lint::Finding], tasks: &[Task], turns: u32) -> Vec<String> {
+    let needs_more_turns =
+        |task: &&Task| task.steps.iter().map(|step| 1 + u32::from(step.fails_once.is_some())).sum::<u32>() > turns;
+    let long: Vec<_> = tasks.iter().filter(needs_more_turns).map(|task| task.id.as_str()).collect();
+    let [broken_tasks, long_tasks] = [broken.len(), long.len()].map(|count| counted(count as u64, "task"));
+    let warnings = [
+        broken.first().map(|first| {
+            format!("the gold does not run in {broken_tasks}, which `rtinctl corpus validate` lists; first {first}")
+        }),
+        long.first().map(|_| {
+            format!("`protocol.turns` is {turns}, too few to pass {long_tasks}: {}", excerpt(&long.join(", "), 80))
+        }),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+impl HeldoutStudy {
+    /// A retrieved set is taken to hold tools of average length.
+    pub(crate) fn workload(
+        &self,
+        frozen: &manifest::Condition,
+        size: Option<u32>,
+    ) -> Result<Option<Workload>, PromptError> {
+        let Ok(Condition { visibility, .. }) = frozen.id.parse() else { return Ok(None) };
+        let (catalog, tool_bytes) = (self.suite.catalog(), self.suite.tool_bytes());
+        let bytes = |tools: &[usize]| tools.iter().map(|tool| tool_bytes[*tool]).sum::<usize>();
+        let sizes = |task: &Task| {
+            let (tools, bare) = (catalog.for_task(task, size.unwrap_or(u32::MAX)), self.suite.bare_prompt_bytes(task)?);
+            let first = match visibility.first_k() {
+                Some(k) => bytes(&tools) * k.min(tools.len()) / tools.len().max(1),
+                None if visibility == Visibility::Oracle => bytes(&catalog.positions(task.oracle_routes())),
+                None => bytes(&tools),
+            };
+            let largest = if visibility == Visibility::Progressive { bytes(&tools) } else { first };
+            Ok([first, largest].map(|tools| (bare + tools).div_ceil(4) as u64).into())
+        };
+        Ok(Some(Workload {
+            usual_calls: 1,
+            prompts: self.tasks.iter().map(sizes).collect::<Result<_, PromptError>>()?,
+        }))
+    }
+}

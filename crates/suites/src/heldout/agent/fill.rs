@@ -1,0 +1,68 @@
+//! `spend = "fill"`: fresh episodes while the budget lasts, and a vote among them on what they did.
+
+use std::cmp::Reverse;
+
+use rtin_core::budget::{Budget, Spend};
+use rtin_core::limits::SAMPLES_PER_ROW;
+use rtin_core::meter::{Spent, Stop};
+use serde_json::{Value, json};
+
+use super::{Closing, Episode};
+use crate::heldout::condition::Condition;
+use crate::heldout::score::input_name;
+use crate::tsp::has_room;
+
+pub struct Samples<'a> {
+    /// The episode that is scored.
+    pub chosen: Episode<'a>,
+    /// Those that lost the vote or were cut short. What they did to the world still counts.
+    pub others: Vec<Episode<'a>>,
+    pub finished: u64,
+    /// Why the row did not reach its end.
+    pub stop: Option<Stop>,
+}
+
+/// The calls that ran, and the kind of closing: nothing that the agent was not shown.
+fn ballot(episode: &Episode<'_>) -> Value {
+    let ran = episode.executor.calls().iter().filter(|call| !call.was_blocked());
+    let closing = episode.closing.as_ref().map(|closing| match closing {
+        Closing::Answer(_) => json!("answer"),
+        Closing::Ask(name) => json!({"ask": input_name(name)}),
+        Closing::Decline(_) => json!("decline"),
+    });
+    json!([ran.map(|call| json!([call.route, call.arguments])).collect::<Value>(), closing])
+}
+
+pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, budget: Option<&Budget>) -> Samples<'a> {
+    let budget = budget.filter(|budget| budget.spend == Spend::Fill);
+    let (mut episodes, mut cut_short, mut cheapest) = (Vec::new(), None, u64::MAX);
+    for sample in 0..SAMPLES_PER_ROW {
+        let mut episode = Episode { sample, ..fresh() };
+        let (meter, before) = (episode.meter, episode.meter.spent());
+        match episode.run(condition.structure).await {
+            Ok(()) => episodes.push(episode),
+            Err(Stop::BudgetExceeded(_) | Stop::ContextOverflow(_) | Stop::Unrunnable { code: "rejected", .. })
+                if sample > 0 =>
+            {
+                cut_short = Some(episode);
+                break;
+            }
+            Err(stop) => {
+                return Samples { chosen: episode, others: episodes, finished: sample.into(), stop: Some(stop) };
+            }
+        }
+        cheapest = cheapest.min(meter.spent().tokens - before.tokens);
+        let next = Spent { tokens: cheapest, invocations: 1 + condition.phase_calls() };
+        if !budget.is_some_and(|budget| has_room(budget, meter.spent(), next)) {
+            break;
+        }
+    }
+    // One that closed beats one that did not. Then the commonest wins, and the earliest breaks a tie.
+    let ballots: Vec<_> = episodes.iter().map(ballot).collect();
+    let standing = |n: &usize| {
+        (episodes[*n].closing.is_some(), ballots.iter().filter(|other| **other == ballots[*n]).count(), Reverse(*n))
+    };
+    let chosen = episodes.remove((0..episodes.len()).max_by_key(standing).unwrap_or(0));
+    episodes.extend(cut_short);
+    Samples { chosen, others: episodes, finished: ballots.len() as u64, stop: None }
+}
