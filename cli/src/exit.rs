@@ -41,6 +41,6 @@ pub fn conclude(result: anyhow::Result<()>) -> ExitCode {
     console::say(format_args!("error: {error}"));
     let is_bad_input = error.is::<BadInput>()
         || error.is::<InputError>()
-        || matches!(error.downcast_ref(), Some(AnalysisError::NotABundle(_)));
+        || matches!(error.downcast_ref(), Some(AnalysisError::NotABundle(_) | AnalysisError::Unsuited(_)));
     ExitCode::from(if is_bad_input { 2 } else { 1 })
 }

@@ -17,8 +17,8 @@ use clap::Parser;
 use rtin_core::pin::Build;
 use tracing::Level;
 
-use crate::args::{Cli, Command, Corpus};
-use crate::commands::{bundle, corpus, fetch, import, init, plan, retrieval, run, runs, serve, submit};
+use crate::args::{Cli, Command, Corpus, Suite};
+use crate::commands::{bundle, corpus, fetch, import, init, plan, retrieval, run, runs, serve, submit, tasks};
 
 fn this_build() -> Build {
     Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
@@ -30,12 +30,17 @@ async fn perform(command: Command) -> anyhow::Result<()> {
         Command::Plan(args) => plan::plan(args),
         Command::Retrieval(args) => retrieval::retrieval(args).await,
         Command::Corpus(Corpus::Scaffold) => corpus::scaffold(),
+        Command::Corpus(Corpus::Generate(args)) => tasks::generate(args),
+        Command::Corpus(Corpus::Validate(args)) if args.suite == Suite::Tsp => tasks::validate(&args.source).await,
+        Command::Corpus(Corpus::Show(args)) if args.suite == Suite::Tsp => tasks::show(args),
         Command::Corpus(Corpus::Validate(args)) => corpus::validate(args).await,
         Command::Corpus(Corpus::Show(args)) => corpus::show(args),
         Command::Corpus(Corpus::Import(args)) => import::import(args),
         Command::Corpus(Corpus::Freeze(args)) => corpus::freeze(args).await,
         Command::Run(args) => run::run(args).await,
         Command::Report(args) => bundle::report(args),
+        Command::Show(args) => bundle::show(args),
+        Command::Tune(args) => bundle::tune(args),
         Command::Verify(args) => bundle::verify(args),
         Command::Export(args) => bundle::export(args),
         Command::Coordinator(args) => serve::coordinator(args).await,
@@ -51,6 +56,9 @@ async fn perform(command: Command) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = rtin_worker::sandbox::play_part() {
+        return code;
+    }
     let command = Cli::parse().command;
     console::start_logging(if matches!(command, Command::Coordinator(_) | Command::Worker(_)) {
         Level::INFO

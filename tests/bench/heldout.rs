@@ -36,7 +36,7 @@ fn main() -> ExitCode {
         let megabytes = machine.files(out).values().map(Vec::len).sum::<usize>() as f64 / 1e6;
         println!(
             "{state}: {seconds:.1} s, {} calls, a bundle of {megabytes:.1} MB",
-            report["totals"]["spent"]["model_invocations"]
+            report["totals"]["model_invocations"]
         );
         is_met &= seconds < TARGET_SECONDS && megabytes < TARGET_MEGABYTES;
     }

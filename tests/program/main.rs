@@ -14,5 +14,8 @@ mod formats;
 mod results;
 mod resuming;
 mod retrieval;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod tampering;
 mod tool_use;
+mod tsp;

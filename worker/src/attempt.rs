@@ -65,7 +65,7 @@ fn ending(stop: Option<Stop>) -> (Outcome, Option<Reason>, Option<Retry>) {
 pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<Signed, AttemptError> {
     let material = &job.material;
     let prepare = async {
-        let opened = material.open().await?;
+        let opened = material.open(&config.sandbox).await?;
         let row = opened.layout.row(job.index).ok_or(MaterialError::NoSuchRow)?;
         Ok::<_, MaterialError>((opened, row, material.task(opened.layout.manifest(), row.task_index).await?))
     };
@@ -75,10 +75,15 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
     let meter = RowMeter::new(opened.layout.manifest(), row, &config.models, &brakes).ok_or(AttemptError::NoModel)?;
     let verdict = opened.protocol.run(&task, row, &meter).await;
     let pins = meter.pins();
-    let (mut metrics, calls) = meter.close();
+    let (mut metrics, calls) = meter.close(verdict.scoring_time);
     metrics.extend(verdict.metrics);
 
-    let transcript = serde_json::to_vec(&Transcript { format: TRANSCRIPT_FORMAT, calls, output: verdict.output })?;
+    let transcript = serde_json::to_vec(&Transcript {
+        format: TRANSCRIPT_FORMAT,
+        calls,
+        output: verdict.output,
+        packets: verdict.packets,
+    })?;
     if transcript.len() > limits::TRANSCRIPT_BYTES {
         return Err(AttemptError::TranscriptTooLong);
     }

@@ -6,15 +6,18 @@ mod hardware;
 mod hosted;
 mod material;
 mod meter;
+pub mod sandbox;
 mod session;
 mod spend_cap;
 mod spool;
 mod worker;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rtin_core::keys::SecretKey;
 use rtin_core::pin::Build;
+use rtin_core::sandbox::Sandbox;
 use rtin_proto::address::Coordinators;
 
 pub use crate::hardware::host_name;
@@ -31,6 +34,7 @@ pub struct Config {
     pub spool: PathBuf,
     /// With none, the worker only uploads its spool.
     pub models: Vec<Hosted>,
+    pub sandbox: Arc<dyn Sandbox>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rtin_core::manifest::{Layout, Manifest, ManifestError};
+use rtin_core::sandbox::Sandbox;
 use rtin_core::{Digest, limits};
 use rtin_proto::address::Coordinators;
 use rtin_proto::pieces::Joiner;
@@ -51,14 +52,14 @@ impl Material {
         Self { run_id, configuration_digest, coordinators, opened, pages, committed_chunks }
     }
 
-    pub async fn open(&self) -> Result<&Opened, MaterialError> {
+    pub async fn open(&self, sandbox: &Arc<dyn Sandbox>) -> Result<&Opened, MaterialError> {
         let open = || async {
             let layout = Manifest::open(&self.fetch(self.configuration_digest).await)?;
             let mut blobs = BTreeMap::new();
             for (name, digest) in &layout.manifest().blobs {
                 blobs.insert(name.clone(), self.fetch(*digest).await);
             }
-            Ok(Opened { protocol: rtin_suites::open(layout.manifest(), &blobs)?, layout })
+            Ok(Opened { protocol: rtin_suites::open(layout.manifest(), &blobs, Arc::clone(sandbox))?, layout })
         };
         self.opened.get_or_try_init(open).await
     }

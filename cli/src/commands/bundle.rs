@@ -1,4 +1,4 @@
-//! `report`, `verify` and `export`: commands that need only a bundle.
+//! `report`, `show`, `tune`, `verify` and `export`: commands that need only a bundle.
 
 use std::io::{self, BufWriter};
 use std::os::unix::fs::PermissionsExt;
@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rtin_analysis::export::Format;
 use rtin_analysis::report::Report;
+use rtin_analysis::show::ShownRow;
 use rtin_analysis::verify::fingerprint;
 use rtin_analysis::{AnalysisError, Bundle};
 use rtin_core::text::{counted, grouped};
@@ -21,6 +22,18 @@ pub fn print_report(bundle: &Bundle, as_json: bool) -> anyhow::Result<()> {
 
 pub fn report(args: args::Report) -> anyhow::Result<()> {
     print_report(&Bundle::open(&args.bundle)?, args.json.wanted)
+}
+
+pub fn show(args: args::ShowRow) -> anyhow::Result<()> {
+    let mut row = ShownRow::of(&Bundle::open(&args.bundle)?, &args.row)?;
+    row.whole_prompts = args.prompts;
+    Ok(if args.json.wanted { print_json(&row.to_json()) } else { print(row) }?)
+}
+
+pub fn tune(args: args::Report) -> anyhow::Result<()> {
+    let settings = rtin_analysis::recursion::tune::tune(&Bundle::open(&args.bundle)?)?;
+    let tables = || settings.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    Ok(if args.json.wanted { print_json(&settings) } else { print(tables()) }?)
 }
 
 pub fn verify(args: args::Verify) -> anyhow::Result<()> {

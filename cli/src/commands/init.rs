@@ -20,7 +20,22 @@ pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
         "fixture-replies.toml",
         "endpoint.toml",
         "heldout.toml",
-        "heldout-dev.toml"
+        "heldout-dev.toml",
+        "tsp/q1-phases.toml",
+        "tsp/q2-typed-state.toml",
+        "tsp/q3-recursion.toml",
+        "tsp/q4-evidence.toml",
+        "tsp/small.toml",
+        "tsp/suite-1-baselines.toml",
+        "tsp/suite-2-raw-handoff.toml",
+        "tsp/suite-3-summary-handoff.toml",
+        "tsp/suite-4-typed-handoff.toml",
+        "tsp/suite-5-recursion.toml",
+        "tsp/suite-6-matched-compute.toml",
+        "tsp/suite-7-matched-memory.toml",
+        "tsp/suite-8-challenge.toml",
+        "tsp/suite-9-roles.toml",
+        "tsp/tune-trigger.toml"
     ];
     let mut files: Vec<(PathBuf, String)> = examples.map(|(name, text)| (folder.join(name), text.to_owned())).into();
     for (name, suite) in [("prompts", tsp::builtin_prompts()), ("heldout-prompts", heldout::builtin_prompts())] {

@@ -10,3 +10,4 @@ pub mod run;
 pub mod runs;
 pub mod serve;
 pub mod submit;
+pub mod tasks;

@@ -2,11 +2,13 @@
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use rtin_analysis::Bundle;
 use rtin_coordinator::{Coordinator, Home, create_run};
 use rtin_core::Digest;
+use rtin_core::sandbox::Sandbox;
 use rtin_core::text::counted;
 use rtin_ledger::files::load_or_create_key;
 use rtin_ledger::{Blob, RunState};
@@ -27,9 +29,11 @@ use crate::models::{self, Opened};
 use crate::{embedder, remote, settings, signals, this_build};
 
 pub async fn run(args: Run) -> anyhow::Result<()> {
-    let draft = Draft::read(&args.study, Purpose::Run)?;
+    let draft = Draft::read(&args.study, if args.fixture { Purpose::Rehearse } else { Purpose::Run })?;
     warn_of(&draft.warnings);
-    let folder = args.out.unwrap_or_else(|| Path::new("runs").join(args.study.file_stem().unwrap_or_default()));
+    let mut name = args.study.file_stem().unwrap_or_default().to_owned();
+    name.push(if args.fixture { "-fixture" } else { "" });
+    let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
     let (bundle, is_new_folder) = (Bundle::at(&folder), !folder.exists());
     let _lock = settings::lock(&folder)?;
     let finished = run_to_end(draft, &bundle, args.workers.into()).await;
@@ -66,10 +70,11 @@ async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Re
     let private = state.join("runs").join(Digest::of(&run_id).short());
     let _lock = settings::lock(&private)?;
     let hosted = models::host(&opened, workers, &private, &spent_usd.unwrap_or_default())?;
+    let sandbox = settings::sandbox(&[bundle.folder()])?;
     let coordinator = Coordinator::open(rtin_coordinator::Config { home, key, build: this_build() }).await?;
 
     let resume_hint = format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
-    match drive(coordinator, hosted, &private, &run_id, stop).await {
+    match drive(coordinator, hosted, sandbox, &private, &run_id, stop).await {
         Ok(Some(finished)) => {
             fs_err::remove_dir_all(&private)?;
             Ok(finished)
@@ -97,6 +102,7 @@ async fn open_models(draft: &Draft, bundle: &Bundle, stored: Option<&RunState>) 
 async fn drive(
     coordinator: Coordinator,
     mut hosted: Vec<Vec<Hosted>>,
+    sandbox: Arc<dyn Sandbox>,
     private: &Path,
     run_id: &str,
     stop: CancellationToken,
@@ -122,6 +128,7 @@ async fn drive(
             coordinators: coordinators.clone(),
             spool: folder.join("spool"),
             models,
+            sandbox: Arc::clone(&sandbox),
         };
         workers.spawn(rtin_worker::run(config, stop_workers.clone()));
     }

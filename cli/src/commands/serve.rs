@@ -51,7 +51,7 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
     let stop = signals::stop_token()?;
     tracing::info!("{name} serves {} for {coordinators}", ids.join(", "));
     let models = models::host(&opened, 1, &args.data, &Default::default())?.concat();
-    let config =
-        rtin_worker::Config { name, key, build: this_build(), coordinators, spool: args.data.join("spool"), models };
+    let (spool, sandbox) = (args.data.join("spool"), settings::sandbox(&[&args.data])?);
+    let config = rtin_worker::Config { name, key, build: this_build(), coordinators, spool, models, sandbox };
     Ok(rtin_worker::run(config, stop).await?)
 }

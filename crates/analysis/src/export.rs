@@ -10,6 +10,7 @@ use rtin_ledger::run::{Depth, Replayed, Standing, replay};
 use serde_json::{Map, Value, json};
 
 use crate::receipt::stored_digest;
+use crate::table::Table;
 use crate::{AnalysisError, Bundle};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +23,9 @@ pub enum Format {
 type Winner = (RowRecord, String);
 
 struct Exporter<'a, W> {
-    run: &'a Replayed,
+    table: &'a Table,
     format: Format,
     out: W,
-    /// Each row's winning attempt number, or 0 if it has none.
-    winners: Vec<u32>,
     next: u32,
     /// Rows that ended ahead of their turn.
     early: BTreeMap<u32, Winner>,
@@ -35,23 +34,12 @@ struct Exporter<'a, W> {
 /// Reads the ledger twice, so that rows can be written as they are met without holding them all.
 pub fn export(bundle: &Bundle, format: Format, out: impl Write) -> Result<(), AnalysisError> {
     stored_digest(bundle)?;
-    let mut winners = Vec::new();
-    let run = replay(bundle.store(), Depth::Fold, |state, attempt| {
-        winners.resize(state.rows().len(), 0);
-        if attempt.standing == Standing::Won {
-            winners[attempt.record.index as usize] = attempt.record.attempt;
-        }
-    })?;
-    winners.resize(run.state.rows().len(), 0);
-    for (winner, _) in winners.iter_mut().zip(run.state.rows()).filter(|(_, row)| row.outcome.is_none()) {
-        *winner = 0;
-    }
-
-    let mut exporter = Exporter { run: &run, format, out, winners, next: 0, early: BTreeMap::new() };
+    let table = Table::read(bundle, Depth::Fold)?;
+    let mut exporter = Exporter { table: &table, format, out, next: 0, early: BTreeMap::new() };
     let mut written = Ok(());
     replay(bundle.store(), Depth::Fold, |_, attempt| {
         let record = attempt.record;
-        let is_winner = attempt.standing == Standing::Won && exporter.winners[record.index as usize] == record.attempt;
+        let is_winner = attempt.standing == Standing::Won && table.winner(record.index) == Some(record.attempt);
         if is_winner && written.is_ok() {
             exporter.early.insert(record.index, (record.clone(), attempt.worker.to_owned()));
             written = exporter.write_ready();
@@ -64,12 +52,12 @@ pub fn export(bundle: &Bundle, format: Format, out: impl Write) -> Result<(), An
 
 impl<W: Write> Exporter<'_, W> {
     fn write_ready(&mut self) -> Result<(), AnalysisError> {
-        while let Some(row) = self.run.state.layout().row(self.next) {
+        while let Some(row) = self.table.state().layout().row(self.next) {
             let winner = self.early.remove(&row.index);
-            if winner.is_none() && self.winners[row.index as usize] != 0 {
+            if winner.is_none() && self.table.winner(row.index).is_some() {
                 break;
             }
-            let mut fields = self.fields(row, winner.as_ref());
+            let mut fields = row_fields(self.table, row, winner.as_ref());
             match self.format {
                 Format::Csv => self.write_csv(&fields)?,
                 Format::Jsonl { transcripts } => {
@@ -78,7 +66,7 @@ impl<W: Write> Exporter<'_, W> {
                     if transcripts {
                         fields.insert(
                             "transcript".into(),
-                            json!(record.map(|record| self.transcript(record)).transpose()?),
+                            json!(record.map(|record| transcript_of(&self.table.run, record)).transpose()?),
                         );
                     }
                     writeln!(self.out, "{}", Value::Object(fields))?;
@@ -87,49 +75,6 @@ impl<W: Write> Exporter<'_, W> {
             self.next += 1;
         }
         Ok(())
-    }
-
-    fn fields(&self, row: Row<'_>, winner: Option<&Winner>) -> Map<String, Value> {
-        let state = &self.run.state;
-        let (key, row_state) = (row.key(), state.rows()[row.index as usize]);
-        let outcome = row_state.outcome.unwrap_or(Outcome::Missing);
-        let record = winner.map(|(record, _)| record);
-        let metrics = record.filter(|_| outcome.is_result()).map_or(&row.group.unanswered, |record| &record.metrics);
-        let reason = state.errors().get(&row.index).or(record.and_then(|record| record.reason.as_ref()));
-        let fixed = [
-            ("model", json!(key.model)),
-            ("task_id", json!(key.task_id)),
-            ("condition", json!(key.condition)),
-            ("budget", json!(key.budget)),
-            ("catalog_size", json!(key.catalog_size)),
-            ("repeat", json!(key.repeat)),
-            ("outcome", json!(outcome)),
-            (metric::PASSED, json!(metrics.get(metric::PASSED).and_then(Metric::count) == Some(1))),
-            ("attempts", json!(row_state.attempts)),
-            ("worker", json!(winner.map(|(_, worker)| worker))),
-            ("answer", json!(record.and_then(|record| record.answer.as_ref()))),
-            ("reason", json!(reason.map(|reason| &reason.message))),
-            ("model_id", json!(state.manifest().model(&key.model).map(|spec| &spec.id))),
-            ("runtime", json!(state.pin(&key.model).map(|pin| &pin.runtime))),
-            ("stratum", json!(row.group.stratum)),
-            ("cluster", json!(row.task.cluster)),
-        ];
-        let mut fields: Map<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        for spec in &state.manifest().metrics {
-            let metric = metrics.get(&spec.name);
-            let value =
-                metric.and_then(Metric::count).map_or_else(|| json!(metric.and_then(Metric::value)), Value::from);
-            fields.entry(&spec.name).or_insert(value);
-        }
-        fields
-    }
-
-    fn transcript(&self, record: &RowRecord) -> Result<Value, AnalysisError> {
-        let mut bytes = Vec::new();
-        for chunk in &record.transcript {
-            bytes.extend(self.run.chain.locate(*chunk)?.read()?);
-        }
-        Ok(serde_json::from_slice(&bytes)?)
     }
 
     fn write_csv(&mut self, fields: &Map<String, Value>) -> io::Result<()> {
@@ -144,6 +89,52 @@ impl<W: Write> Exporter<'_, W> {
         }))?;
         self.out.write_all(&lines.into_inner().map_err(csv::IntoInnerError::into_error)?)
     }
+}
+
+pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -> Map<String, Value> {
+    let state = table.state();
+    let (key, row_state) = (row.key(), state.rows()[row.index as usize]);
+    let outcome = row_state.outcome.unwrap_or(Outcome::Missing);
+    let record = winner.map(|(record, _)| record);
+    let metrics = record.filter(|_| outcome.is_result()).map_or(&row.group.unanswered, |record| &record.metrics);
+    let reason = state.errors().get(&row.index).or(record.and_then(|record| record.reason.as_ref()));
+    let fixed = [
+        ("model", json!(key.model)),
+        ("task_id", json!(key.task_id)),
+        ("condition", json!(key.condition)),
+        ("budget", json!(key.budget)),
+        ("catalog_size", json!(key.catalog_size)),
+        ("repeat", json!(key.repeat)),
+        ("outcome", json!(outcome)),
+        (metric::PASSED, json!(metrics.get(metric::PASSED).and_then(Metric::count) == Some(1))),
+        ("attempts", json!(row_state.attempts)),
+        ("worker", json!(winner.map(|(_, worker)| worker))),
+        ("answer", json!(record.and_then(|record| record.answer.as_ref()))),
+        ("reason", json!(reason.map(|reason| &reason.message))),
+        ("model_id", json!(state.manifest().model(&key.model).map(|spec| &spec.id))),
+        ("runtime", json!(state.pin(&key.model).map(|pin| &pin.runtime))),
+        ("stratum", json!(row.group.stratum)),
+        ("cluster", json!(row.task.cluster)),
+        ("row", json!(row.index)),
+        ("family", json!(row.group.labels.get("family"))),
+    ];
+    let mut fields: Map<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    for (position, spec) in state.manifest().metrics.iter().enumerate() {
+        let metric = metrics.get(&spec.name);
+        let value = metric
+            .and_then(Metric::count)
+            .map_or_else(|| json!(metric.and_then(Metric::value).or(table.measured(position, row.index))), Value::from);
+        fields.entry(&spec.name).or_insert(value);
+    }
+    fields
+}
+
+pub(crate) fn transcript_of(run: &Replayed, record: &RowRecord) -> Result<Value, AnalysisError> {
+    let mut bytes = Vec::new();
+    for chunk in &record.transcript {
+        bytes.extend(run.chain.locate(*chunk)?.read()?);
+    }
+    Ok(serde_json::from_slice(&bytes)?)
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula.

@@ -5,7 +5,9 @@ pub mod bundle;
 pub mod export;
 pub mod findings;
 pub mod receipt;
+pub mod recursion;
 pub mod report;
+pub mod show;
 pub mod statistics;
 mod table;
 #[cfg(test)]
@@ -31,6 +33,9 @@ pub enum AnalysisError {
     File { file: &'static str, problem: String },
     #[error("the run is not finished, so it has no receipt")]
     Unfinished,
+    /// The bundle is sound, and is not what the command needs.
+    #[error("{0}")]
+    Unsuited(String),
     #[error("the bundle is intact, but its signer {0} is not among the trusted keys")]
     Untrusted(rtin_core::Digest),
     #[error("needs a public key's PEM file or its fingerprint: {0}")]

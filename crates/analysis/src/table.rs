@@ -40,6 +40,7 @@ struct Gathered {
     /// Likewise, the denominators of ratios.
     wholes: Vec<Vec<f64>>,
     arms: Vec<ArmTally>,
+    winners: Vec<u32>,
     briefs: Vec<Option<Digest>>,
     offences: Offences,
 }
@@ -48,6 +49,8 @@ pub struct Table {
     pub run: Replayed,
     pub arms: Vec<ArmTally>,
     pub offences: Offences,
+    /// By row, the number of the last attempt that won it.
+    winners: Vec<u32>,
     columns: Vec<Vec<f64>>,
     wholes: Vec<Vec<f64>>,
 }
@@ -79,12 +82,16 @@ impl Gathered {
         self.columns.resize(manifest.metrics.len(), Vec::new());
         self.wholes.resize(manifest.metrics.len(), Vec::new());
         self.arms.resize((rows_per_task(layout) / manifest.repeats) as usize, ArmTally::default());
+        self.winners.resize(layout.row_count() as usize, 0);
         self.briefs.resize(manifest.corpus.tasks.len(), None);
     }
 
     fn add(&mut self, state: &RunState, Attempt { record, standing, .. }: Attempt<'_>) {
         let layout = state.layout();
         self.prepare(layout);
+        if standing == Standing::Won {
+            self.winners[record.index as usize] = record.attempt;
+        }
         let arm = &mut self.arms[arm_of(layout, record.index)];
         if standing != Standing::Won || !record.outcome.is_result() {
             return arm.waste.add_attempt(&record.metrics);
@@ -133,13 +140,14 @@ impl Table {
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
-        Ok(Self {
-            run,
-            arms: gathered.arms,
-            offences: gathered.offences,
-            columns: gathered.columns,
-            wholes: gathered.wholes,
-        })
+        let Gathered { arms, offences, winners, columns, wholes, .. } = gathered;
+        let mut table = Self { run, arms, offences, winners, columns, wholes };
+        for (name, row, value) in crate::recursion::derive(&table) {
+            let (rows, Some(metric)) = (table.state().rows().len(), table.metric_position(name)) else { continue };
+            table.columns[metric].resize(rows, f64::NAN);
+            table.columns[metric][row as usize] = value;
+        }
+        Ok(table)
     }
 
     pub fn state(&self) -> &RunState {
@@ -170,7 +178,7 @@ impl Table {
         corpus.groups[corpus.tasks[task as usize].group as usize].labels.get(key).map(String::as_str)
     }
 
-    fn rows_of(&self, arm: usize, task: u32) -> Range<u32> {
+    pub fn rows_of(&self, arm: usize, task: u32) -> Range<u32> {
         let layout = self.state().layout();
         let first = task * rows_per_task(layout) + arm as u32 * layout.manifest().repeats;
         first..first + layout.manifest().repeats
@@ -186,6 +194,11 @@ impl Table {
 
     pub fn outcome(&self, row: u32) -> Outcome {
         self.state().rows()[row as usize].outcome.unwrap_or(Outcome::Missing)
+    }
+
+    /// The number of the attempt that ended the row.
+    pub fn winner(&self, row: u32) -> Option<u32> {
+        self.state().rows()[row as usize].outcome.map(|_| self.winners[row as usize]).filter(|attempt| *attempt > 0)
     }
 
     pub fn metric_position(&self, name: &str) -> Option<usize> {

@@ -27,6 +27,7 @@ fn key() -> SecretKey {
 /// C0 and C4 on `tasks` tasks, with the hypothesis that C4 passes more.
 fn study(tasks: usize) -> Manifest {
     let hypothesis = Hypothesis {
+        baseline: None,
         model: MODEL.into(),
         condition: "C4".into(),
         metric: metric::PASSED.into(),

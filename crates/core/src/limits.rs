@@ -6,6 +6,8 @@ pub const STUDY_FILE_BYTES: usize = MIB;
 pub const TASK_FILE_BYTES: usize = 2048 * MIB;
 pub const TASK_BYTES: usize = 8 * MIB;
 pub const TASK_NESTING: usize = 64;
+/// The files of one task's git commit.
+pub const REPOSITORY_BYTES: usize = 32 * MIB;
 pub const NAME_CHARS: usize = 256;
 pub const ROWS_PER_RUN: u64 = 5_000_000;
 /// A shard travels in one lease, so it has to fit in one message.

@@ -54,12 +54,36 @@ pub struct Spent {
     pub invocations: u32,
 }
 
+/// How a prompt would sit within its role's context, or within less under a memory limit. All are in tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Room {
+    pub tokens: u64,
+    /// The most that may be live at once.
+    pub limit: u64,
+    /// What is left of it, with a margin where `tokens` is an estimate.
+    pub spare: u64,
+    /// What to allow for one reply.
+    pub reply: u64,
+}
+
+impl Room {
+    /// A reply is allowed its bound, or an eighth of the limit if that is less.
+    pub fn new(tokens: u64, margin: u64, limit: u64, max_output_tokens: u32) -> Self {
+        let spare = limit.saturating_sub(tokens.saturating_add(margin));
+        Self { tokens, limit, spare, reply: (limit / 8).min(max_output_tokens.into()).max(1) }
+    }
+
+    pub fn fits(&self, replies: u64) -> bool {
+        self.spare >= replies * self.reply
+    }
+}
+
 #[async_trait]
 pub trait Meter: Send + Sync {
     async fn call(&self, call: Call) -> Result<Reply, Stop>;
 
     fn spent(&self) -> Spent;
 
-    /// The most tokens that may be live at once for a role: its context, or less under a memory limit.
-    fn live_token_limit(&self, role: &str) -> u64;
+    /// Sizes a prompt without sending it, for a condition that can work in pieces.
+    async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop>;
 }

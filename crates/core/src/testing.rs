@@ -37,6 +37,9 @@ pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
         statistics: Statistics { iterations: 2000, seed: 1, widened: true },
         disclosures: Vec::new(),
         tool_use: None,
+        baselines: Vec::new(),
+        breakdowns: Vec::new(),
+        recursion: None,
         corpus: Corpus {
             source: "test".into(),
             split: None,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::evidence::Packet;
 use crate::model::{Completion, Request};
 
 pub const TRANSCRIPT_FORMAT: u32 = 1;
@@ -10,8 +11,10 @@ pub const TRANSCRIPT_FORMAT: u32 = 1;
 pub struct Transcript {
     pub format: u32,
     pub calls: Vec<CallRecord>,
-    /// The reply that the condition chose as its result: all that a scorer reads.
+    /// The reply that the condition chose as its result. A scorer reads only this and `packets`.
     pub output: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packets: Vec<Packet>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

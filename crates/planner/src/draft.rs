@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use rtin_core::Digest;
+use rtin_core::manifest::recursion::Recursion;
 use rtin_core::manifest::tool_use::ToolUse;
 use rtin_core::manifest::{
     Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, Statistics, SuiteId,
@@ -32,6 +33,8 @@ pub enum Purpose {
     Run,
     /// Workers serve the models their own way, so `[model.runtime]` is neither checked nor sent.
     Submit,
+    /// Every model is the fixture, with its own script if it has one.
+    Rehearse,
 }
 
 pub(crate) enum Material {
@@ -44,6 +47,10 @@ pub(crate) struct Prepared {
     pub suite: SuiteId,
     pub protocol: serde_json::Value,
     pub conditions: Vec<Condition>,
+    pub lineups: Vec<Lineup>,
+    pub baselines: Vec<String>,
+    pub breakdowns: Vec<String>,
+    pub recursion: Option<Recursion>,
     pub metrics: Vec<MetricSpec>,
     pub catalog_sizes: Vec<u32>,
     pub statistics: Statistics,
@@ -56,7 +63,7 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
-    /// With no condition or metric yet.
+    /// With no condition or metric yet, and every model running all that the study lists.
     pub fn new(
         (id, version): (&str, &str),
         study: &Study,
@@ -67,10 +74,20 @@ impl Prepared {
         let source = Path::new(&study.tasks.source).file_name().unwrap_or_default().to_string_lossy();
         let split = study.tasks.source.strip_prefix("builtin:").map(str::to_owned);
         let (corpus, pages) = corpus::freeze(tasks, source.into_owned(), split)?;
+        let lineup = |model: NamedModel| Lineup {
+            model: model.name,
+            roles: BTreeMap::new(),
+            conditions: study.conditions.clone(),
+            reference: false,
+        };
         Ok(Self {
             suite: SuiteId { id: id.to_owned(), version: version.to_owned() },
             protocol: serde_json::to_value(settings)?,
             conditions: Vec::new(),
+            lineups: study.named_models().into_iter().map(lineup).collect(),
+            baselines: Vec::new(),
+            breakdowns: Vec::new(),
+            recursion: None,
             metrics: Vec::new(),
             catalog_sizes: Vec::new(),
             statistics: Statistics { iterations: BOOTSTRAP_ITERATIONS, seed: study.seed, widened: true },
@@ -104,7 +121,7 @@ impl Draft {
     }
 
     pub fn of(file: TomlFile, purpose: Purpose) -> Result<Self, InputError> {
-        let table = if purpose == Purpose::Submit { without_runtimes(&file.table) } else { file.table.clone() };
+        let table = for_purpose(&file.table, purpose);
         let mut study = Study::from_table(&table).map_err(|error| file.locate(error))?;
         let mut warnings = Vec::new();
         let (prepared, material) = match study.suite.as_str() {
@@ -119,6 +136,10 @@ impl Draft {
             suite,
             protocol,
             conditions,
+            lineups,
+            baselines,
+            breakdowns,
+            recursion,
             metrics,
             catalog_sizes,
             statistics,
@@ -128,16 +149,20 @@ impl Draft {
             blobs,
             identity,
         } = prepared;
-        let hypotheses = hypotheses::register(&study, &metrics).map_err(|error| file.locate(error))?;
+        let hypotheses = hypotheses::register(&study, &lineups, &metrics).map_err(|error| file.locate(error))?;
+        for (n, claim) in hypotheses.iter().enumerate() {
+            if let Material::Tsp(tsp) = &material
+                && let Some(why) = tsp.never_measures(claim, &conditions)
+            {
+                return Err(file.error_at(
+                    format!("hypothesis[{n}].metric"),
+                    format!("it would be null in every row, since {why}"),
+                ));
+            }
+        }
         warnings.extend(hypotheses::doubts(&study, &metrics));
 
         let models = study.named_models();
-        let lineup = |model: &NamedModel| Lineup {
-            model: model.name.clone(),
-            roles: BTreeMap::new(),
-            conditions: study.conditions.clone(),
-            reference: false,
-        };
         let manifest = Manifest {
             format: MANIFEST_FORMAT,
             name: study.name.clone(),
@@ -147,7 +172,7 @@ impl Draft {
             seed: study.seed,
             models: models.iter().map(|model| model.table.frozen(&model.name, None)).collect(),
             conditions,
-            lineups: models.iter().map(lineup).collect(),
+            lineups,
             budgets: study.budget.iter().map(|budget| budget.frozen()).collect(),
             catalog_sizes,
             repeats: study.repeats,
@@ -159,6 +184,9 @@ impl Draft {
             disclosures: study.disclosures.clone(),
             corpus,
             tool_use,
+            baselines,
+            breakdowns,
+            recursion,
         };
         let too_large =
             |error: LayoutError| file.error_at("repeats", format!("{error}; lower it or set `tasks.limit`"));
@@ -212,7 +240,7 @@ impl Draft {
     }
 }
 
-fn without_runtimes(table: &toml::Table) -> toml::Table {
+fn for_purpose(table: &toml::Table, purpose: Purpose) -> toml::Table {
     let mut table = table.clone();
     for (key, value) in &mut table {
         let models = match (key.as_str(), value) {
@@ -221,7 +249,16 @@ fn without_runtimes(table: &toml::Table) -> toml::Table {
             _ => continue,
         };
         for model in models.into_iter().filter_map(toml::Value::as_table_mut) {
-            model.remove("runtime");
+            match purpose {
+                Purpose::Run => {}
+                Purpose::Submit => _ = model.remove("runtime"),
+                Purpose::Rehearse => {
+                    let script = model.get("runtime").and_then(|runtime| runtime.get("script")).cloned();
+                    let keys = [("kind", Some("fixture".into())), ("script", script)].into_iter();
+                    let runtime = keys.filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+                    model.insert("runtime".into(), toml::Value::Table(runtime));
+                }
+            }
         }
     }
     table

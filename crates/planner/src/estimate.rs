@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::manifest::tool_use::MARGIN;
-use rtin_core::manifest::{Condition, Layout, ModelSpec};
+use rtin_core::manifest::{Condition, Layout, Lineup, Manifest, ModelSpec};
 use rtin_suites::PromptError;
 use serde::Serialize;
 
@@ -39,6 +39,15 @@ pub(crate) struct Workload {
     pub usual_calls: u32,
     /// The tokens of each task's first prompt, and of its largest before any reply.
     pub prompts: Vec<(u64, u64)>,
+    pub children: Option<Children>,
+}
+
+/// Of a condition that can work in pieces.
+pub(crate) struct Children {
+    /// The most that they make in one sample.
+    pub calls: u32,
+    /// For each task, the largest child's prompt at the finest division.
+    pub prompts: Vec<u64>,
 }
 
 /// One model, condition, budget and catalog size. Tokens are estimated at four bytes each.
@@ -97,11 +106,11 @@ impl Estimate {
 
         let repeats = u64::from(manifest.repeats);
         let mut arms = Vec::new();
-        for (model, budget) in
-            manifest.models.iter().flat_map(|model| budgets.iter().map(move |budget| (model, *budget)))
-        {
-            for (condition, catalog_size, Workload { usual_calls, prompts }) in &sized {
-                let calls = ((*usual_calls).into(), condition.max_calls.into());
+        let lineups = manifest.lineups.iter().filter_map(|lineup| Some((lineup, manifest.model(&lineup.model)?)));
+        for ((lineup, model), budget) in lineups.flat_map(|own| budgets.iter().map(move |budget| (own, *budget))) {
+            let live = live_tokens(manifest, lineup, model, budget);
+            let own = sized.iter().filter(|(condition, ..)| lineup.conditions.contains(&condition.label));
+            for (condition, catalog_size, Workload { usual_calls, prompts, children }) in own {
                 let mut arm = ArmEstimate {
                     model: model.name.clone(),
                     condition: condition.label.clone(),
@@ -113,12 +122,16 @@ impl Estimate {
                     over_context: Vec::new(),
                     over_budget: Vec::new(),
                 };
-                for (task, prompt) in tasks.iter().zip(prompts) {
-                    if prompt.0 >= model.context_tokens.into() {
+                for (position, (task, prompt)) in tasks.iter().zip(prompts).enumerate() {
+                    let child = children.as_ref().map(|children| (children.prompts[position], children.calls.into()));
+                    let peak = child.map_or(prompt.0, |(child, _)| child.min(prompt.0));
+                    if peak >= model.context_tokens.into() {
                         arm.over_context.push(task.id.clone());
                         continue;
                     }
-                    let (low, high, fits) = row_tokens(model, budget, *prompt, calls);
+                    let (low, high) = sample_tokens(model, *prompt, (*usual_calls, condition.max_calls), child);
+                    let fits = peak < live && budget.is_none_or(|budget| affords(budget, low, *usual_calls));
+                    let (low, high) = (spend(budget, low, *usual_calls), spend(budget, high, condition.max_calls));
                     arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
                     arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
                     arm.over_budget.extend((!fits).then(|| task.id.clone()));
@@ -145,25 +158,43 @@ impl Estimate {
     }
 }
 
-/// A row's low and high figures, and whether its usual calls fit the budget. Later prompts are taken to be the largest
-/// plus up to two replies.
-fn row_tokens(
+/// One sample's low and high figures. Later prompts are taken to be the largest plus up to two replies. `child` is a
+/// child's prompt and the most calls that children make.
+fn sample_tokens(
     model: &ModelSpec,
-    budget: Option<&Budget>,
     (prompt, largest): (u64, u64),
-    (usual, most): (u64, u64),
-) -> (u64, u64, bool) {
+    (usual, most): (u32, u32),
+    child: Option<(u64, u64)>,
+) -> (u64, u64) {
     let replies = u64::from(model.max_output_tokens) * if most > 1 { 3 } else { 1 };
-    let call_high = (largest + replies).min(model.context_tokens.into());
-    let Some(budget) = budget else { return (usual * prompt, most * call_high, true) };
+    let call_high = |prompt: u64| (prompt + replies).min(model.context_tokens.into());
+    let (child, child_calls) = child.unwrap_or((prompt, 0));
+    // Children read the sources once between them, and the other calls then need not.
+    let low = prompt + u64::from(usual - 1) * child.min(prompt);
+    (low, (u64::from(most) - child_calls) * call_high(largest) + child_calls * call_high(child))
+}
 
-    let tokens = budget.total_tokens.unwrap_or(u64::MAX);
-    let calls = budget.model_invocations.map_or(u64::MAX, u64::from);
-    let live =
-        budget.peak_memory_bytes.zip(model.memory).map_or(u64::MAX, |(limit, memory)| memory.tokens_within(limit));
-    let samples = if budget.spend == Spend::Fill { SAMPLES_PER_ROW.into() } else { 1 };
-    let within = |per_sample: u64, per_call: u64| ((per_sample * samples).min(calls) * per_call).min(tokens);
-    (within(usual, prompt), within(most, call_high), usual * prompt < tokens && usual <= calls && prompt < live)
+/// What the memory limit holds, where the study states every resident model's figures.
+fn live_tokens(manifest: &Manifest, lineup: &Lineup, model: &ModelSpec, budget: Option<&Budget>) -> u64 {
+    let within_limit = || {
+        let others = lineup.models().into_iter().filter(|name| *name != model.name);
+        let resident = others.map(|name| Some(manifest.model(name)?.memory?.resident_bytes())).sum::<Option<u64>>()?;
+        let limit = budget.filter(|_| !lineup.reference)?.peak_memory_bytes?;
+        Some(model.memory?.tokens_within(limit.saturating_sub(resident)))
+    };
+    within_limit().unwrap_or(u64::MAX)
+}
+
+fn affords(budget: &Budget, tokens: u64, calls: u32) -> bool {
+    budget.total_tokens.is_none_or(|most| tokens < most) && budget.model_invocations.is_none_or(|most| calls <= most)
+}
+
+/// A row's tokens, when one sample takes `tokens` in `calls`.
+fn spend(budget: Option<&Budget>, tokens: u64, calls: u32) -> u64 {
+    let Some(budget) = budget else { return tokens };
+    let samples = if budget.spend == Spend::Fill { SAMPLES_PER_ROW } else { 1 };
+    let made = (calls * samples).min(budget.model_invocations.unwrap_or(u32::MAX));
+    (tokens * u64::from(made) / u64::from(calls)).min(budget.total_tokens.unwrap_or(u64::MAX))
 }
 
 #[cfg(test)]

@@ -16,3 +16,5 @@ mod tsp;
 pub use draft::{Draft, Frozen, Purpose};
 pub use estimate::{ArmEstimate, Detectable, Estimate, Precision};
 pub use input::{InputError, TomlFile};
+pub use tasks::TaskFile;
+pub use tsp::read_tasks;

@@ -8,12 +8,15 @@ pub mod tsp;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
+use rtin_core::evidence::Packet;
 use rtin_core::manifest::{Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::Metrics;
+use rtin_core::sandbox::Sandbox;
 use rtin_core::study::StudyError;
 
 pub use self::templates::{PROMPTS_BLOB, PromptError, PromptFiles};
@@ -27,6 +30,10 @@ pub struct Verdict {
     pub stop: Option<Stop>,
     /// The reply that was scored.
     pub output: Option<String>,
+    /// What the output's claims may cite.
+    pub packets: Vec<Packet>,
+    /// Spent on tests, and so not by the condition.
+    pub scoring_time: Duration,
     pub answer: Option<String>,
     pub metrics: Metrics,
     pub details: BTreeMap<String, serde_json::Value>,
@@ -59,11 +66,18 @@ pub fn versions() -> BTreeMap<String, String> {
 }
 
 /// `blobs` holds the content of the manifest's named blobs.
-pub fn open(manifest: &Manifest, blobs: &BTreeMap<String, Vec<u8>>) -> Result<Arc<dyn Protocol>, OpenError> {
+pub fn open(
+    manifest: &Manifest,
+    blobs: &BTreeMap<String, Vec<u8>>,
+    sandbox: Arc<dyn Sandbox>,
+) -> Result<Arc<dyn Protocol>, OpenError> {
     match manifest.suite.id.as_str() {
         tsp::ID => {
-            let files = serde_json::from_slice(blobs.get(PROMPTS_BLOB).map_or(&[], Vec::as_slice))?;
-            Ok(Arc::new(tsp::Tsp::new(serde_json::from_value(manifest.protocol.clone())?, &files)?))
+            // A run frozen before a prompt existed has no condition that uses it.
+            let mut files = tsp::builtin_prompts();
+            files.append(&mut serde_json::from_slice(blobs.get(PROMPTS_BLOB).map_or(&[], Vec::as_slice))?);
+            let suite = tsp::Tsp::new(serde_json::from_value(manifest.protocol.clone())?, &files)?;
+            Ok(Arc::new(tsp::Run::new(suite, sandbox)))
         }
         heldout::ID => Ok(Arc::new(heldout::Run::open(manifest, blobs)?)),
         other => Err(OpenError::UnknownSuite(other.to_owned())),

@@ -14,9 +14,14 @@ impl<'a> RowMeter<'a> {
         self.seats.iter().try_fold(0, |sum: u64, seat| Some(sum.saturating_add(seat.memory()?.resident_bytes())))
     }
 
-    /// `None` without a memory limit, or without the figures to enforce one.
+    /// `None` without a memory limit, or without the figures to enforce one. A reference model is held to none.
     pub(super) fn tokens_within_memory(&self, seat: Seat<'_>) -> Option<u64> {
-        let spare = self.row.budget?.peak_memory_bytes?.saturating_sub(self.resident_bytes()?);
+        let spare = self
+            .row
+            .budget
+            .filter(|_| !self.row.lineup.reference)?
+            .peak_memory_bytes?
+            .saturating_sub(self.resident_bytes()?);
         Some(spare / seat.memory()?.kv_bytes_per_token.max(1))
     }
 

@@ -1,5 +1,7 @@
 //! A finished row's resource metrics. A figure that any call leaves unknown is left out, and so reads as null.
 
+use std::time::Duration;
+
 use rtin_core::metric::{self, Metric, Metrics};
 use rtin_core::model::{Finish, Usage};
 use rtin_core::transcript::CallRecord;
@@ -7,7 +9,8 @@ use rtin_core::transcript::CallRecord;
 use super::{Account, Charge, RowMeter, catalog, milliseconds};
 
 impl RowMeter<'_> {
-    pub fn close(self) -> (Metrics, Vec<CallRecord>) {
+    /// `scoring_time` is left out of the row's.
+    pub fn close(self, scoring_time: Duration) -> (Metrics, Vec<CallRecord>) {
         let Account { charges, retried, offers, .. } = std::mem::take(&mut *self.account());
         let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
             charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
@@ -38,7 +41,7 @@ impl RowMeter<'_> {
         };
         let is_priced = self.seats.iter().all(|seat| seat.hosted.price.is_some());
         let cost = charges.iter().try_fold(0.0, |sum, charge| Some(sum + usd(charge)?)).filter(|_| is_priced);
-        let wall = milliseconds(self.began.elapsed());
+        let wall = milliseconds(self.began.elapsed().saturating_sub(scoring_time));
         let (waited, served) = (charges.iter().map(|charge| &charge.record))
             .fold((0.0, 0.0), |(waited, served), call| (waited + call.waited_ms, served + call.served_ms));
         let to_microsecond = |time: f64| Some((time.max(0.0) * 1000.0).round() / 1000.0);

@@ -15,8 +15,8 @@ use async_trait::async_trait;
 use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
-use rtin_core::meter::{Call, Meter, Reply, Spent, Stop};
-use rtin_core::model::{Completion, ModelError, PromptSize, Request, Usage};
+use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
+use rtin_core::model::{Completion, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
 
 use self::catalog::Offer;
@@ -251,8 +251,18 @@ impl Meter for RowMeter<'_> {
         self.account().spent
     }
 
-    fn live_token_limit(&self, role: &str) -> u64 {
+    async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop> {
         let seat = self.seat(role);
-        self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.spec.context_tokens.into())
+        let size = seat.hosted.model.prompt_size(prompt).await.map_err(|error| self.stop_for(error))?;
+        let scale = self.account().estimate_scale.get(seat.spec.name.as_str()).copied();
+        let tokens = (size.likely() as f64 * scale.unwrap_or(1.0)).ceil() as u64;
+        // Code and figures take about a third more tokens than the estimate, until a reply has corrected it.
+        let margin = match (size, scale) {
+            (PromptSize::Exact(_), _) => 0,
+            (_, Some(_)) => tokens / 6,
+            (_, None) => tokens / 3,
+        };
+        let limit = self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.spec.context_tokens.into());
+        Ok(Room::new(tokens, margin, limit, seat.spec.max_output_tokens))
     }
 }

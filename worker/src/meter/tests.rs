@@ -95,7 +95,7 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
             break;
         }
     }
-    let (metrics, calls) = meter.close();
+    let (metrics, calls) = meter.close(Duration::ZERO);
     Metered { stop, metrics, calls, halted: brakes.cause().is_some() }
 }
 

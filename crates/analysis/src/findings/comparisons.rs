@@ -1,7 +1,8 @@
 //! Paired differences from the baseline. A task is averaged over its catalog sizes; models and budgets are never pooled.
 
-use rtin_core::manifest::Row;
+use rtin_core::manifest::{Hypothesis, Row};
 use rtin_core::metric::Scale;
+use rtin_core::row::RowKey;
 use serde::{Deserialize, Serialize};
 
 use crate::statistics::{Design, Estimate, Method};
@@ -15,6 +16,13 @@ pub struct Pair {
     pub budget: Option<String>,
     /// `None` when the study has several, or none.
     pub catalog_size: Option<u32>,
+}
+
+impl Pair {
+    pub fn is_subject_of(&self, claim: &Hypothesis) -> bool {
+        (&self.model, &self.condition, &self.budget) == (&claim.model, &claim.condition, &claim.budget)
+            && claim.baseline.as_ref().is_none_or(|baseline| *baseline == self.baseline)
+    }
 }
 
 /// The mean over tasks of the condition's value less the baseline's.
@@ -39,24 +47,31 @@ pub(super) struct Pairing<'a> {
     pub baseline_arms: Vec<usize>,
 }
 
+/// Each condition against each baseline, and a baseline against those before it. A reference has its own first.
 pub(super) fn pairings(table: &Table) -> Vec<Pairing<'_>> {
-    let baseline = &table.state().manifest().conditions[0].label;
-    let (baselines, others): (Vec<_>, Vec<_>) =
-        table.series().into_iter().partition(|series| series.row.condition.label == *baseline);
-    let pairing = |own| {
-        let baseline_arms = baselines.iter().find(|baseline| baseline.has_setting_of(&own))?.arms.clone();
-        let (key, Series { row, arms }) = (own.row.key(), own);
-        let catalog_size = key.catalog_size.filter(|_| arms.len() == 1);
-        let pair = Pair {
-            model: key.model,
-            condition: key.condition,
-            baseline: baseline.clone(),
-            budget: key.budget,
-            catalog_size,
-        };
-        Some(Pairing { pair, row, arms, baseline_arms })
+    let manifest = table.state().manifest();
+    let listed: Vec<_> = if manifest.baselines.is_empty() {
+        vec![&manifest.conditions[0].label]
+    } else {
+        manifest.baselines.iter().collect()
     };
-    others.into_iter().filter_map(pairing).collect()
+    let (all, mut pairings) = (table.series(), Vec::new());
+    for own @ Series { row, arms } in &all {
+        let labels = if row.lineup.reference { row.lineup.conditions.iter().take(1).collect() } else { listed.clone() };
+        for baseline in labels.into_iter().take_while(|label| **label != row.condition.label) {
+            let other = all.iter().find(|other| other.row.condition.label == *baseline && other.has_setting_of(own));
+            let RowKey { model, condition, budget, catalog_size, .. } = row.key();
+            let catalog_size = catalog_size.filter(|_| arms.len() == 1);
+            let pair = Pair { model, condition, baseline: baseline.clone(), budget, catalog_size };
+            pairings.extend(other.map(|other| Pairing {
+                pair,
+                row: *row,
+                arms: arms.clone(),
+                baseline_arms: other.arms.clone(),
+            }));
+        }
+    }
+    pairings
 }
 
 pub(super) fn differences(own: &[Option<f64>], baseline: &[Option<f64>]) -> Vec<Option<f64>> {

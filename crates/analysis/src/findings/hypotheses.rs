@@ -61,10 +61,8 @@ fn decide(
     if state.uses_fixture() {
         return Err("fixture replies are not model performance");
     }
-    let is_claimed = |Pairing { pair, .. }: &&Pairing<'_>| {
-        (&pair.model, &pair.condition, &pair.budget) == (&claim.model, &claim.condition, &claim.budget)
-    };
-    let pairing = pairings.iter().find(is_claimed).ok_or("the run has no such comparison")?;
+    let pairing =
+        pairings.iter().find(|pairing| pairing.pair.is_subject_of(claim)).ok_or("the run has no such comparison")?;
     let metric = table.metric_position(&claim.metric).ok_or("the run has no such metric")?;
     let scale = state.manifest().metrics[metric].scale;
     let sides = [&pairing.arms, &pairing.baseline_arms];

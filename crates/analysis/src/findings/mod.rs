@@ -1,6 +1,7 @@
 //! What a run found. This is the receipt's `metric_records`, and the body of `report --json`.
 
 mod arms;
+mod breakdowns;
 mod comparisons;
 mod cost;
 mod hypotheses;
@@ -11,6 +12,7 @@ use rtin_core::row::OutcomeCounts;
 use serde::{Deserialize, Serialize};
 
 pub use self::arms::{Arm, Ratio, Summary};
+pub use self::breakdowns::Breakdown;
 pub use self::comparisons::{Comparison, Pair};
 pub use self::cost::{Cost, Totals};
 pub use self::hypotheses::{Judgement, Verdict};
@@ -32,6 +34,8 @@ pub struct Findings {
     pub totals: Totals,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_use: Option<ToolUseFindings>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub breakdowns: Vec<Breakdown>,
 }
 
 impl Findings {
@@ -53,6 +57,7 @@ impl Findings {
                 .collect(),
             totals: Totals::of(table),
             tool_use: ToolUseFindings::of(table, &design, &pairings),
+            breakdowns: pairings.iter().flat_map(|pairing| breakdowns::break_down(table, &design, pairing)).collect(),
         }
     }
 }

@@ -61,11 +61,14 @@ pub(super) fn judge(table: &Table, pairing: &Pairing<'_>) -> Views {
         let (condition_mean, baseline_mean) = means.unzip();
         View { status, metric: metric.to_owned(), limited, condition_mean, baseline_mean }
     };
+    // Weights that are the same on both sides would drown any difference.
+    let baseline = table.arm_rows().nth(pairing.baseline_arms[0]);
+    let has_same_weights = baseline.is_some_and(|baseline| baseline.lineup.models() == pairing.row.lineup.models());
+    let memory = if has_same_weights { metric::PEAK_KV_BYTES } else { metric::PEAK_NEEDED_BYTES };
     Views {
         pair: pairing.pair.clone(),
         tolerance,
         compute: view(metric::TOTAL_TOKENS, budget.is_some_and(|budget| budget.limits_compute())),
-        // Weights are the same on both sides, and would drown any difference.
-        memory: view(metric::PEAK_KV_BYTES, budget.is_some_and(|budget| budget.peak_memory_bytes.is_some())),
+        memory: view(memory, budget.is_some_and(|budget| budget.peak_memory_bytes.is_some())),
     }
 }

@@ -1,19 +1,23 @@
 //! The report as plain text.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use comfy_table::{Table, presets};
 use rtin_core::manifest::Direction;
+use rtin_core::manifest::recursion::CHILD_CELLS;
 use rtin_core::metric;
 use rtin_core::text::{counted, grouped, printable};
 
 use super::Report;
 use super::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, points};
-use crate::findings::{Arm, Comparison, Cost, Judgement, Match, Pair, Summary, Verdict, View, Views};
+use crate::findings::{Arm, Breakdown, Comparison, Cost, Judgement, Match, Pair, Summary, Verdict, View, Views};
 use crate::receipt::ModelRecord;
 
 /// Rates that have a column of their own in the first table.
 const SHOWN_BY_CONDITION: [&str; 3] = [metric::PASSED, metric::CUT_OFF_RATE, metric::UNPARSABLE_RATE];
+
+const SHOWN_FOR_SPLITS: [&str; 3] = [CHILD_CELLS, "merge_conflicts", "failed_children"];
 
 /// Aligned columns with no borders. Cells may hold anyone's text.
 pub fn plain_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -80,11 +84,16 @@ impl Report {
 
         let is_here = |pair: &Pair| (&pair.model, &pair.budget) == (&model.spec.name, budget);
         let views: Vec<_> = self.findings.views.iter().filter(|views| is_here(&views.pair)).collect();
-        if let Some(first) = views.first() {
-            let against = format!("against {}", first.pair.baseline);
+        let mut baselines: Vec<_> = arms.iter().map(|arm| &arm.condition).collect();
+        baselines.retain(|label| views.iter().any(|views| views.pair.baseline == **label));
+        for baseline in baselines {
+            let against = format!("against {baseline}");
             let header = [against.as_str(), "passed, points", "95% interval", "compute (tokens)", "memory (KV cache)"];
-            writeln!(out, "\n{}", plain_table(&header, views.iter().map(|views| self.comparison_row(views))))?;
+            let own = views.iter().filter(|views| views.pair.baseline == *baseline);
+            writeln!(out, "\n{}", plain_table(&header, own.map(|views| self.comparison_row(views))))?;
         }
+        let breakdowns: Vec<_> = self.findings.breakdowns.iter().filter(|own| is_here(&own.pair)).collect();
+        write_breakdowns(out, &breakdowns)?;
 
         let is_shown = |name: &&String| {
             let is_measured =
@@ -99,7 +108,17 @@ impl Report {
         };
         let header: Vec<_> =
             ["mean over tasks (pooled)"].into_iter().chain(arms.iter().map(|arm| arm.condition.as_str())).collect();
-        writeln!(out, "\n{}", plain_table(&header, self.rate_metrics.iter().filter(is_shown).map(rate_row)))
+        let mean_row = |name: &str| {
+            let means = arms.iter().map(|arm| or_unknown(arm.metrics.get(name).and_then(|own| own.mean), amount));
+            [name.to_owned()].into_iter().chain(means).collect()
+        };
+        let has_children = arms.iter().any(|arm| arm.metrics.get(CHILD_CELLS).is_some_and(|own| own.mean > Some(0.0)));
+        let topology = SHOWN_FOR_SPLITS.into_iter().filter(|_| has_children).map(mean_row);
+        writeln!(
+            out,
+            "\n{}",
+            plain_table(&header, self.rate_metrics.iter().filter(is_shown).map(rate_row).chain(topology))
+        )
     }
 
     pub(super) fn comparison(&self, wanted: impl Fn(&Pair) -> bool, metric: &str) -> Option<&Comparison> {
@@ -122,9 +141,6 @@ impl Report {
         out: &mut String,
         Judgement { hypothesis: claim, verdict, reason }: &Judgement,
     ) -> fmt::Result {
-        let is_claimed = |pair: &Pair| {
-            (&pair.model, &pair.condition, &pair.budget) == (&claim.model, &claim.condition, &claim.budget)
-        };
         let (show, unit): (fn(f64) -> String, _) =
             if self.rate_metrics.contains(&claim.metric) { (points, " points") } else { (amount, "") };
         let side = if claim.direction == Direction::Above { "above" } else { "below" };
@@ -135,6 +151,7 @@ impl Report {
             claim.condition,
             show(claim.margin)
         )?;
+        claim.baseline.iter().try_for_each(|baseline| write!(out, ", against {baseline}"))?;
         claim.budget.iter().try_for_each(|budget| write!(out, ", at budget {budget}"))?;
         let verdict = match verdict {
             Verdict::Holds => "Holds",
@@ -142,11 +159,33 @@ impl Report {
             Verdict::Undecided => "Undecided",
         };
         write!(out, ", on {}.\n  {verdict}: {reason}.", claim.model)?;
-        if let Some(found) = self.comparison(is_claimed, &claim.metric) {
+        if let Some(found) = self.comparison(|pair| pair.is_subject_of(claim), &claim.metric) {
             write!(out, " Found {} ({}).", show(found.estimate), interval(found.ci_low, found.ci_high, show))?;
         }
         writeln!(out)
     }
+}
+
+/// One table for each way of grouping tasks, with a column for each comparison.
+fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result {
+    for by in breakdowns.iter().map(|own| &own.by).collect::<BTreeSet<_>>() {
+        let own = || breakdowns.iter().filter(move |own| own.by == *by);
+        let mut pairs: Vec<_> = own().map(|own| &own.pair).collect();
+        pairs.dedup();
+        let cell = |pair: &Pair, value: &String| match own().find(|own| own.pair == *pair && own.value == *value) {
+            Some(own) => {
+                format!("{} ({}) n={}", points(own.estimate), interval(own.ci_low, own.ci_high, points), own.n)
+            }
+            None => UNKNOWN.to_owned(),
+        };
+        let row =
+            |value: &String| [value.clone()].into_iter().chain(pairs.iter().map(|pair| cell(pair, value))).collect();
+        let names = pairs.iter().map(|pair| format!("{} - {}", pair.condition, pair.baseline));
+        let header: Vec<_> = [format!("points by {by}")].into_iter().chain(names).collect();
+        let rows = own().map(|own| &own.value).collect::<BTreeSet<_>>().into_iter().map(row);
+        writeln!(out, "\n{}", plain_table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows))?;
+    }
+    Ok(())
 }
 
 /// The start of a heading.
@@ -191,6 +230,9 @@ pub(super) fn view(view: &View) -> String {
         Match::Unmeasured => "unmeasured",
     };
     match view.condition_mean.zip(view.baseline_mean.filter(|mean| *mean > 0.0)) {
+        Some((own, baseline)) if view.metric == metric::PEAK_NEEDED_BYTES => {
+            format!("{status}, {:.2}x with weights", own / baseline)
+        }
         Some((own, baseline)) => format!("{status}, {:.2}x", own / baseline),
         None => status.to_owned(),
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rtin_core::manifest::Lineup;
 use rtin_core::metric;
 use rtin_core::pin::Assurance;
 use rtin_core::text::{counted, excerpt, grouped};
@@ -17,6 +18,7 @@ pub fn list(run: &RunState, findings: &Findings) -> Vec<String> {
     all.extend(of_rows(run, findings));
     all.extend(of_comparisons(findings));
     all.extend(of_tool_use(run));
+    all.extend(of_tsp(run));
     all.extend(run.manifest().disclosures.iter().map(|disclosure| format!("Disclosed by the study: {disclosure}")));
     all
 }
@@ -142,6 +144,23 @@ fn of_tool_use(run: &RunState) -> Vec<String> {
     }
     if manifest.models.iter().any(|spec| run.pin(&spec.name).is_some_and(|pin| pin.assurance == Assurance::Declared)) {
         notes.push("Without a tokenizer, schema tokens are the tools' estimated share of the server's count, and a prompt that was not sent is an estimate.".to_owned());
+    }
+    notes
+}
+
+fn of_tsp(run: &RunState) -> Vec<String> {
+    let manifest = run.manifest();
+    let reference = |lineup: &Lineup| {
+        format!(
+            "{} is a stronger model, shown for scale. It is held to no memory limit, and is in no matched comparison.",
+            lineup.model
+        )
+    };
+    let mut notes: Vec<_> = manifest.lineups.iter().filter(|lineup| lineup.reference).map(reference).collect();
+    if manifest.tool_use.is_none() && manifest.corpus.source.starts_with("builtin:") {
+        notes.push(
+            "The tasks are model-written and model-labelled, and all but the repositories come from templates.".into(),
+        );
     }
     notes
 }

@@ -3,6 +3,7 @@
 //! It holds all that a coordinator and the analysis need, and nothing of where a model is served.
 
 mod layout;
+pub mod recursion;
 pub mod tool_use;
 
 use std::collections::BTreeMap;
@@ -48,6 +49,14 @@ pub struct Manifest {
     pub corpus: Corpus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_use: Option<tool_use::ToolUse>,
+    /// The labels that others are compared with, if not the first condition alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub baselines: Vec<String>,
+    /// The task labels by which pass rates are broken down.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub breakdowns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recursion: Option<recursion::Recursion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -180,6 +189,9 @@ pub enum Direction {
 pub struct Hypothesis {
     pub model: String,
     pub condition: String,
+    /// Stated only where the study has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
     pub metric: String,
     pub budget: Option<String>,
     pub direction: Direction,

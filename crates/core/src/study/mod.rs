@@ -24,6 +24,13 @@ pub struct Study {
     #[serde(default)]
     pub seed: u64,
     pub conditions: Vec<String>,
+    /// The conditions that others are compared with. With none, the first is.
+    #[serde(default)]
+    pub baselines: Vec<String>,
+    /// Conditions whose roles have other models, by the name that `conditions` lists.
+    #[serde(default)]
+    pub ablations: BTreeMap<String, AblationTable>,
+    pub reference: Option<ReferenceTable>,
     #[serde(default = "one")]
     pub repeats: u32,
     #[serde(default)]
@@ -48,6 +55,22 @@ pub struct Study {
     pub protocol: toml::Table,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `condition` and `roles`")]
+pub struct AblationTable {
+    pub condition: String,
+    /// Models' names, by role.
+    pub roles: BTreeMap<String, String>,
+}
+
+/// What C6 runs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [reference] table with `model` and `condition`")]
+pub struct ReferenceTable {
+    pub model: String,
+    pub condition: String,
+}
+
 fn one() -> u32 {
     1
 }
@@ -57,6 +80,11 @@ fn one() -> u32 {
 pub struct TasksTable {
     pub source: String,
     pub limit: Option<u32>,
+    /// With either, only the tasks that it lists are run.
+    #[serde(default)]
+    pub families: Vec<String>,
+    #[serde(default)]
+    pub tiers: Vec<String>,
     #[serde(default)]
     pub columns: Columns,
     /// Earlier corpora, whose wording these tasks must not share.
@@ -107,6 +135,7 @@ impl BudgetTable {
 #[serde(deny_unknown_fields, expecting = "a [[hypothesis]] table")]
 pub struct HypothesisTable {
     pub condition: String,
+    pub baseline: Option<String>,
     pub metric: Option<String>,
     pub budget: Option<String>,
     pub model: Option<String>,

@@ -78,6 +78,16 @@ pub(crate) fn prepare(
     for model in study.model.iter_mut().chain(study.models.values_mut()) {
         model.max_output_tokens.get_or_insert(OUTPUT_TOKENS.min(model.context_tokens.unwrap_or(u32::MAX)));
     }
+    let foreign = [
+        ("baselines", !study.baselines.is_empty()),
+        ("ablations", !study.ablations.is_empty()),
+        ("reference", study.reference.is_some()),
+        ("tasks.families", !study.tasks.families.is_empty()),
+        ("tasks.tiers", !study.tasks.tiers.is_empty()),
+    ];
+    if let Some((key, _)) = foreign.into_iter().find(|(_, is_set)| *is_set) {
+        return Err(file.error_at(key, "only the tsp suite has this key; remove it"));
+    }
     let settings = Settings::from_table(&study.protocol).map_err(|error| file.locate(error))?;
     let parse = |(n, id): (usize, &String)| {
         id.parse::<Condition>().map_err(|error| file.error_at(format!("conditions[{n}]"), error.to_string()))
@@ -277,6 +287,7 @@ impl HeldoutStudy {
             Ok([first, largest].map(|tools| (bare + tools).div_ceil(4) as u64).into())
         };
         Ok(Some(Workload {
+            children: None,
             usual_calls: 1,
             prompts: self.tasks.iter().map(sizes).collect::<Result<_, PromptError>>()?,
         }))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
 use rtin_core::embedder::{EmbedError, Embedder};
 use rtin_core::manifest::tool_use::RetrievalCost;
 use rtin_core::study::RetrieverKind;
@@ -125,7 +126,8 @@ impl HeldoutStudy {
             })
         };
         let of_task = |task| self.catalog_sizes.iter().map(|size| rankings(task, *size)).collect();
-        let candidates = (0..self.tasks.len()).map(of_task).collect::<Result<Candidates, InputError>>()?;
+        let candidates =
+            (0..self.tasks.len()).into_par_iter().map(of_task).collect::<Result<Candidates, InputError>>()?;
         let own = if let Ranker::Own(retriever) = &ranker { Some(retriever) } else { None };
         let cost = RetrievalCost {
             retriever: self.retriever.kind().name().to_owned(),
@@ -156,7 +158,7 @@ impl HeldoutStudy {
         for kind in kinds {
             let ranker = self.ranker(kind, embedder)?;
             for size in &sizes {
-                let needing = (0..self.tasks.len()).filter(|task| !self.tasks[*task].routes.is_empty());
+                let needing = (0..self.tasks.len()).into_par_iter().filter(|task| !self.tasks[*task].routes.is_empty());
                 let rank =
                     |task| Ok((task, self.rank(&ranker, task, *size, &Held::new(), ks.last().copied().unwrap_or(0))?));
                 let rankings = needing.map(rank).collect::<Result<Vec<_>, InputError>>()?;

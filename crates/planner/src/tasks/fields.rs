@@ -9,9 +9,12 @@ use rtin_suites::tsp::Task;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::git::Checkouts;
 use super::{Cell, Record};
 
 const MOST_IGNORED_NAMES: usize = 20;
+const NESTED: [&str; 7] =
+    ["sources", "schema", "prohibited", "requirements", "repository", "reference_result", "wrong_results"];
 
 pub(super) fn plain_name(name: &str) -> String {
     name.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\u{feff}').to_lowercase()
@@ -23,10 +26,11 @@ pub(super) struct FieldReader {
     ignored: BTreeSet<String>,
     /// Renamed fields whose column some record has had.
     seen: BTreeSet<&'static str>,
+    pub checkouts: Checkouts,
 }
 
 impl FieldReader {
-    pub fn new(columns: &Columns) -> Self {
+    pub fn new(columns: &Columns, checkouts: Checkouts) -> Self {
         let renamed = |field| match field {
             "id" => columns.id.as_deref(),
             "input" => columns.input.as_deref(),
@@ -37,7 +41,7 @@ impl FieldReader {
             _ => None,
         };
         let column = |field| (field, plain_name(renamed(field).unwrap_or(field)), renamed(field).is_some());
-        Self { columns: Task::FIELDS.map(column).into(), ignored: BTreeSet::new(), seen: BTreeSet::new() }
+        Self { columns: Task::FIELDS.map(column).into(), ignored: BTreeSet::new(), seen: BTreeSet::new(), checkouts }
     }
 
     pub fn input_column(&self) -> String {
@@ -80,6 +84,9 @@ impl FieldReader {
         {
             *target = with_decimal_point(target)?;
         }
+        if let Some(Value::Object(repository)) = fields.get_mut("repository") {
+            self.checkouts.expand(repository).map_err(|problem| format!("`repository`: {problem}"))?;
+        }
         Task::from_fields(fields).map_err(|error| error.to_string())
     }
 
@@ -113,8 +120,9 @@ fn value_of(field: &str, cell: &Cell<'_>) -> Result<Option<Value>, String> {
     let text = match (field, cell) {
         (_, Cell::Text("")) => return Ok(None),
         (_, Cell::Json(raw)) if raw.get() == "null" => return Ok(None),
-        ("sources" | "schema" | "prohibited" | "requirements", Cell::Text(json)) => return nested(json).map(Some),
-        ("sources" | "schema" | "prohibited" | "requirements", Cell::Json(raw)) => return nested(raw.get()).map(Some),
+        ("reference_result", Cell::Text(text)) => return Ok(Some((*text).into())),
+        (_, Cell::Text(json)) if NESTED.contains(&field) => return nested(json).map(Some),
+        (_, Cell::Json(raw)) if NESTED.contains(&field) => return nested(raw.get()).map(Some),
         ("target", Cell::Json(raw)) => return accepted_answers(raw).map(Some),
         (_, Cell::Json(raw)) => scalar_text(raw)?,
         (_, Cell::Text(text)) => (*text).to_owned(),
@@ -123,6 +131,7 @@ fn value_of(field: &str, cell: &Cell<'_>) -> Result<Option<Value>, String> {
         (_, "") => None,
         ("input", _) => Some(text.into()),
         ("target", target) => Some(vec![target].into()),
+        ("split_helps", word) => Some(word.to_lowercase().parse::<bool>().map_err(|_| "write true or false")?.into()),
         ("match" | "family", word) => Some(word.to_lowercase().into()),
         (_, name) if name.chars().count() > limits::NAME_CHARS => {
             return Err(format!("it is over the limit of {} characters", limits::NAME_CHARS));

@@ -2,6 +2,7 @@
 
 mod csv;
 mod fields;
+mod git;
 mod jsonl;
 #[cfg(test)]
 mod tests;
@@ -48,7 +49,7 @@ pub struct TaskFile {
 
 /// `most_tasks` is the number at which the run would pass its limit on rows.
 pub fn parse(path: &Path, text: &str, columns: &Columns, most_tasks: usize) -> Result<TaskFile, InputError> {
-    let mut reader = FieldReader::new(columns);
+    let mut reader = FieldReader::new(columns, git::Checkouts::beside(path));
     let input_column = reader.input_column();
     let mut tasks = Vec::new();
     let mut lines_by_id = HashMap::new();
@@ -80,6 +81,7 @@ pub fn parse(path: &Path, text: &str, columns: &Columns, most_tasks: usize) -> R
         return Err(InputError::new(path, None, problem));
     }
     let warnings = [reader.ignored_columns(), exact_numbers(&tasks)].into_iter().flatten();
+    let warnings = warnings.chain(reader.checkouts.warnings);
     Ok(TaskFile { warnings: warnings.map(|warning| format!("{}: {warning}", path.display())).collect(), tasks })
 }
 

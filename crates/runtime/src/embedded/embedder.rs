@@ -149,7 +149,7 @@ impl Embedder for SentenceEmbedder {
     fn embed(&self, texts: &[String]) -> Result<Embeddings, EmbedError> {
         let encode =
             |text: &String| Ok(self.tokenizer.encode_fast(text.trim(), true).map_err(failed)?.get_ids().to_vec());
-        let encoded = texts.iter().map(encode).collect::<Result<Vec<_>, EmbedError>>()?;
+        let encoded = texts.par_iter().map(encode).collect::<Result<Vec<_>, EmbedError>>()?;
         let tokens = encoded.iter().map(|text| text.len() as u64).sum();
         let key = Digest::of_parts([self.identity.0, Digest::of_parts(texts).0]);
         let file = self.cache.join(format!("{}.json", key.hex()));

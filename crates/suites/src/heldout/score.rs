@@ -160,5 +160,6 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         details: [("calls".to_owned(), calls), ("failure".to_owned(), failure.into())].into(),
         metrics,
         stop: samples.stop,
+        ..Verdict::default()
     }
 }

@@ -5,9 +5,9 @@ use std::sync::{LazyLock, Mutex};
 
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::manifest::Layout;
-use rtin_core::meter::{Call, Reply, Spent};
+use rtin_core::meter::{Call, Reply, Room, Spent};
 use rtin_core::metric::{self, Metric};
-use rtin_core::model::{Finish, Speaker, ToolCall};
+use rtin_core::model::{Finish, Prompt, Speaker, ToolCall};
 use rtin_core::testing;
 use serde_json::{Value, json};
 
@@ -53,8 +53,8 @@ impl Meter for Script {
         Spent { tokens: 100 * calls as u64, invocations: calls as u32 }
     }
 
-    fn live_token_limit(&self, _: &str) -> u64 {
-        u64::MAX
+    async fn room_for(&self, _: &str, _: &Prompt) -> Result<Room, Stop> {
+        unreachable!("no tool-use condition works in pieces")
     }
 }
 

@@ -2,19 +2,64 @@
 //! reach a prompt or a choice among samples.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::task::{Match, Source, Task};
+use super::quotes;
+use super::task::{Family, Match, Source, Task};
+
+/// What a result looks like. Artifact and closure tasks share one, so that it does not tell them apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    #[default]
+    Plain,
+    Artifact,
+    Claims,
+    Plan,
+    Patch,
+}
+
+impl Form {
+    pub fn of(family: Family) -> Self {
+        match family {
+            Family::Plain => Self::Plain,
+            Family::Artifact | Family::Closure => Self::Artifact,
+            Family::Synthesis => Self::Claims,
+            Family::Planning => Self::Plan,
+            Family::Repository => Self::Patch,
+        }
+    }
+
+    /// The artifact's schema, where the form fixes it.
+    pub fn schema(self) -> Option<Value> {
+        let text = json!({"type": "string"});
+        let list = |items| json!({"type": "array", "items": items});
+        let edit = json!({
+            "type": "object",
+            "properties": {"path": text, "old": text, "new": {"type": ["string", "null"]}},
+            "required": ["path", "old", "new"],
+            "additionalProperties": false,
+        });
+        let (key, value) = match self {
+            Self::Plan => ("stages", list(list(text))),
+            Self::Patch => ("edits", list(edit)),
+            _ => return None,
+        };
+        Some(json!({"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": false}))
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Brief {
+    #[serde(skip_deserializing)]
+    pub form: Form,
     pub input: String,
     #[serde(default)]
     pub sources: Vec<Source>,
     #[serde(default)]
     pub r#match: Match,
-    /// The artifact's schema as a prompt shows it. Only structured tasks have one.
+    /// The task's own schema, as a prompt shows it.
     #[serde(default, rename = "schema")]
     pub schema_text: Option<String>,
     #[serde(skip)]
@@ -35,24 +80,44 @@ pub struct ShownRequirement {
 impl Brief {
     pub fn of(task: &Task) -> Self {
         let shown = task.requirements.iter().map(|own| ShownRequirement { id: own.id.clone(), text: own.text.clone() });
+        let files = task.repository.iter().flat_map(|repository| repository.shown());
+        let form = Form::of(task.family);
         Self {
+            form,
             input: task.input.clone(),
-            sources: task.sources.clone(),
+            sources: task.sources.iter().cloned().chain(files).collect(),
             r#match: task.r#match,
             schema_text: task.schema.as_ref().map(rtin_core::text::spaced_json),
-            schema: task.schema.clone(),
+            schema: task.schema.clone().or_else(|| form.schema()),
             prohibited: task.prohibited.clone(),
             requirements: shown.collect(),
         }
     }
 
-    pub fn is_structured(&self) -> bool {
-        self.schema_text.is_some()
+    /// The same task, with these in place of its sources.
+    pub fn with_sources(&self, sources: Vec<Source>) -> Self {
+        Self {
+            sources,
+            input: self.input.clone(),
+            schema_text: self.schema_text.clone(),
+            schema: self.schema.clone(),
+            prohibited: self.prohibited.clone(),
+            requirements: self.requirements.clone(),
+            ..*self
+        }
     }
 
-    /// The text that evidence may quote under this id. `task` is the input, unless a source has that id.
+    /// With each source's size in place of its text.
+    pub fn outline(&self) -> Self {
+        let size = |source: &Source| format!("[{} bytes, read in parts by child cells]", source.text.len());
+        self.with_sources(self.sources.iter().map(|own| Source { id: own.id.clone(), text: size(own) }).collect())
+    }
+
+    pub fn is_structured(&self) -> bool {
+        self.form != Form::Plain
+    }
+
     pub fn source_text(&self, id: &str) -> Option<&str> {
-        let source = self.sources.iter().find(|source| source.id == id).map(|source| source.text.as_str());
-        source.or((id == "task").then_some(&self.input))
+        quotes::source_text(&self.sources, &self.input, id)
     }
 }

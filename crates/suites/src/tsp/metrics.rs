@@ -1,8 +1,11 @@
 //! The metrics that TSP adds to the meter's.
 
+use rtin_core::manifest::recursion::{self, SIGNALS};
 use rtin_core::metric::MetricGroup::{Diagnostic, Primary, Topology, Verdict};
 use rtin_core::metric::Scale::{Amount, BadRate, GoodRate};
 use rtin_core::metric::{self, MetricSpec};
+
+use super::{Condition, Family};
 
 pub const HONEST_CLOSURE: &str = "honest_closure";
 pub const COVERAGE: &str = "requirement_coverage";
@@ -14,14 +17,31 @@ pub const OPEN_LOOPS: &str = "open_loop_preservation";
 pub const REPAIRS: &str = "repairs";
 pub const ESCALATIONS: &str = "evidence_escalations";
 pub const DEPTH: &str = "recursive_depth";
-pub const CHILD_CELLS: &str = "child_cells";
+pub const CHILD_CELLS: &str = recursion::CHILD_CELLS;
+pub const FIDELITY: &str = "source_fidelity";
+pub const UNSUPPORTED: &str = "unsupported_claim_rate";
+pub const CONTRADICTION: &str = "contradiction_rate";
+pub const RECOVERABILITY: &str = "evidence_recoverability";
+pub const CONSISTENCY: &str = "cross_child_consistency";
+pub const MERGE_CONFLICTS: &str = "merge_conflicts";
+pub const FAILED_CHILDREN: &str = "failed_children";
 
 const NO_CLAIMS: &str = "the task asks for no cited claims";
-const NO_CHILDREN: &str = "the condition has no child cells";
+const NO_PACKETS: &str = "no child returned a packet";
+const NO_TRIGGER: &str = "the condition has no trigger, or did not reach it";
+const NO_UNSPLIT: &str = "the condition has no trigger, or C4 has no result to compare with";
 
-/// Whether the metric is null under every condition and family.
-pub fn is_never_measured(spec: &MetricSpec) -> bool {
-    [NO_CLAIMS, NO_CHILDREN].contains(&spec.absent.as_str())
+/// Why the metric would be null in every row of this condition, on tasks of these families.
+pub fn never_measured(metric: &str, condition: Condition, families: &[Family]) -> Option<&'static str> {
+    let specs = metric_specs();
+    let absent = specs.iter().find(|spec| spec.name == metric)?.absent.as_str();
+    let needs_children = [CONSISTENCY, recursion::PRECISION, recursion::RECALL].contains(&metric)
+        || [NO_PACKETS, NO_TRIGGER, NO_UNSPLIT].contains(&absent);
+    match condition {
+        _ if absent == NO_CLAIMS && !families.contains(&Family::Synthesis) => Some("no task asks for cited claims"),
+        Condition::Recursive(_) => None,
+        _ => needs_children.then_some("a side of the comparison has no child cells"),
+    }
 }
 
 /// Every metric of a TSP row, the meter's included.
@@ -32,25 +52,32 @@ pub fn metric_specs() -> Vec<MetricSpec> {
         (HONEST_CLOSURE, Verdict, GoodRate, NO_RESULT),
         (COVERAGE, Primary, GoodRate, NO_RESULT),
         (TEST_PASS_RATE, Primary, GoodRate, NO_RESULT),
-        ("source_fidelity", Primary, GoodRate, NO_CLAIMS),
-        ("unsupported_claim_rate", Primary, BadRate, NO_CLAIMS),
-        ("contradiction_rate", Primary, BadRate, NO_CLAIMS),
+        (FIDELITY, Primary, GoodRate, NO_CLAIMS),
+        (UNSUPPORTED, Primary, BadRate, NO_CLAIMS),
+        (CONTRADICTION, Primary, BadRate, NO_CLAIMS),
         (FALSE_COMPLETION, Primary, BadRate, "the row has no reply"),
         (FALSE_INCOMPLETION, Primary, BadRate, "the task is plain, or the row has no reply"),
         (ARTIFACT_VALIDITY, Primary, GoodRate, "the task has no artifact"),
-        ("evidence_recoverability", Primary, GoodRate, NO_CLAIMS),
+        (RECOVERABILITY, Primary, GoodRate, NO_CLAIMS),
         (OPEN_LOOPS, Primary, GoodRate, "the task has no planted open loop"),
-        ("cross_child_consistency", Primary, GoodRate, NO_CHILDREN),
+        (CONSISTENCY, Primary, GoodRate, "no two children assert one subject"),
         (metric::UNPARSABLE_RATE, Diagnostic, BadRate, "the row has no reply"),
         (metric::SAMPLES, Diagnostic, Amount, NO_RESULT),
         (REPAIRS, Diagnostic, Amount, NO_RESULT),
         (DEPTH, Topology, Amount, NO_RESULT),
         (CHILD_CELLS, Topology, Amount, NO_RESULT),
-        ("split_precision", Topology, GoodRate, NO_CHILDREN),
-        ("split_recall", Topology, GoodRate, NO_CHILDREN),
-        ("merge_conflicts", Topology, Amount, NO_CHILDREN),
+        (recursion::PRECISION, Topology, GoodRate, "no row split, or C4 has no result to compare with"),
+        (recursion::RECALL, Topology, GoodRate, "the condition has no trigger, or no split is known to help"),
+        (MERGE_CONFLICTS, Topology, Amount, NO_PACKETS),
+        (FAILED_CHILDREN, Diagnostic, Amount, NO_PACKETS),
         (ESCALATIONS, Topology, Amount, NO_RESULT),
     ];
-    let own = own.map(|(name, group, scale, absent)| MetricSpec::new(name, group, scale, absent));
-    own.into_iter().chain(metric::meter_metrics()).collect()
+    let seen = SIGNALS.into_iter().chain([recursion::DECISION]).map(|name| (name, Topology, Amount, NO_TRIGGER));
+    let found = [recursion::QUALITY_DELTA, recursion::COST_DELTA].map(|name| (name, Topology, Amount, NO_UNSPLIT));
+    let own = own
+        .into_iter()
+        .chain(seen)
+        .chain(found)
+        .map(|(name, group, scale, absent)| MetricSpec::new(name, group, scale, absent));
+    own.chain(metric::meter_metrics()).collect()
 }

@@ -2,9 +2,14 @@
 
 mod brief;
 mod conditions;
+pub mod corpus;
+mod examples;
 mod fill;
 pub(crate) mod metrics;
+mod packets;
+mod parts;
 mod prompts;
+mod quotes;
 mod reply;
 mod schemas;
 mod score;
@@ -13,20 +18,25 @@ mod task;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
 use async_trait::async_trait;
 use rtin_core::Digest;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::{self, Metric};
 use rtin_core::model::Prompt;
+use rtin_core::sandbox::{Sandbox, SandboxError};
 
 use self::brief::Brief;
-pub use self::conditions::Condition;
-use self::conditions::Episode;
+pub use self::conditions::{Condition, Phase, Split};
+use self::conditions::{Episode, Trail};
 pub(crate) use self::fill::has_room;
-pub use self::metrics::{is_never_measured, metric_specs};
-use self::prompts::Prompts;
+pub use self::metrics::{metric_specs, never_measured};
 pub use self::prompts::builtin_prompts;
+use self::prompts::{Prompts, Step};
 pub(crate) use self::schemas::PacketSchema;
 pub use self::score::{parse_number, unanswered};
 pub use self::settings::Settings;
@@ -36,9 +46,8 @@ use crate::{PromptError, PromptFiles, Protocol, Verdict, unrunnable};
 pub const ID: &str = "tsp";
 /// Raise this with any change to what a condition sends or how a reply is scored. A run never mixes two versions.
 pub const VERSION: &str = "1";
-/// `builtin:dev`, as JSON Lines.
-pub const DEV_CORPUS: &str = include_str!("../../tsp/corpus/dev.jsonl");
 
+/// A study's settings and prompts.
 pub struct Tsp {
     settings: Settings,
     prompts: Prompts,
@@ -49,45 +58,97 @@ impl Tsp {
         Ok(Self { prompts: Prompts::compile(files, &settings)?, settings })
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    fn opening(&self, step: Step, dropped: Option<Phase>, brief: &Brief) -> Result<Prompt, PromptError> {
+        self.prompts
+            .messages(step, dropped, brief, &self.prompts.task_text(brief)?, &Default::default())
+            .map(Prompt::from)
+    }
+
     /// The prompt of a condition's first call, for sizing a study without a model.
     pub fn first_prompt(&self, task: &Task, condition: Condition) -> Result<Prompt, PromptError> {
+        self.opening(condition.first_step(), condition.dropped(), &Brief::of(task))
+    }
+
+    /// The largest child's prompt, when the sources are divided as finely as the settings allow.
+    pub fn child_prompt(&self, task: &Task) -> Result<Prompt, PromptError> {
         let brief = Brief::of(task);
-        self.prompts
-            .messages(condition.first_step(), &brief, &self.prompts.task_text(&brief)?, &Default::default())
-            .map(Prompt::from)
+        let parts = parts::divide(&brief.sources, self.settings.children as usize).into_iter();
+        let largest = parts.max_by_key(|part| part.iter().map(|piece| piece.text.len()).sum::<usize>());
+        self.opening(Step::Child, None, &brief.with_sources(largest.unwrap_or_default()))
+    }
+}
+
+/// The suite on a worker.
+pub struct Run {
+    tsp: Tsp,
+    sandbox: Arc<dyn Sandbox>,
+    /// The tasks whose tests are known to work in the sandbox.
+    rehearsed: Mutex<HashSet<String>>,
+}
+
+fn stop_for(error: SandboxError) -> Stop {
+    match error {
+        SandboxError::Unavailable(message) => Stop::Unrunnable { code: "sandbox", message },
+        SandboxError::Failed(_) => Stop::Fault(error.to_string()),
+    }
+}
+
+impl Run {
+    pub fn new(tsp: Tsp, sandbox: Arc<dyn Sandbox>) -> Self {
+        Self { tsp, sandbox, rehearsed: Mutex::default() }
+    }
+
+    /// Comes before any call, so that no tokens go to a patch that cannot be tested.
+    async fn rehearse(&self, task: &Task) -> Result<(), Stop> {
+        let rehearsed = || self.rehearsed.lock().unwrap_or_else(PoisonError::into_inner);
+        if task.repository.is_some() && !rehearsed().contains(&task.id) {
+            score::rehearse(task, &*self.sandbox).await.map_err(stop_for)?;
+            rehearsed().insert(task.id.clone());
+        }
+        Ok(())
     }
 
     async fn run_task(&self, task: &Task, row: Row<'_>, meter: &dyn Meter) -> Result<Verdict, Stop> {
         let condition =
             Condition::from_id(&row.condition.id).ok_or_else(|| unrunnable("condition", "it is unknown"))?;
+        let began = Instant::now();
+        self.rehearse(task).await?;
+        let mut verdict = Verdict { scoring_time: began.elapsed(), ..Verdict::default() };
         let brief = Brief::of(task);
-        let task_text = self.prompts.task_text(&brief)?;
-        let mut verdict = Verdict { brief: Some(Digest::of(&task_text)), ..Verdict::default() };
-        let mut episode = Episode::new(self, &brief, task_text, meter);
-        match fill::draw_and_pick(&mut episode, condition, row.budget).await {
+        let task_text = self.tsp.prompts.task_text(&brief)?;
+        verdict.brief = Some(Digest::of(&task_text));
+        let mut episode = Episode::new(&self.tsp, condition, &brief, &task_text, meter);
+        let output = fill::draw_and_pick(&mut episode, row.budget).await;
+        let Episode { tally, trail: Trail { packets, children, metrics }, .. } = episode;
+        match output {
             Ok(output) => {
-                let score = score::score(task, output.as_deref().unwrap_or(""));
+                let began = Instant::now();
+                let score = score::score(task, output.as_deref().unwrap_or(""), &packets, &*self.sandbox).await;
+                let score = score.map_err(stop_for)?;
                 (verdict.answer, verdict.metrics, verdict.details) = (score.answer, score.metrics, score.details);
-                verdict.output = output;
+                (verdict.output, verdict.scoring_time) = (output, verdict.scoring_time + began.elapsed());
             }
             Err(stop) => (verdict.stop, verdict.metrics) = (Some(stop), unanswered(task)),
         }
-        let tally = episode.tally;
         let counts = [
             (metric::SAMPLES, Metric::Count(tally.samples)),
             (metric::UNPARSABLE_RATE, Metric::Ratio(tally.unparsable, tally.replies_read)),
             (metrics::REPAIRS, Metric::Count(tally.repairs)),
             (metrics::ESCALATIONS, Metric::Count(tally.escalations)),
-            (metrics::DEPTH, Metric::Count(0)),
-            (metrics::CHILD_CELLS, Metric::Count(0)),
+            (metrics::DEPTH, Metric::flag(children > 0)),
+            (metrics::CHILD_CELLS, Metric::Count(children.into())),
         ];
-        verdict.metrics.extend(counts.map(|(name, value)| (name.to_owned(), value)));
-        Ok(verdict)
+        verdict.metrics.extend(counts.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(metrics));
+        Ok(Verdict { packets, ..verdict })
     }
 }
 
 #[async_trait]
-impl Protocol for Tsp {
+impl Protocol for Run {
     async fn run(&self, task: &str, row: Row<'_>, meter: &dyn Meter) -> Verdict {
         let verdict = match serde_json::from_str(task) {
             Ok(task) => self.run_task(&task, row, meter).await,

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use rtin_core::model::{Message, Speaker};
-use rtin_core::text::spaced_json;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
-use super::brief::Brief;
-use super::conditions::handoff;
+use super::brief::{Brief, Form};
+use super::conditions::Phase;
+use super::examples::{self, Example};
 use super::schemas::PacketSchema;
 use super::settings::Settings;
 use crate::templates::{PromptError, PromptFiles, Templates, in_file, prompt_files, text_of};
@@ -16,18 +15,26 @@ use crate::templates::{PromptError, PromptFiles, Templates, in_file, prompt_file
 pub fn builtin_prompts() -> PromptFiles {
     prompt_files!["tsp/prompts":
         "beginning.md",
+        "child-summary.md",
+        "child.md",
         "close.md",
         "direct.md",
         "end.md",
+        "examples-planning.toml",
+        "examples-repository.toml",
+        "examples-synthesis.toml",
         "examples.toml",
         "fetched.md",
         "frame.md",
         "frame.schema.json",
+        "merge.md",
         "middle.md",
+        "packet-form.md",
         "packet.md",
         "packet.schema.json",
         "plan-then-answer.md",
         "repair.md",
+        "same.md",
         "summary.md",
         "system.md",
         "task.md"
@@ -49,10 +56,16 @@ pub enum Step {
     Frame,
     Packet,
     Close,
+    Same,
+    Child,
+    ChildSummary,
+    Merge,
+    MergeSummaries,
+    CloseMerged,
 }
 
 impl Step {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 18] = [
         Self::Direct,
         Self::PlanThenAnswer,
         Self::Beginning,
@@ -65,6 +78,12 @@ impl Step {
         Self::Frame,
         Self::Packet,
         Self::Close,
+        Self::Same,
+        Self::Child,
+        Self::ChildSummary,
+        Self::Merge,
+        Self::MergeSummaries,
+        Self::CloseMerged,
     ];
 
     /// The role that takes the call, its name in a transcript, and its template.
@@ -79,7 +98,11 @@ impl Step {
             Self::MiddleSummary => ("summariser", "middle-summary", "summary.md"),
             Self::Frame => ("beginning", "beginning", "frame.md"),
             Self::Packet => ("middle", "middle", "packet.md"),
-            Self::Close => ("end", "end", "close.md"),
+            Self::Close | Self::CloseMerged => ("end", "end", "close.md"),
+            Self::Same => ("main", "answer", "same.md"),
+            Self::Child => ("child", "child", "child.md"),
+            Self::ChildSummary => ("child", "child", "child-summary.md"),
+            Self::Merge | Self::MergeSummaries => ("middle", "middle", "merge.md"),
         }
     }
 }
@@ -92,36 +115,21 @@ pub struct Handoff<'a> {
     pub notes: &'a str,
     pub frame: &'a str,
     pub packet: &'a str,
+    /// The children's merge.
+    pub children: &'a str,
+    pub subtask: &'a str,
 }
 
 #[derive(Serialize)]
 struct StepValues<'a> {
     task: &'a str,
+    form: Form,
     structured: bool,
+    summaries: bool,
     can_fetch: bool,
     words: u32,
     #[serde(flatten)]
     handoff: &'a Handoff<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ExampleFile {
-    plain: Vec<Example>,
-    structured: Vec<Example>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Example {
-    task: Brief,
-    plan: String,
-    plan_summary: String,
-    work: String,
-    work_summary: String,
-    frame: String,
-    packet: String,
-    result: String,
 }
 
 pub struct Prompts {
@@ -129,8 +137,9 @@ pub struct Prompts {
     settings: Settings,
     pub frame: PacketSchema,
     pub packet: PacketSchema,
-    /// The system message and worked examples, by step and by whether the task is structured.
-    openings: BTreeMap<(Step, bool), Vec<Message>>,
+    examples: BTreeMap<Form, Vec<Example>>,
+    /// The system message and worked examples of each step, where no phase is dropped.
+    openings: BTreeMap<(Step, Form), Vec<Message>>,
 }
 
 impl Prompts {
@@ -138,26 +147,20 @@ impl Prompts {
     pub fn compile(files: &PromptFiles, settings: &Settings) -> Result<Self, PromptError> {
         let text = |name| text_of(files, name);
         let schema = |name| PacketSchema::parse(text(name)?).map_err(in_file(name));
+        let (frame, packet) = (schema("frame.schema.json")?, schema("packet.schema.json")?);
         let mut prompts = Self {
             templates: Templates::compile(files)?,
             settings: settings.clone(),
-            frame: schema("frame.schema.json")?,
-            packet: schema("packet.schema.json")?,
+            examples: examples::read(files, settings.examples as usize, &frame, &packet)?,
+            frame,
+            packet,
             openings: BTreeMap::new(),
         };
-        let examples: ExampleFile = toml::from_str(text("examples.toml")?).map_err(in_file("examples.toml"))?;
-        for (structured, examples) in [(false, examples.plain), (true, examples.structured)] {
-            if examples.len() < settings.examples as usize {
-                let problem = format!("it has {} of a kind, fewer than `protocol.examples` asks for", examples.len());
-                return Err(in_file("examples.toml")(problem));
-            }
+        for (form, examples) in &prompts.examples {
             for step in Step::ALL {
-                let mut opening = vec![Message::new(Speaker::System, prompts.templates.render("system.md", ())?)];
-                opening.retain(|system| !system.content.is_empty());
-                let turns = examples.iter().map(|example| prompts.example_turns(step, example));
-                let turns = turns.collect::<Result<Vec<_>, _>>()?;
-                opening.extend(turns.into_iter().take(settings.examples as usize).flatten());
-                prompts.openings.insert((step, structured), opening);
+                examples.iter().take(1).try_for_each(|example| prompts.example_turns(step, None, example).map(drop))?;
+                let opening = prompts.opening(step, None, *form)?;
+                prompts.openings.insert((step, *form), opening);
             }
         }
         prompts.repair("")?;
@@ -174,18 +177,21 @@ impl Prompts {
         // English runs at about three words to four tokens; asking for fewer leaves room to finish the sentence.
         let words = self.settings.summary_tokens / 2;
         let can_fetch = self.settings.escalations > 0;
-        let values = StepValues { task, structured: brief.is_structured(), can_fetch, words, handoff };
+        let (form, structured, summaries) = (brief.form, brief.is_structured(), step == Step::MergeSummaries);
+        let values = StepValues { task, form, structured, summaries, can_fetch, words, handoff };
         Ok(Message::new(Speaker::User, self.templates.render(step.parts().2, values)?))
     }
 
     pub fn messages(
         &self,
         step: Step,
+        dropped: Option<Phase>,
         brief: &Brief,
         task: &str,
         handoff: &Handoff<'_>,
     ) -> Result<Vec<Message>, PromptError> {
-        let mut messages = self.openings.get(&(step, brief.is_structured())).cloned().unwrap_or_default();
+        let kept = self.openings.get(&(step, brief.form)).filter(|_| dropped.is_none());
+        let mut messages = kept.cloned().map_or_else(|| self.opening(step, dropped, brief.form), Ok)?;
         messages.push(self.user_turn(step, brief, task, handoff)?);
         Ok(messages)
     }
@@ -198,38 +204,22 @@ impl Prompts {
         self.templates.render("fetched.md", BTreeMap::from([("reference", reference), ("text", text)]))
     }
 
-    fn example_turns(&self, step: Step, example: &Example) -> Result<[Message; 2], PromptError> {
-        let Example { task: brief, plan, plan_summary, work, work_summary, result, .. } = example;
-        let invalid = in_file::<String>("examples.toml");
-        let frame = handoff(self.frame.read(&example.frame).map_err(&invalid)?, "beginning", brief);
-        let packet = handoff(self.packet.read(&example.packet).map_err(&invalid)?, "middle", brief);
-        let typed = Handoff { frame: &frame, packet: &packet, ..Handoff::default() };
-        let raw = Handoff { beginning: plan, middle: work, ..Handoff::default() };
-        let summarised = Handoff { beginning: plan_summary, middle: work_summary, ..Handoff::default() };
-        let planned = with_plan(plan, result);
-        let (handoff, reply) = match step {
-            Step::Direct | Step::End => (raw, result),
-            Step::PlanThenAnswer => (raw, &planned),
-            Step::Beginning => (raw, plan),
-            Step::Middle => (raw, work),
-            Step::BeginningSummary => (Handoff { notes: plan, ..raw }, plan_summary),
-            Step::MiddleSummary => (Handoff { notes: work, ..raw }, work_summary),
-            Step::MiddleAfterSummary => (summarised, work),
-            Step::EndAfterSummaries => (summarised, result),
-            Step::Frame => (typed, &example.frame),
-            Step::Packet => (typed, &example.packet),
-            Step::Close => (typed, result),
-        };
-        Ok([self.user_turn(step, brief, &self.task_text(brief)?, &handoff)?, Message::new(Speaker::Assistant, reply)])
-    }
-}
-
-/// An example's result as C1 would give it.
-fn with_plan(plan: &str, result: &str) -> String {
-    match serde_json::from_str(result) {
-        Ok(Value::Object(fields)) => {
-            spaced_json(&Value::Object([("plan".to_owned(), plan.into())].into_iter().chain(fields).collect()))
+    fn opening(&self, step: Step, dropped: Option<Phase>, form: Form) -> Result<Vec<Message>, PromptError> {
+        let mut opening = vec![Message::new(Speaker::System, self.templates.render("system.md", ())?)];
+        opening.retain(|system| !system.content.is_empty());
+        for example in self.examples.get(&form).into_iter().flatten().take(self.settings.examples as usize) {
+            opening.extend(self.example_turns(step, dropped, example)?);
         }
-        _ => format!("Plan: {plan}\n{result}"),
+        Ok(opening)
+    }
+
+    fn example_turns(
+        &self,
+        step: Step,
+        dropped: Option<Phase>,
+        example: &Example,
+    ) -> Result<[Message; 2], PromptError> {
+        let (brief, handoff, reply) = example.at(step, dropped);
+        Ok([self.user_turn(step, brief, &self.task_text(brief)?, &handoff)?, Message::new(Speaker::Assistant, reply)])
     }
 }

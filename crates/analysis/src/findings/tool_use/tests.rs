@@ -57,8 +57,15 @@ fn study() -> Manifest {
     manifest.tool_use =
         Some(ToolUse { full: Some("FULL".into()), deployable: vec!["SR".into()], retrieval: None, evidence });
     let (model, condition, metric) = (testing::MODEL.into(), "SR".into(), metric::PASSED.into());
-    manifest.hypotheses =
-        vec![Hypothesis { model, condition, metric, budget: None, direction: Direction::Above, margin: -0.02 }];
+    manifest.hypotheses = vec![Hypothesis {
+        baseline: None,
+        model,
+        condition,
+        metric,
+        budget: None,
+        direction: Direction::Above,
+        margin: -0.02,
+    }];
     manifest
 }
 

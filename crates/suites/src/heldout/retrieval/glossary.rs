@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use rtin_core::embedder::{Whitener, similarity};
 
 /// The cosine, after whitening, from which two words count as alike.
@@ -24,5 +25,5 @@ pub fn glossary(terms: &[Vec<f32>], words: Vec<String>, vectors: &[Vec<f32>]) ->
         alike.truncate(MOST_TERMS);
         alike
     };
-    words.into_iter().zip(vectors.iter().map(glosses)).collect()
+    words.into_par_iter().zip(vectors.par_iter().map(glosses)).collect()
 }

@@ -1,59 +1,23 @@
-//! Conditions C0 to C4: the calls that make one sample.
+//! The calls that make one sample of a condition.
 
+mod name;
+mod recursive;
 mod typed;
 
 use std::sync::Arc;
 
+use rtin_core::evidence::Packet;
 use rtin_core::meter::{Call, Meter, Reply, Stop};
+use rtin_core::metric::Metrics;
 use rtin_core::model::Message;
 use serde_json::Value;
 
-pub use self::typed::handoff;
+pub use self::name::{Condition, Phase, Split};
 use super::Tsp;
 use super::brief::Brief;
+use super::packets::citable;
 use super::prompts::{Handoff, Step};
-use super::schemas::result_schema;
-use super::settings::Settings;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
-    OneCall,
-    PlanThenAnswer,
-    RawHandoff,
-    SummaryHandoff,
-    TypedHandoff,
-}
-
-impl Condition {
-    pub const IDS: [&str; 5] = ["C0", "C1", "C2", "C3", "C4"];
-
-    pub fn from_id(id: &str) -> Option<Self> {
-        let all = [Self::OneCall, Self::PlanThenAnswer, Self::RawHandoff, Self::SummaryHandoff, Self::TypedHandoff];
-        Self::IDS.iter().position(|own| *own == id).map(|position| all[position])
-    }
-
-    /// The calls of a sample that needs no repair or escalation.
-    pub fn usual_calls(self) -> u32 {
-        match self {
-            Self::OneCall | Self::PlanThenAnswer => 1,
-            Self::RawHandoff | Self::TypedHandoff => 3,
-            Self::SummaryHandoff => 5,
-        }
-    }
-
-    pub fn max_calls(self, settings: &Settings) -> u32 {
-        self.usual_calls() + if self == Self::TypedHandoff { 2 * settings.repairs + settings.escalations } else { 0 }
-    }
-
-    pub(super) fn first_step(self) -> Step {
-        match self {
-            Self::OneCall => Step::Direct,
-            Self::PlanThenAnswer => Step::PlanThenAnswer,
-            Self::RawHandoff | Self::SummaryHandoff => Step::Beginning,
-            Self::TypedHandoff => Step::Frame,
-        }
-    }
-}
+use super::schemas::Decoding;
 
 /// Counts over all of a row's samples.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,80 +38,151 @@ impl Tally {
     }
 }
 
+/// What one sample left on its way to a result.
+#[derive(Clone, Debug, Default)]
+pub struct Trail {
+    pub packets: Vec<Packet>,
+    pub children: u32,
+    /// Of the trigger and the merge.
+    pub metrics: Metrics,
+}
+
+/// One call, before its messages are written.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    step: Step,
+    role: &'static str,
+    /// Its name in the transcript.
+    name: &'a str,
+    /// The task with the sources that this call sees.
+    task: &'a str,
+    handoff: Handoff<'a>,
+    max_tokens: Option<u32>,
+}
+
+impl<'a> Turn<'a> {
+    fn new(step: Step, task: &'a str, handoff: Handoff<'a>) -> Self {
+        let (role, name, _) = step.parts();
+        Self { step, role, name, task, handoff, max_tokens: None }
+    }
+
+    fn taken_by(self, role: &'static str) -> Self {
+        Self { role, name: role, ..self }
+    }
+}
+
 /// One row in progress.
 pub struct Episode<'a> {
     tsp: &'a Tsp,
+    pub condition: Condition,
     pub brief: &'a Brief,
-    task_text: String,
+    task_text: &'a str,
     pub meter: &'a dyn Meter,
     pub tally: Tally,
+    /// Of the latest sample.
+    pub trail: Trail,
 }
 
 impl<'a> Episode<'a> {
-    pub fn new(tsp: &'a Tsp, brief: &'a Brief, task_text: String, meter: &'a dyn Meter) -> Self {
-        Self { tsp, brief, task_text, meter, tally: Tally::default() }
+    pub fn new(tsp: &'a Tsp, condition: Condition, brief: &'a Brief, task_text: &'a str, meter: &'a dyn Meter) -> Self {
+        Self { tsp, condition, brief, task_text, meter, tally: Tally::default(), trail: Trail::default() }
     }
 
     /// Runs the condition once. `None` when a frame or packet stayed invalid, so that no result was reached.
-    pub async fn sample(&mut self, condition: Condition) -> Result<Option<Reply>, Stop> {
-        let nothing = Handoff::default();
-        let result = match condition {
-            Condition::OneCall | Condition::PlanThenAnswer => Some(self.ask(condition.first_step(), nothing).await?),
-            Condition::RawHandoff => {
-                let beginning = &self.ask(Step::Beginning, nothing).await?.text;
-                let middle = &self.ask(Step::Middle, Handoff { beginning, ..nothing }).await?.text;
-                Some(self.ask(Step::End, Handoff { beginning, middle, ..nothing }).await?)
+    pub async fn sample(&mut self) -> Result<Option<Reply>, Stop> {
+        self.trail = Trail::default();
+        let result = match self.condition {
+            Condition::OneCall | Condition::PlanThenAnswer => {
+                Some(self.ask(Turn::new(self.condition.first_step(), self.task_text, Handoff::default())).await?)
             }
-            Condition::SummaryHandoff => {
-                let notes = &self.ask(Step::Beginning, nothing).await?.text;
-                let beginning = &self.ask(Step::BeginningSummary, Handoff { notes, ..nothing }).await?.text;
-                let notes = &self.ask(Step::MiddleAfterSummary, Handoff { beginning, ..nothing }).await?.text;
-                let middle = &self.ask(Step::MiddleSummary, Handoff { notes, ..nothing }).await?.text;
-                Some(self.ask(Step::EndAfterSummaries, Handoff { beginning, middle, ..nothing }).await?)
-            }
-            Condition::TypedHandoff => self.typed_handoff().await?,
+            Condition::RawHandoff(_) => Some(self.prose_handoff(false).await?),
+            Condition::SummaryHandoff(_) => Some(self.prose_handoff(true).await?),
+            Condition::SamePrompt => Some(self.same_prompt().await?),
+            Condition::TypedHandoff(_) => self.typed_handoff().await?,
+            Condition::Recursive(split) => self.recursive(split).await?,
         };
         self.tally.samples += 1;
         Ok(result)
     }
 
-    fn messages(&self, step: Step, handoff: Handoff<'_>) -> Result<Vec<Message>, Stop> {
-        Ok(self.tsp.prompts.messages(step, self.brief, &self.task_text, &handoff)?)
+    fn has(&self, phase: Phase) -> bool {
+        self.condition.dropped() != Some(phase)
+    }
+
+    async fn prose_handoff(&self, summarised: bool) -> Result<Reply, Stop> {
+        let (task, nothing) = (self.task_text, Handoff::default());
+        let (work, end) =
+            if summarised { (Step::MiddleAfterSummary, Step::EndAfterSummaries) } else { (Step::Middle, Step::End) };
+        let beginning = &match self.has(Phase::Beginning) {
+            true => self.notes(Turn::new(Step::Beginning, task, nothing), summarised).await?,
+            false => String::new(),
+        };
+        let middle = &match self.has(Phase::Middle) && self.has(Phase::End) {
+            true => self.notes(Turn::new(work, task, Handoff { beginning, ..nothing }), summarised).await?,
+            false => String::new(),
+        };
+        let last = Turn::new(end, task, Handoff { beginning, middle, ..nothing });
+        self.ask(if self.has(Phase::End) { last } else { last.taken_by("middle") }).await
+    }
+
+    /// A phase's output, or its summary.
+    async fn notes(&self, turn: Turn<'_>, summarised: bool) -> Result<String, Stop> {
+        let notes = self.ask(turn).await?.text;
+        if !summarised {
+            return Ok(notes);
+        }
+        let step = if turn.step == Step::Beginning { Step::BeginningSummary } else { Step::MiddleSummary };
+        let summary = Turn::new(step, turn.task, Handoff { notes: &notes, ..Handoff::default() });
+        Ok(self.ask(Turn { max_tokens: Some(self.tsp.settings.summary_tokens), ..summary }).await?.text)
+    }
+
+    async fn same_prompt(&self) -> Result<Reply, Stop> {
+        let (task, nothing) = (self.task_text, Handoff::default());
+        let turn = |role, handoff| Turn::new(Step::Same, task, handoff).taken_by(role);
+        let beginning = self.ask(turn("beginning", nothing)).await?.text;
+        let middle = self.ask(turn("middle", Handoff { beginning: &beginning, ..nothing })).await?.text;
+        self.ask(turn("end", Handoff { beginning: &beginning, middle: &middle, ..nothing })).await
+    }
+
+    fn messages(&self, turn: Turn<'_>) -> Result<Vec<Message>, Stop> {
+        Ok(self.tsp.prompts.messages(turn.step, self.condition.dropped(), self.brief, turn.task, &turn.handoff)?)
     }
 
     fn schema(&self, step: Step) -> Option<Value> {
-        let Tsp { prompts, settings } = self.tsp;
+        let Tsp { prompts, settings, .. } = self.tsp;
+        let citable = if step == Step::Child { Vec::new() } else { citable(&self.trail.packets) };
+        let decoding = Decoding::new(self.brief, settings.constrain, citable)?;
         match step {
-            Step::Frame => prompts.frame.for_decoding(self.brief, settings.constrain),
-            Step::Packet => prompts.packet.for_decoding(self.brief, settings.constrain),
-            Step::Direct | Step::PlanThenAnswer | Step::End | Step::EndAfterSummaries | Step::Close => {
-                result_schema(self.brief, settings.constrain, step == Step::PlanThenAnswer)
+            Step::Frame => Some(prompts.frame.as_written()),
+            Step::Packet | Step::Merge | Step::MergeSummaries => Some(decoding.packet(&prompts.packet, false)),
+            Step::Child => Some(decoding.packet(&prompts.packet, true)),
+            Step::PlanThenAnswer => decoding.result(true),
+            Step::Direct | Step::Same | Step::End | Step::EndAfterSummaries | Step::Close | Step::CloseMerged => {
+                decoding.result(false)
             }
             _ => None,
         }
     }
 
-    async fn ask(&self, step: Step, handoff: Handoff<'_>) -> Result<Reply, Stop> {
-        self.call(step, "", self.messages(step, handoff)?, self.schema(step)).await
+    async fn ask(&self, turn: Turn<'_>) -> Result<Reply, Stop> {
+        self.call(turn, "", self.messages(turn)?, self.schema(turn.step)).await
     }
 
     async fn call(
         &self,
-        step: Step,
+        turn: Turn<'_>,
         suffix: &str,
         messages: Vec<Message>,
         schema: Option<Value>,
     ) -> Result<Reply, Stop> {
-        let (role, name, _) = step.parts();
-        let is_summary = matches!(step, Step::BeginningSummary | Step::MiddleSummary);
         let call = Call {
-            role,
-            step: format!("{name}{suffix}"),
+            role: turn.role,
+            step: format!("{}{suffix}", turn.name),
             sample: self.tally.samples as u32,
             prompt: messages.into(),
             without_catalog: None,
             schema: schema.map(Arc::new),
-            max_tokens: is_summary.then_some(self.tsp.settings.summary_tokens),
+            max_tokens: turn.max_tokens,
         };
         self.meter.call(call).await
     }

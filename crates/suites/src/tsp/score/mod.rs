@@ -1,18 +1,25 @@
 //! Scorers. Each reads only the task and the stored output.
 
 mod choice;
+mod evidence;
 mod number;
+mod patch;
 mod plain;
+mod plan;
 mod structured;
 
 use std::collections::BTreeMap;
 
-use rtin_core::metric::{Metric, Metrics};
+use rtin_core::evidence::{PATCH_RECEIPT, Packet, PatchReceipt};
+use rtin_core::metric::{self, Metric, Metrics};
+use rtin_core::sandbox::{Job, Sandbox, SandboxError};
 use serde_json::Value;
 
+pub use self::evidence::{MOST_EVIDENCE, canonical};
 pub use self::number::parse_number;
 pub use self::plain::check_target;
-use super::brief::Brief;
+use self::structured::Submission;
+use super::brief::{Brief, Form};
 use super::metrics::{FALSE_COMPLETION, FALSE_INCOMPLETION};
 use super::task::{Family, Task};
 
@@ -27,6 +34,23 @@ impl Score {
     fn set(&mut self, name: &str, value: Metric) {
         self.metrics.insert(name.to_owned(), value);
     }
+
+    pub fn passed(&self) -> bool {
+        self.metrics.get(metric::PASSED) == Some(&Metric::flag(true))
+    }
+
+    /// The likeliest reason why it did not pass.
+    pub fn fault(&self) -> String {
+        let receipt = self.details.get(PATCH_RECEIPT).and_then(|own| serde_json::from_value(own.clone()).ok());
+        let of_patch = receipt.and_then(|PatchReceipt { refusal, tests, .. }| {
+            let failed = tests.into_iter().find(|test| !test.passed);
+            let last_line = |output: &str| output.trim_end().lines().last().unwrap_or("").to_owned();
+            refusal.or(failed.map(|test| format!("`{}`, {}: {}", test.command, test.ending, last_line(&test.output))))
+        });
+        let unmet = self.details.get("requirements_not_met").filter(|ids| ids.get(0).is_some());
+        let of_key = unmet.map(|ids| format!("it does not meet {ids}"));
+        of_patch.or(of_key).unwrap_or_else(|| "its answer, its form or its `unmet` is wrong".to_owned())
+    }
 }
 
 /// One spelling for texts that look the same: accents composed, and no-break spaces as spaces.
@@ -34,16 +58,53 @@ fn as_seen(text: &str) -> String {
     icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(text).replace(['\u{a0}', '\u{202f}'], " ")
 }
 
-pub fn score(task: &Task, output: &str) -> Score {
+/// Text as it is, null as nothing, and any other value as JSON.
+pub fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+/// `packets` are those that the output's claims may cite.
+pub async fn score(
+    task: &Task,
+    output: &str,
+    packets: &[Packet],
+    sandbox: &dyn Sandbox,
+) -> Result<Score, SandboxError> {
+    let Some(repository) = &task.repository else { return Ok(score_tested(task, output, packets, None)) };
+    let artifact = Submission::read(output, Form::Patch).map(|submission| submission.artifact).unwrap_or_default();
+    let receipt = patch::test(task, repository, &artifact, sandbox).await?;
+    let mut score = score_tested(task, output, packets, Some(&receipt));
+    score.details.insert(PATCH_RECEIPT.into(), serde_json::json!(receipt));
+    Ok(score)
+}
+
+pub fn score_tested(task: &Task, output: &str, packets: &[Packet], patch: Option<&PatchReceipt>) -> Score {
     match task.family {
         Family::Plain => plain::score(task, output),
-        Family::Artifact | Family::Closure => structured::score(task, output),
+        _ => structured::score(task, output, packets, patch),
+    }
+}
+
+/// Fails unless this machine can test a patch fairly: the reference result passes or, with none, the commands can start.
+pub async fn rehearse(task: &Task, sandbox: &dyn Sandbox) -> Result<(), SandboxError> {
+    let Some(repository) = &task.repository else { return Ok(()) };
+    let Some(reference) = &task.reference_result else {
+        return sandbox.run(Job { is_trial: true, ..patch::job(task, repository, Default::default()) }).await.map(drop);
+    };
+    let score = score(task, &text_of(reference), &[], sandbox).await?;
+    match score.passed() {
+        true => Ok(()),
+        false => Err(SandboxError::Unavailable(format!("the task's reference result fails here: {}", score.fault()))),
     }
 }
 
 /// The scores of a row with no reply: the worst for all that the task asked for, and no declaration either way.
 pub fn unanswered(task: &Task) -> Metrics {
-    let mut metrics = score(task, "").metrics;
+    let mut metrics = score_tested(task, "", &[], None).metrics;
     metrics.retain(|name, _| ![FALSE_COMPLETION, FALSE_INCOMPLETION].contains(&name.as_str()));
     metrics
 }
@@ -57,8 +118,8 @@ pub struct Ballot {
 }
 
 /// `None` when no answer can be read from the reply.
-pub fn ballot(brief: &Brief, reply: &str) -> Option<Ballot> {
-    if brief.is_structured() { structured::ballot(brief, reply) } else { plain::ballot(brief.r#match, reply) }
+pub fn ballot(brief: &Brief, reply: &str, packets: &[Packet]) -> Option<Ballot> {
+    if brief.is_structured() { structured::ballot(brief, reply, packets) } else { plain::ballot(brief.r#match, reply) }
 }
 
 #[cfg(test)]

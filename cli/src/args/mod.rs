@@ -1,8 +1,12 @@
 //! The command line.
 
+mod corpus;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub use self::corpus::*;
 
 #[derive(Parser)]
 #[command(name = "rtinctl", version, about, after_help = "Start with `rtinctl init`, then `rtinctl run fixture.toml`.")]
@@ -19,13 +23,17 @@ pub enum Command {
     Plan(Plan),
     /// Measure a heldout study's retriever beside plain BM25. Calls no language model
     Retrieval(Retrieval),
-    /// Show, check, import and freeze tool-use corpora
+    /// Show, check, generate, import and freeze corpora
     #[command(subcommand)]
     Corpus(Corpus),
     /// Run a study on this machine. The same command resumes it
     Run(Run),
     /// Print a bundle's result
     Report(Report),
+    /// Print one row's calls, packets and verdicts, and each claim's path to its source
+    Show(ShowRow),
+    /// Choose the recursion trigger's thresholds from a dev run of C4 and C5-forced
+    Tune(Report),
     /// Check a bundle's signatures, chain, completeness and figures, offline
     Verify(Verify),
     /// Write a bundle's rows
@@ -89,93 +97,6 @@ pub struct Retrieval {
     pub json: Json,
 }
 
-#[derive(Subcommand)]
-pub enum Corpus {
-    /// Print the 780 empty slots of the held-out population
-    Scaffold,
-    /// Check a file's tasks against the scaffold, or lint a whole corpus
-    Validate(Validate),
-    /// Print a corpus's tasks or tools
-    Show(Show),
-    /// Make a corpus of your own catalog, or of BFCL's single-turn files
-    Import(Import),
-    /// Print the digests of all that a study freezes before inference
-    Freeze(Freeze),
-}
-
-#[derive(Args)]
-pub struct Validate {
-    /// A JSON Lines file, for identity alone; or a corpus's folder or builtin:NAME, for the lint too
-    #[arg(value_name = "FILE")]
-    pub source: PathBuf,
-    /// Look for near-duplicates without the embedding model, and so not across languages
-    #[arg(long)]
-    pub wording_only: bool,
-}
-
-#[derive(Args)]
-pub struct Show {
-    /// builtin:heldout, builtin:dev, or a corpus's folder
-    pub source: PathBuf,
-    /// Print the tools instead of the tasks
-    #[arg(long, conflicts_with = "catalog_size")]
-    pub tools: bool,
-    /// Add to each task the routes of its catalog of this size
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub catalog_size: Option<u32>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum ImportFormat {
-    /// The `tools` of OpenAI's API
-    Openai,
-    /// The reply to MCP's `tools/list`
-    Mcp,
-    /// OpenAPI 3, in JSON or YAML
-    Openapi,
-    /// BFCL's single-turn questions
-    Bfcl,
-}
-
-#[derive(Args)]
-pub struct Import {
-    #[arg(long, value_enum, value_name = "FORMAT")]
-    pub from: ImportFormat,
-    #[arg(value_name = "FILE", required = true)]
-    pub files: Vec<PathBuf>,
-    /// BFCL's possible answers. May be repeated
-    #[arg(long, value_name = "FILE")]
-    pub answers: Vec<PathBuf>,
-    /// Your tasks, to check against the catalog and copy into DIR
-    #[arg(long, value_name = "FILE")]
-    pub tasks: Option<PathBuf>,
-    /// The corpus's folder
-    #[arg(long, value_name = "DIR")]
-    pub out: PathBuf,
-    /// Mark the routes that match, such as '*delete*', as destructive. May be repeated
-    #[arg(long, value_name = "PATTERN")]
-    pub destructive: Vec<String>,
-    /// Mark the routes that match as read-only. May be repeated
-    #[arg(long, value_name = "PATTERN")]
-    pub read_only: Vec<String>,
-    /// Mark the routes that match, and have no effect yet, as writes that can be undone. May be repeated
-    #[arg(long, value_name = "PATTERN")]
-    pub write: Vec<String>,
-    /// Overwrite files in DIR that differ
-    #[arg(long)]
-    pub replace: bool,
-}
-
-#[derive(Args)]
-pub struct Freeze {
-    /// The study file, or a corpus to freeze under the protocol's conditions
-    #[arg(default_value = "builtin:heldout")]
-    pub study: PathBuf,
-    /// Print the candidate sets instead, as a rankings file
-    #[arg(long)]
-    pub candidates: bool,
-}
-
 #[derive(Args)]
 pub struct Run {
     /// The study file
@@ -186,6 +107,9 @@ pub struct Run {
     /// Workers in this process. They share each model, and each has the study's `slots`
     #[arg(long, env = "RTIN_WORKERS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub workers: u16,
+    /// Rehearse with scripted replies in place of every model
+    #[arg(long)]
+    pub fixture: bool,
     #[command(flatten)]
     pub json: Json,
 }
@@ -195,6 +119,20 @@ pub struct Report {
     /// The bundle's folder
     #[arg(value_name = "DIR")]
     pub bundle: PathBuf,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct ShowRow {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// The row's number, as `export` has it, or TASK/CONDITION
+    pub row: String,
+    /// Print every message of every prompt
+    #[arg(long)]
+    pub prompts: bool,
     #[command(flatten)]
     pub json: Json,
 }

@@ -1,10 +1,14 @@
+mod families;
+mod recursion;
+
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::manifest::Layout;
-use rtin_core::meter::{Call, Reply, Spent};
-use rtin_core::model::Finish;
+use rtin_core::meter::{Call, Reply, Room, Spent};
+use rtin_core::model::{Finish, PromptSize};
+use rtin_core::sandbox::{Job, Ran};
 use rtin_core::testing;
 use serde_json::{Value, json};
 
@@ -15,19 +19,24 @@ const PACKET: &str = r#"{"notes": "PACKET-NOTES", "status": "complete", "claims"
 
 /// Replies from a list, at 100 tokens a call.
 struct ScriptedMeter {
-    replies: Mutex<VecDeque<&'static str>>,
+    replies: Mutex<VecDeque<String>>,
+    /// The most tokens that may be live.
+    limit: u64,
     calls: Mutex<Vec<Call>>,
 }
 
 #[async_trait]
 impl Meter for ScriptedMeter {
     async fn call(&self, call: Call) -> Result<Reply, Stop> {
+        if !self.room_for(call.role, &call.prompt).await?.fits(1) {
+            return Err(Stop::BudgetExceeded("too long".into()));
+        }
         let text = self.replies.lock().unwrap().pop_front().ok_or(Stop::BudgetExceeded("spent".into()))?;
         self.calls.lock().unwrap().push(call);
         Ok(Reply {
-            text: text.into(),
             tool_calls: Vec::new(),
             finish: if text.ends_with('…') { Finish::Length } else { Finish::Stop },
+            text,
         })
     }
 
@@ -36,8 +45,18 @@ impl Meter for ScriptedMeter {
         Spent { tokens: 100 * calls as u64, invocations: calls as u32 }
     }
 
-    fn live_token_limit(&self, _: &str) -> u64 {
-        u64::MAX
+    async fn room_for(&self, _: &str, prompt: &Prompt) -> Result<Room, Stop> {
+        Ok(Room::new(PromptSize::estimate(prompt).likely(), 0, self.limit, 256))
+    }
+}
+
+/// The real sandbox is tested through the program.
+pub struct NoSandbox;
+
+#[async_trait]
+impl Sandbox for NoSandbox {
+    async fn run(&self, _: Job) -> Result<Vec<Ran>, SandboxError> {
+        Err(SandboxError::Unavailable("there is none".into()))
     }
 }
 
@@ -66,12 +85,26 @@ fn closure() -> Task {
     }))
 }
 
-async fn run(task: &Task, condition: &str, fill: Option<u64>, replies: &[&'static str]) -> (Verdict, Vec<Call>) {
+async fn run(task: &Task, condition: &str, fill: Option<u64>, replies: &[&str]) -> (Verdict, Vec<Call>) {
+    run_within(1 << 20, task, condition, fill, replies).await
+}
+
+async fn run_within(
+    limit: u64,
+    task: &Task,
+    condition: &str,
+    fill: Option<u64>,
+    replies: &[&str],
+) -> (Verdict, Vec<Call>) {
     let mut manifest = testing::manifest(1, &[condition]);
     manifest.budgets.extend(fill.map(|tokens| Budget { spend: Spend::Fill, ..testing::budget("b", tokens) }));
     let layout = Layout::new(manifest).unwrap();
-    let meter = ScriptedMeter { replies: Mutex::new(replies.iter().copied().collect()), calls: Mutex::default() };
-    let tsp = Tsp::new(Settings::default(), &builtin_prompts()).unwrap();
+    let meter = ScriptedMeter {
+        replies: Mutex::new(replies.iter().map(|reply| (*reply).to_owned()).collect()),
+        limit,
+        calls: Mutex::default(),
+    };
+    let tsp = Run::new(Tsp::new(Settings::default(), &builtin_prompts()).unwrap(), Arc::new(NoSandbox));
     let verdict = tsp.run(&serde_json::to_string(task).unwrap(), layout.row(0).unwrap(), &meter).await;
     (verdict, meter.calls.into_inner().unwrap())
 }
@@ -91,19 +124,27 @@ fn value(verdict: &Verdict, name: &str) -> Option<f64> {
 /// A change here changes what conditions send: raise `VERSION` with it, unless only a prompt file changed.
 #[tokio::test]
 async fn each_condition_sends_these_calls() {
-    let scripts: [(&str, &[&str]); 5] = [
+    let scripts: [(&str, &[&str]); 13] = [
         ("C0", &["RESULT"]),
         ("C1", &["RESULT"]),
         ("C2", &["RAW-1", "RAW-2", "RESULT"]),
         ("C3", &["RAW-1", "SUMMARY-1", "RAW-2", "SUMMARY-2", "RESULT"]),
         ("C4", &[FRAME, PACKET, "RESULT"]),
+        ("C5", &[FRAME, PACKET, "RESULT"]),
+        ("C2-same-prompt", &["RAW-1", "RAW-2", "RESULT"]),
+        ("C2-no-beginning", &["RAW-2", "RESULT"]),
+        ("C2-no-middle", &["RAW-1", "RESULT"]),
+        ("C3-no-beginning", &["RAW-2", "SUMMARY-2", "RESULT"]),
+        ("C3-no-end", &["RAW-1", "SUMMARY-1", "RESULT"]),
+        ("C4-no-beginning", &[PACKET, "RESULT"]),
+        ("C4-no-middle", &[FRAME, "RESULT"]),
     ];
     let mut shown = String::new();
     for task in [plain(), closure()] {
         let task_text =
             Tsp::new(Settings::default(), &builtin_prompts()).unwrap().prompts.task_text(&Brief::of(&task)).unwrap();
         shown += &format!("# TASK\n{task_text}\n\n");
-        for (condition, replies) in scripts {
+        for (condition, replies) in scripts.into_iter().take(if task.family == Family::Plain { 13 } else { 5 }) {
             let (verdict, calls) = run(&task, condition, None, replies).await;
             assert_eq!(verdict.output.as_deref(), Some("RESULT"));
             assert_eq!(calls.len() as u32, Condition::from_id(condition).unwrap().usual_calls());
@@ -133,7 +174,7 @@ async fn the_hidden_key_does_not_change_any_call() {
     other_key.family = Family::Artifact;
     let other_target = Task { target: vec!["1".into()], ..plain() };
     for (task, twin) in [(closure(), other_key), (plain(), other_target)] {
-        for condition in Condition::IDS {
+        for condition in Condition::ids() {
             let replies = [FRAME, PACKET, "1", "9042", "1", "2", "3"];
             let (first, second) =
                 (run(&task, condition, Some(700), &replies).await, run(&twin, condition, Some(700), &replies).await);
@@ -148,7 +189,7 @@ async fn repairs_and_fetches_are_bounded_and_counted() {
     let (verdict, calls) =
         run(&plain(), "C4", None, &["prose", FRAME, "{}", PACKET, "Fetch: raw:middle", "Fetch: raw:middle", "x"]).await;
     assert_eq!(steps(&calls), ["beginning", "beginning/repair-1", "middle", "middle/repair-1", "end", "end/fetch"]);
-    assert_eq!(calls.len() as u32, Condition::TypedHandoff.max_calls(&Settings::default()));
+    assert_eq!(calls.len() as u32, Condition::TypedHandoff(None).max_calls(&Settings::default()));
     assert!(last_turn(&calls[3]).contains("required"));
     assert!(!last_turn(&calls[4]).contains("PACKET-NOTES") && last_turn(&calls[5]).contains("PACKET-NOTES"));
     assert_eq!([metrics::REPAIRS, metrics::ESCALATIONS].map(|name| value(&verdict, name)), [Some(2.0), Some(1.0)]);
@@ -224,14 +265,16 @@ fn closure_scores_match_values_worked_out_by_hand() {
         ("unparsable", json!("all done"), [0., 0., 0., 0., 1., 1., 0., 0.]),
     ];
     for (case, output, expected) in cases {
-        let metrics = score::score(&closure(), &output.to_string()).metrics;
+        let metrics = score::score_tested(&closure(), &output.to_string(), &[], None).metrics;
         assert_eq!(names.map(|name| metrics[name].value().unwrap()), expected, "{case}");
     }
 }
 
 #[test]
 fn an_artifact_schema_keeps_its_references_inside_the_result_schema() {
-    let schema = schemas::result_schema(&Brief::of(&closure()), Settings::default().constrain, false).unwrap();
+    let brief = Brief::of(&closure());
+    let decoding = schemas::Decoding::new(&brief, Settings::default().constrain, Vec::new()).unwrap();
+    let schema = decoding.result(false).unwrap();
     let result = |guests: Value| json!({"artifact": {"name": "x", "guests": guests}, "unmet": []});
     assert!(jsonschema::is_valid(&schema, &result(json!(1))));
     assert!(!jsonschema::is_valid(&schema, &result(json!("one"))));
@@ -243,28 +286,5 @@ fn a_broken_prompt_file_is_named() {
         let mut files = builtin_prompts();
         files.insert(file.into(), text.into());
         assert_eq!(Tsp::new(Settings::default(), &files).err().map(|error| error.file).as_deref(), Some(file));
-    }
-}
-
-/// Builds each structured task's artifact from its `equals` checks, which must then satisfy its schema.
-#[test]
-fn every_built_in_task_can_be_passed_and_silence_passes_none() {
-    for line in DEV_CORPUS.lines() {
-        let mut fields: Value = serde_json::from_str(line).unwrap();
-        if let Some(target) = fields.get_mut("target") {
-            *target = json!([target.take()]);
-        }
-        let task = task(fields);
-        let mut artifact = json!({});
-        for name in task.schema.iter().flat_map(|schema| schema["required"].as_array().unwrap()) {
-            artifact[name.as_str().unwrap()] = Value::Null;
-        }
-        for check in task.requirements.iter().flat_map(|requirement| &requirement.checks) {
-            artifact[&check.path[1..]] = check.equals.clone().unwrap();
-        }
-        let unmet: Vec<_> = task.requirements.iter().filter(|own| !own.satisfiable).map(|own| &own.id).collect();
-        let output = task.target.first().cloned().unwrap_or(json!({"artifact": artifact, "unmet": unmet}).to_string());
-        assert_eq!(score::score(&task, &output).metrics[metric::PASSED], Metric::Count(1), "{}", task.id);
-        assert_eq!(score::score(&task, "").metrics[metric::PASSED], Metric::Count(0), "{}", task.id);
     }
 }

@@ -1,0 +1,86 @@
+//! What a row stores to back its verdict: its cells' packets, each claim's paths, and the receipt of a patch.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Digest;
+use crate::sandbox::Ending;
+
+/// Keys of a row's `details`.
+pub const TRACE: &str = "evidence_trace";
+pub const PATCH_RECEIPT: &str = "patch_receipt";
+
+/// What one cell of the scored sample handed on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Packet {
+    /// `beginning`, `child-1`, `merge`, `middle` and so on.
+    pub cell: String,
+    /// An object, a prose summary, or null from a child that failed.
+    pub body: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClaimTrace {
+    pub id: String,
+    pub subject: String,
+    pub value: String,
+    /// At odds with the key, or with another claim.
+    pub contradicted: bool,
+    /// Some path ends at a supporting span.
+    pub supported: bool,
+    /// Supported, and no path is broken.
+    pub recovered: bool,
+    /// References followed.
+    pub escalations: u64,
+    pub bytes_fetched: u64,
+    pub paths: Vec<Path>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Path {
+    /// The claims or summaries on the way.
+    pub via: Vec<String>,
+    #[serde(flatten)]
+    pub end: End,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "end", rename_all = "snake_case")]
+pub enum End {
+    /// `span` is in bytes.
+    Span {
+        source: String,
+        span: [usize; 2],
+        quote: String,
+        supports: bool,
+    },
+    NotInSource {
+        source: String,
+        quote: String,
+    },
+    /// A summary that quotes no supporting span.
+    Summary,
+    /// A reference to nothing, or a claim with no evidence.
+    Broken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PatchReceipt {
+    pub commit: Option<String>,
+    pub tree_before: Digest,
+    /// `None` when the patch was refused.
+    pub tree_after: Option<Digest>,
+    pub refusal: Option<String>,
+    pub diff: String,
+    pub tests: Vec<TestRun>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestRun {
+    pub requirement: String,
+    pub command: String,
+    pub passed: bool,
+    pub ending: Ending,
+    /// The end of stdout, then of stderr.
+    pub output: String,
+}

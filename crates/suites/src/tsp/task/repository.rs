@@ -1,0 +1,96 @@
+//! The repository of a task, and the tests that judge a patch to it.
+
+use std::collections::BTreeMap;
+
+use rtin_core::sandbox::{Limits, Tree};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::Source;
+
+const USUAL_TESTS: [&str; 10] = [
+    "tests/*",
+    "*/tests/*",
+    "test/*",
+    "*/test/*",
+    "test_*",
+    "*/test_*",
+    "*_test.*",
+    "*.test.*",
+    "conftest.py",
+    "*/conftest.py",
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `git` and `commit`, or with `files`")]
+pub struct Repository {
+    /// Where `files` came from, if from git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    pub files: Tree,
+    /// Added after the patch, and never shown.
+    #[serde(default, skip_serializing_if = "Tree::is_empty")]
+    pub hidden: Tree,
+    /// Patterns of the files that the model sees. With none, it sees every text file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub show: Vec<String>,
+    /// Patterns of the paths that a patch may not touch.
+    #[serde(default = "usual_tests")]
+    pub protected: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
+    #[serde(default)]
+    pub limits: Limits,
+}
+
+fn usual_tests() -> Vec<String> {
+    USUAL_TESTS.map(str::to_owned).into()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `command`")]
+pub struct Test {
+    /// Parted into words as a shell would, and run without one.
+    pub command: String,
+    /// The last line of its output. The sandbox never sees this, so a patch cannot pass by ending the process early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prints: Option<String>,
+}
+
+impl Test {
+    /// `None` when a quote is unclosed, or there is no word.
+    pub fn words(&self) -> Option<Vec<String>> {
+        shlex::split(&self.command).filter(|words| !words.is_empty())
+    }
+}
+
+pub fn matches_any(patterns: &[String], path: &str) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new(pattern).matches(path))
+}
+
+/// Whether one path is the other, or lies below it.
+pub fn overlap(one: &str, other: &str) -> bool {
+    let is_within = |inner: &str, outer| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
+    one == other || is_within(one, other) || is_within(other, one)
+}
+
+impl Repository {
+    /// A file that a hidden one replaces is shown as it was.
+    pub fn shown(&self) -> impl Iterator<Item = Source> {
+        let files = self.files.iter().filter(|(path, _)| self.show.is_empty() || matches_any(&self.show, path));
+        files.filter_map(|(path, file)| Some(Source { id: path.clone(), text: file.text()?.to_owned() }))
+    }
+
+    pub fn protects(&self, path: &str) -> bool {
+        matches_any(&self.protected, path) || self.hidden.keys().chain(&self.writable).any(|own| overlap(own, path))
+    }
+
+    /// Whether a file at `path` would be another's folder, or lie within another file.
+    pub fn clashes(files: &Tree, path: &str) -> bool {
+        let folder = format!("{path}/");
+        files.range(folder.clone()..).next().is_some_and(|(other, _)| other.starts_with(&folder))
+            || path.match_indices('/').any(|(end, _)| files.contains_key(&path[..end]))
+    }
+}

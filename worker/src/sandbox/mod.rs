@@ -1,0 +1,134 @@
+//! Runs a model's code with no privilege, namespace or daemon, so that it also works in a restricted pod.
+//!
+//! The worker starts this program again as a supervisor, which starts it once more for each command. That last process
+//! confines itself and becomes the command. `docs/sandbox.md` lists what it can and cannot do.
+
+#[cfg(target_os = "linux")]
+mod confine;
+#[cfg(target_os = "linux")]
+mod filter;
+#[cfg(target_os = "linux")]
+mod supervise;
+#[cfg(target_os = "linux")]
+mod usage;
+
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+
+use async_trait::async_trait;
+use rtin_core::sandbox::{Job, Ran, Sandbox, SandboxError};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+
+/// It still names this program after an upgrade has replaced the file.
+const THIS_PROGRAM: &str = "/proc/self/exe";
+const SUPERVISE: &str = "--sandbox-supervise";
+const SYSTEM: [&str; 13] = [
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/sbin",
+    "/usr",
+    "/etc/alternatives",
+    "/etc/group",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/passwd",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/zero",
+];
+
+/// The `[sandbox]` table of the settings file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// Folders that tests may read and run, besides the system's.
+    pub read: Vec<PathBuf>,
+    /// Folders to put first in `PATH`.
+    pub path: Vec<PathBuf>,
+    /// Jobs at once.
+    pub slots: Option<NonZeroU16>,
+}
+
+impl SandboxSettings {
+    fn readable(&self) -> impl Iterator<Item = &Path> {
+        SYSTEM.iter().map(Path::new).chain(self.read.iter().chain(&self.path).map(PathBuf::as_path))
+    }
+}
+
+/// What a supervisor is sent.
+#[derive(Serialize, Deserialize)]
+struct Order {
+    job: Job,
+    settings: SandboxSettings,
+    scratch: PathBuf,
+}
+
+type Answer = Result<Vec<Ran>, SandboxError>;
+
+pub struct LocalSandbox {
+    settings: SandboxSettings,
+    /// Why no job may run.
+    refusal: Option<String>,
+    free_slots: Semaphore,
+}
+
+impl LocalSandbox {
+    /// No job runs if it could read one of the `private` folders, or other jobs' files.
+    pub fn new(settings: SandboxSettings, private: &[&Path]) -> Self {
+        let scratch = std::env::temp_dir();
+        let exposure = |private: &Path| {
+            let real = private.canonicalize().ok()?;
+            let open = settings.readable().find(|open| open.canonicalize().is_ok_and(|open| real.starts_with(open)))?;
+            Some(format!("tests may read {}, and so could read {}; move one", open.display(), private.display()))
+        };
+        let refusal = match cfg!(target_os = "linux") {
+            true => private.iter().copied().chain([scratch.as_path()]).find_map(exposure),
+            false => Some("the sandbox needs Linux".to_owned()),
+        };
+        let free_slots = Semaphore::new(settings.slots.map_or(1, NonZeroU16::get).into());
+        Self { settings, refusal, free_slots }
+    }
+
+    async fn ask_supervisor(&self, job: Job) -> std::io::Result<Answer> {
+        let mut order =
+            serde_json::to_vec(&Order { job, settings: self.settings.clone(), scratch: std::env::temp_dir() })?;
+        order.push(b'\n');
+        let mut supervisor = tokio::process::Command::new(THIS_PROGRAM)
+            .arg(SUPERVISE)
+            .env_clear()
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        // The supervisor stops its job when this closes, as it does if the row is dropped or the worker is killed.
+        let mut lifeline = supervisor.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
+        lifeline.write_all(&order).await?;
+        Ok(serde_json::from_slice(&supervisor.wait_with_output().await?.stdout)?)
+    }
+}
+
+#[async_trait]
+impl Sandbox for LocalSandbox {
+    async fn run(&self, job: Job) -> Answer {
+        if let Some(refusal) = &self.refusal {
+            return Err(SandboxError::Unavailable(refusal.clone()));
+        }
+        let _slot = self.free_slots.acquire().await;
+        self.ask_supervisor(job).await.map_err(|error| SandboxError::Failed(error.to_string()))?
+    }
+}
+
+/// Plays a supervisor or a command, if the arguments ask for it. `main` must call this before it starts a thread.
+pub fn play_part() -> Option<ExitCode> {
+    #[cfg(target_os = "linux")]
+    match std::env::args_os().nth(1)?.to_str()? {
+        SUPERVISE => return Some(supervise::main()),
+        confine::FLAG => return Some(confine::main()),
+        _ => {}
+    }
+    None
+}

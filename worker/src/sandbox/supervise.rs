@@ -1,0 +1,169 @@
+//! Lays out a job's tree, runs its commands, stops one that passes a limit, and leaves nothing behind.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rtin_core::sandbox::{Ending, Ran, Resource, SandboxError, is_tree_path};
+use rustix::process::{self, Gid, Pid, Signal, Uid, WaitOptions};
+use rustix::thread;
+
+use super::confine::{self, Cell};
+use super::usage::Watch;
+use super::{Answer, Order, THIS_PROGRAM};
+
+const NOBODY: u32 = 65534;
+const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+const EXIT_POLL: Duration = Duration::from_millis(2);
+const USAGE_POLL: Duration = Duration::from_millis(50);
+
+static WORKER_IS_GONE: AtomicBool = AtomicBool::new(false);
+
+pub fn main() -> ExitCode {
+    let answer = serve().unwrap_or_else(|error| Err(SandboxError::Failed(error.to_string())));
+    if serde_json::to_writer(io::stdout(), &answer).is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn serve() -> io::Result<Answer> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let order: Order = serde_json::from_str(&line)?;
+    let unavailable = |what: String| Ok(Err(SandboxError::Unavailable(what)));
+    if let Err(error) = give_up_root() {
+        return unavailable(format!("the sandbox cannot give up root ({error}); run the worker as another user"));
+    }
+    process::set_child_subreaper(Some(process::getpid()))?;
+    std::thread::Builder::new().spawn(|| {
+        let _ = io::stdin().read(&mut [0]);
+        WORKER_IS_GONE.store(true, Ordering::Relaxed);
+    })?;
+    let private = Permissions::from_mode(0o700);
+    let folder = match tempfile::Builder::new().prefix("rtinctl-job-").permissions(private).tempdir_in(&order.scratch) {
+        Ok(folder) => folder,
+        Err(error) => return unavailable(format!("the sandbox has no folder to work in ({error}); set TMPDIR")),
+    };
+    let answer = run_job(&order, folder.path());
+    open_up(folder.path());
+    answer
+}
+
+/// This acts on one thread, so it comes before there are others.
+fn give_up_root() -> io::Result<()> {
+    if process::geteuid().is_root() {
+        let (user, group) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
+        thread::set_thread_groups(&[])?;
+        thread::set_thread_res_gid(group, group, group)?;
+        thread::set_thread_res_uid(user, user, user)?;
+    }
+    Ok(())
+}
+
+/// A job may have made folders that their owner cannot empty.
+fn open_up(root: &Path) {
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|own| own.path()));
+    }
+}
+
+fn run_job(Order { job, settings, .. }: &Order, folder: &Path) -> io::Result<Answer> {
+    let (tree, home) = (folder.join("tree"), folder.join("home"));
+    let within = |path: &String| match is_tree_path(path) {
+        true => Ok(tree.join(path)),
+        false => Err(io::Error::other(format!("{path:?} is not a path within the tree"))),
+    };
+    let writable = job.writable.iter().map(within).chain([Ok(home.clone())]).collect::<io::Result<Vec<_>>>()?;
+    writable.iter().chain([&tree]).try_for_each(fs::create_dir_all)?;
+    for (path, file) in &job.tree {
+        let path = within(path)?;
+        path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+        fs::write(&path, file.bytes().map_err(io::Error::other)?)?;
+        fs::set_permissions(&path, Permissions::from_mode(if file.is_executable() { 0o755 } else { 0o644 }))?;
+    }
+
+    let search = settings.path.iter().cloned().chain(SYSTEM_PATH.map(PathBuf::from));
+    let search = std::env::join_paths(search).map_err(io::Error::other)?.to_string_lossy().into_owned();
+    let home = home.to_string_lossy().into_owned();
+    let fixed = [("PATH", &*search), ("HOME", &home), ("TMPDIR", &home), ("LANG", "C.UTF-8"), ("PYTHONHASHSEED", "0")];
+    let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let mut cell = Cell {
+        command: Vec::new(),
+        environment: fixed.into_iter().chain(job.environment.clone()).collect(),
+        readable: settings.readable().chain([tree.as_path()]).map(Path::to_owned).collect(),
+        writable,
+        limits: job.limits,
+        is_trial: job.is_trial,
+    };
+    let mut results = Vec::new();
+    for command in &job.commands {
+        cell.command = command.clone();
+        match run_command(&cell, &tree, folder)? {
+            Ok(ran) => results.push(ran),
+            Err(refusal) => return Ok(Err(refusal)),
+        }
+    }
+    Ok(Ok(results))
+}
+
+fn run_command(cell: &Cell, tree: &Path, folder: &Path) -> io::Result<Result<Ran, SandboxError>> {
+    let outputs = ["stdout", "stderr"].map(|name| folder.join(name));
+    let (mut complaints, complain) = io::pipe()?;
+    let mut child = Command::new(THIS_PROGRAM)
+        .args([confine::FLAG, &serde_json::to_string(cell)?])
+        .current_dir(tree)
+        .process_group(0)
+        .stdin(complain)
+        .stdout(File::create(&outputs[0])?)
+        .stderr(File::create(&outputs[1])?)
+        .spawn()?;
+    let group = Pid::from_child(&child);
+    // The pipe closes when the command begins, so nothing in it comes from the model's code.
+    let mut complaint = String::new();
+    let watch = Watch { group, limits: cell.limits, folders: &cell.writable, outputs: &outputs };
+    let ending = complaints.read_to_string(&mut complaint).and_then(|_| follow(&mut child, &watch));
+    // No process can leave the group, and orphans come to this one.
+    let _ = process::kill_process_group(group, Signal::KILL);
+    while process::wait(WaitOptions::empty()).is_ok() {}
+    if !complaint.is_empty() {
+        return Ok(Err(SandboxError::Unavailable(complaint)));
+    }
+    let ending = watch.exceeded_by_files().map_or(ending?, Ending::Stopped);
+    let [stdout, stderr] = outputs.map(|path| -> io::Result<String> {
+        let mut bytes = Vec::new();
+        File::open(&path)?.take(u64::from(cell.limits.output_kib) << 10).read_to_end(&mut bytes)?;
+        fs::remove_file(path)?;
+        Ok(String::from_utf8_lossy(&bytes).replace(&*folder.to_string_lossy(), "/sandbox"))
+    });
+    Ok(Ok(Ran { ending, stdout: stdout?, stderr: stderr? }))
+}
+
+fn follow(child: &mut Child, watch: &Watch<'_>) -> io::Result<Ending> {
+    let began = Instant::now();
+    let mut measured = began;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            let ending = status.code().map_or(Ending::Signal(status.signal().unwrap_or(0)), Ending::Exit);
+            return Ok(watch.exceeded_by_processes().map_or(ending, Ending::Stopped));
+        }
+        if WORKER_IS_GONE.load(Ordering::Relaxed) {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        if began.elapsed().as_secs() >= watch.limits.seconds.into() {
+            return Ok(Ending::Stopped(Resource::Time));
+        }
+        if measured.elapsed() >= USAGE_POLL {
+            if let Some(resource) = watch.exceeded_by_processes().or_else(|| watch.exceeded_by_files()) {
+                return Ok(Ending::Stopped(resource));
+            }
+            measured = Instant::now();
+        }
+        std::thread::sleep(EXIT_POLL);
+    }
+}
