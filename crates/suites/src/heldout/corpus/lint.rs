@@ -28,13 +28,15 @@ fn about<'a>(tasks: &'a [Task], mut check: impl FnMut(&'a Task) -> Option<String
 
 /// Tasks whose gold does not run on the executor. A step that takes any arguments ends the trial.
 pub fn unpassable(catalog: &Catalog, tasks: &[Task]) -> Vec<Finding> {
-    about(tasks, |task| {
-        let (mut executor, visible) = (
-            Executor::new(catalog, task),
-            Vec::from_iter(std::collections::BTreeSet::from_iter(catalog.positions(&task.routes))),
-        );
+    let failure = |task: &Task, is_lean: bool| {
+        let mut executor = Executor::new(catalog, task);
+        let visible = Vec::from_iter(std::collections::BTreeSet::from_iter(catalog.positions(&task.routes)));
         for (number, step) in task.steps.iter().enumerate().take_while(|(_, step)| step.args.is_some()) {
-            let mut call = || executor.call(&step.route, task.gold_arguments(number), &visible).clone();
+            let may_be_absent =
+                |name: &String| step.args.iter().flat_map(|rules| rules.get(name)).all(|rule| rule.holds(None, &[]));
+            let mut arguments = task.gold_arguments(number);
+            arguments.retain(|name, _| !(is_lean && may_be_absent(name)));
+            let mut call = || executor.call(&step.route, arguments.clone(), &visible).clone();
             let tried = step.fails_once.as_ref().map(|_| call());
             let record = call();
             if record.fate != Fate::Done || tried.is_some_and(|tried| tried.fate != Fate::FailedOnce) {
@@ -42,7 +44,9 @@ pub fn unpassable(catalog: &Catalog, tasks: &[Task]) -> Vec<Finding> {
             }
         }
         None
-    })
+    };
+    // An argument that may be left out need not be one that the tool would take.
+    about(tasks, |task| failure(task, false).filter(|_| failure(task, true).is_some()))
 }
 
 /// Near-duplicates by wording and, with an embedder, by meaning. Tasks of one cluster may be alike.
