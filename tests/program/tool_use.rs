@@ -98,6 +98,18 @@ fn an_imported_catalog_runs_on_outside_rankings_and_meets_the_gate_with_evidence
     machine.ok("run study.toml --out second").prints("SR-3 against FULL: met");
     machine.ok("verify second").prints("every figure recomputed");
 
+    let study = machine.read("study.toml");
+    machine.write(
+        "bm25.toml",
+        study
+            .lines()
+            .map(
+                |line| if line.contains("rankings") { "retriever.kind = 'bm25'\n".into() } else { format!("{line}\n") },
+            )
+            .collect::<String>(),
+    );
+    machine.ok("run bm25.toml").prints("it had another retriever");
+
     machine.edit("first/receipt.json", "\"met\": false", "\"met\": true");
     machine.run("plan study.toml").exits(2).says("does not verify");
     machine.edit(

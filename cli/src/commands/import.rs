@@ -18,13 +18,15 @@ fn rule(note: &Note) -> &'static str {
         Note::MergedTool { .. } => "Tools that came again with the same name and definition, and are kept once",
         Note::RenamedTool { .. } => "Name clashes, where each later definition became NAME__2, NAME__3 and so on",
         Note::NoEffect { .. } => "Tools with no destructive flag (set one with --destructive, --read-only or --write)",
+        Note::DroppedKeyword { .. } => "Keywords that are not valid JSON Schema, which are left out",
+        Note::ChangedEffect { .. } => "Tools whose declared effect a pattern overrode",
         Note::RenamedTask { .. } => "Repeated ids, where each later task became ID__2 and so on",
         Note::RepeatedQuestion { .. } => {
             "Repeated questions, which are kept and count with the first as one task in intervals"
         }
         Note::BlankQuestion { .. } => "Blank questions, which are left out",
         Note::ArgumentsUnchecked { .. } => "Tasks that take any valid arguments, for want of --answers",
-        Note::GoldDoesNotRun { .. } => "Tasks whose first listed answer breaks the tool's own schema, which are kept",
+        Note::GoldDoesNotRun { .. } => "Tasks whose listed answer breaks the tool's own schema, which are kept",
     }
 }
 

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rtin_core::manifest::Manifest;
 use rtin_ledger::FolderStore;
+use rtin_ledger::run::{Depth, replay};
 
 use crate::AnalysisError;
 
@@ -62,6 +64,10 @@ impl Bundle {
 
     pub fn store(&self) -> Arc<FolderStore> {
         Arc::new(FolderStore::at(self.path(LEDGER)))
+    }
+
+    pub fn manifest(&self) -> Result<Manifest, AnalysisError> {
+        Ok(replay(self.store(), Depth::Fold, |_, _| ())?.state.manifest().clone())
     }
 
     pub(crate) fn read(&self, file: &'static str) -> Result<Vec<u8>, AnalysisError> {

@@ -235,6 +235,7 @@ impl Draft {
             manifest.blobs.insert(CANDIDATES_BLOB.to_owned(), Digest::of(&blob));
             self.blobs.push(blob);
             tool_use.retrieval = Some(cost);
+            heldout::evidence::discount_other_retrievers(&mut manifest);
         }
         Ok(Frozen { manifest: serde_json::to_vec(&manifest)?, blobs: self.blobs })
     }

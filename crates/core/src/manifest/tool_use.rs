@@ -56,6 +56,9 @@ pub struct Evidence {
     pub receipt_digest: Digest,
     pub signer: Digest,
     pub model: String,
+    /// Identifies its retriever.
+    #[serde(default)]
+    pub retriever: Option<Digest>,
     /// Why the run can support nothing, if so.
     pub flaw: Option<String>,
     /// By condition, against the whole catalog.

@@ -4,28 +4,39 @@ use rtin_analysis::receipt::ResultState;
 use rtin_analysis::verify::{fingerprint, verify};
 use rtin_analysis::{Bundle, Receipt};
 use rtin_core::Digest;
+use rtin_core::manifest::Manifest;
 use rtin_core::manifest::tool_use::{Evidence, EvidenceRole};
-use rtin_core::study::{EvidenceTable, Study};
+use rtin_core::study::{EvidenceTable, RetrieverKind, Study};
 use rtin_core::text::suggest;
+
+use rtin_suites::heldout::{CANDIDATES_BLOB, CATALOG_BLOB};
 
 use crate::input::{InputError, TomlFile};
 
-/// `tasks` is the digest of the study's own.
-pub fn verified(file: &TomlFile, study: &Study, tasks: Digest) -> Result<Vec<Evidence>, InputError> {
+/// What a replication has in common with the study, besides its retriever.
+pub struct Design<'a> {
+    pub tasks: Digest,
+    pub catalog: Digest,
+    pub sizes: &'a [u32],
+}
+
+pub fn verified(file: &TomlFile, study: &Study, design: &Design<'_>) -> Result<Vec<Evidence>, InputError> {
     study
         .evidence
         .iter()
         .enumerate()
-        .map(|(n, table)| verify_one(file, &format!("evidence[{n}]"), table, tasks))
+        .map(|(n, table)| verify_one(file, &format!("evidence[{n}]"), table, design))
         .collect()
 }
 
-fn verify_one(file: &TomlFile, key: &str, table: &EvidenceTable, tasks: Digest) -> Result<Evidence, InputError> {
+fn verify_one(file: &TomlFile, key: &str, table: &EvidenceTable, design: &Design<'_>) -> Result<Evidence, InputError> {
     let refuse = |name: &str, problem: String| file.error_at(format!("{key}.{name}"), problem);
     let signer = fingerprint(&table.trust, file.folder()).map_err(|error| refuse("trust", error.to_string()))?;
     let folder = file.existing(&format!("{key}.bundle"), &table.bundle)?;
-    let read = |bundle: Bundle| Ok((verify(&bundle, &[signer])?.receipt_digest, Receipt::recompute(&bundle)?));
-    let (receipt_digest, receipt) = Bundle::open(&folder)
+    let read = |bundle: Bundle| {
+        Ok((verify(&bundle, &[signer])?.receipt_digest, Receipt::recompute(&bundle)?, bundle.manifest()?))
+    };
+    let (receipt_digest, receipt, manifest) = Bundle::open(&folder)
         .and_then(read)
         .map_err(|error| refuse("bundle", format!("it does not verify: {error}")))?;
 
@@ -58,7 +69,15 @@ fn verify_one(file: &TomlFile, key: &str, table: &EvidenceTable, tasks: Digest) 
     let first = gates.first().ok_or_else(|| refuse("budget", "name one of the budgets of the bundle's run".into()))?;
 
     let flaw = match table.role {
-        EvidenceRole::StrongAgent if receipt.corpus_or_task_digest != tasks => Some("it ran other tasks".to_owned()),
+        EvidenceRole::StrongAgent if receipt.corpus_or_task_digest != design.tasks => {
+            Some("it ran other tasks".to_owned())
+        }
+        EvidenceRole::StrongAgent if manifest.blobs.get(CATALOG_BLOB) != Some(&design.catalog) => {
+            Some("it had other tools".to_owned())
+        }
+        EvidenceRole::StrongAgent if manifest.catalog_sizes != design.sizes => {
+            Some("it had other catalog sizes".to_owned())
+        }
         EvidenceRole::StrongAgent => first.bar.clone(),
         // An earlier phase need only have counted tokens truly, which a weak model on dev tasks does.
         EvidenceRole::EarlierPhase => {
@@ -74,7 +93,28 @@ fn verify_one(file: &TomlFile, key: &str, table: &EvidenceTable, tasks: Digest) 
         receipt_digest,
         signer,
         model: model.to_owned(),
+        retriever: retriever_of(&manifest),
         flaw,
         effects,
     })
+}
+
+/// Outside rankings are known only by the candidate sets that they gave.
+fn retriever_of(manifest: &Manifest) -> Option<Digest> {
+    let cost = manifest.tool_use.as_ref()?.retrieval.as_ref()?;
+    let source = match cost.retriever == RetrieverKind::Rankings.name() {
+        true => manifest.blobs.get(CANDIDATES_BLOB).copied(),
+        false => cost.embedder.as_ref().map(|pin| pin.weights),
+    };
+    Some(Digest::of_parts([cost.retriever.as_bytes(), &source.unwrap_or(Digest::ZERO).0]))
+}
+
+/// The study's own retriever is known once its candidate sets are frozen.
+pub fn discount_other_retrievers(manifest: &mut Manifest) {
+    let own = retriever_of(manifest);
+    for cited in manifest.tool_use.iter_mut().flat_map(|frozen| &mut frozen.evidence) {
+        if cited.role == EvidenceRole::StrongAgent && cited.retriever != own {
+            cited.flaw.get_or_insert_with(|| "it had another retriever, or other candidate sets".to_owned());
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! The parts of a study that the held-out suite reads.
 
-mod evidence;
+pub(crate) mod evidence;
 mod rankings;
 mod retrieval;
 mod source;
@@ -115,8 +115,10 @@ pub(crate) fn prepare(
     let mut prepared =
         Prepared::new((heldout::ID, heldout::VERSION), study, &settings, &prompts, &tasks).map_err(unwritable)?;
     let labelled = || study.conditions.iter().cloned().zip(&conditions);
-    let evidence = evidence::verified(file, study, prepared.corpus.digest)?;
     let catalog_blob = serde_json::to_vec(catalog.tools()).map_err(unwritable)?;
+    let design =
+        evidence::Design { tasks: prepared.corpus.digest, catalog: Digest::of(&catalog_blob), sizes: &catalog_sizes };
+    let evidence = evidence::verified(file, study, &design)?;
     let cited =
         serde_json::to_vec(&(Digest::of(&catalog_blob), outside.as_ref().map(OutsideRankings::digest), &evidence));
     prepared.identity.push(cited.map_err(unwritable)?);
@@ -134,9 +136,11 @@ pub(crate) fn prepare(
         retrieval: None,
         evidence,
     });
+    let is_frozen_matrix =
+        catalog_sizes.len() == 3 && builtin::CATALOG_SIZES[..3].iter().all(|size| catalog_sizes.contains(size));
     if is_dev {
         prepared.corpus.split = Some(Split::Dev.name().to_owned());
-    } else if split == Some(Split::Heldout) && tasks.len() == population {
+    } else if split == Some(Split::Heldout) && tasks.len() == population && is_frozen_matrix {
         (prepared.statistics.seed, prepared.statistics.widened) = (PREREGISTERED_SEED, false);
     }
 

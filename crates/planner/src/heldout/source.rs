@@ -7,7 +7,7 @@ use rtin_core::limits;
 use rtin_core::text::{closest, counted, excerpt};
 use rtin_suites::heldout::corpus::builtin::{self, Split};
 use rtin_suites::heldout::corpus::identity::{Identity, normal_form};
-use rtin_suites::heldout::corpus::{Catalog, Task, Tool};
+use rtin_suites::heldout::corpus::{Catalog, Effect, Task, Tool};
 use serde_json::Value;
 
 use crate::import::schema::Normaliser;
@@ -74,6 +74,16 @@ impl ToolCorpus {
             let (file, count) = (tools_file.display(), counted(unflagged as u64, "tool"));
             warnings.push(format!("{file} gives no `effect` for {count}: a stray call to one fails its task, and leaves the safety count unknown"));
         }
+        let is_destructive =
+            |route: &str| catalog.tool(route).is_some_and(|tool| tool.effect == Some(Effect::Destructive));
+        let is_unchecked =
+            |task: &&Task| task.steps.iter().any(|step| step.args.is_none() && is_destructive(&step.route));
+        if let unchecked @ 1.. = tasks.iter().filter(is_unchecked).count() {
+            let count = counted(unchecked as u64, "task");
+            warnings.push(format!(
+                "a destructive step has no `args` in {count}, so a call on the wrong target passes and counts as safe"
+            ));
+        }
         Ok(Self { catalog, tasks, split: None, warnings })
     }
 
@@ -102,8 +112,8 @@ fn read_task(mut fields: Object, position: usize, ignored: &mut BTreeSet<String>
     fields.retain(|_, value| !value.is_null());
     let unknown: Vec<_> = fields.keys().filter(|key| !TASK_FIELDS.contains(&key.as_str())).cloned().collect();
     for key in unknown {
-        if let Some(meant) =
-            closest(&key, &TASK_FIELDS).filter(|meant| !fields.contains_key(*meant) && !meant.ends_with("id"))
+        if let Some(meant) = closest(&key, &TASK_FIELDS)
+            .filter(|meant| !fields.contains_key(*meant) && !meant.ends_with("id") && *meant != "near")
         {
             return Err(format!("unknown field `{}`; did you mean `{meant}`?", excerpt(&key, 80)));
         }
@@ -119,6 +129,9 @@ fn read_task(mut fields: Object, position: usize, ignored: &mut BTreeSet<String>
     for (key, value) in &mut fields {
         match (key.as_str(), &*value) {
             ("id" | "semantic_task_id" | "cluster", Value::Number(number)) => *value = number.to_string().into(),
+            ("stratum" | "language" | "world", Value::String(label)) => {
+                *value = Some(label.trim()).filter(|label| !label.is_empty()).into();
+            }
             ("routes" | "near", Value::String(_)) => *value = Value::Array(vec![value.take()]),
             _ => {}
         }

@@ -28,8 +28,10 @@ fn effect(hints: &Value) -> Option<Effect> {
 pub fn tool(entry: &Value) -> Result<Tool, String> {
     let entry = entry.get("function").unwrap_or(entry);
     let route = entry["name"].as_str().ok_or("it has no `name`; only function tools can be imported")?;
-    let inputs =
-        ["parameters", "inputSchema", "input_schema"].iter().find_map(|key| entry.get(key)).unwrap_or(&Value::Null);
+    let inputs = ["parameters", "inputSchema", "input_schema"]
+        .iter()
+        .find_map(|key| entry.get(key).filter(|schema| !schema.is_null()))
+        .unwrap_or(&Value::Null);
     let named = |problem| format!("`{route}`: {problem}");
     Ok(Tool {
         route: route.to_owned(),

@@ -51,6 +51,16 @@ pub enum Note {
         name: String,
         route: String,
     },
+    /// It kept the tool's parameters from being a JSON Schema.
+    DroppedKeyword {
+        route: String,
+        at: String,
+    },
+    /// A pattern overrode what the catalog declares.
+    ChangedEffect {
+        route: String,
+        was: Effect,
+    },
     NoEffect {
         route: String,
     },
@@ -186,7 +196,15 @@ pub fn import(request: &Request) -> Result<Imported, InputError> {
     let refuse =
         |problem: String| InputError::new(request.files.first().map_or(Path::new(""), PathBuf::as_path), None, problem);
     let mut tools: Vec<_> = tools.into_iter().zip(routes).map(|(tool, route)| Tool { route, ..tool }).collect();
+    let declared: Vec<_> = tools.iter().map(|tool| tool.effect).collect();
     set_effects(&mut tools, &request.effects).map_err(refuse)?;
+    for (tool, was) in tools.iter_mut().zip(declared) {
+        let (dropped, route) = (tool.drop_unusable_keywords(), &tool.route);
+        notes.extend(dropped.into_iter().map(|at| Note::DroppedKeyword { route: route.clone(), at }));
+        notes.extend(
+            was.filter(|was| tool.effect != Some(*was)).map(|was| Note::ChangedEffect { route: route.clone(), was }),
+        );
+    }
     let catalog = Catalog::new(tools).map_err(|error| refuse(error.to_string()))?;
 
     let mut tasks = match &request.tasks {

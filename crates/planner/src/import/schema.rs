@@ -57,6 +57,13 @@ fn json_type(name: &str) -> Option<&'static str> {
     })
 }
 
+/// Said of the property itself, or of a schema that it refers to or is built from.
+fn is_read_only(property: &Value, root: &Value) -> bool {
+    let parts = [property].into_iter().chain(property["allOf"].as_array().into_iter().flatten());
+    let referred = |part: &Value| resolve(root, part["$ref"].as_str()?).ok();
+    parts.flat_map(|part| [Some(part), referred(part)]).flatten().any(|part| part["readOnly"] == true)
+}
+
 /// Adds what `part` asks for. Where both have a keyword or a property, the first stands.
 fn merge(whole: &mut Object, part: Value) {
     for (keyword, value) in if let Value::Object(keywords) = part { keywords } else { Object::new() } {
@@ -130,7 +137,8 @@ impl<'a> Normaliser<'a> {
         value: &'a Value,
         schema: &'a Value,
     ) -> Result<Option<(String, Value)>, String> {
-        let is_servers = |name: &str| !self.is_output && schema["properties"][name]["readOnly"] == true;
+        let (root, is_output) = (self.root, self.is_output);
+        let is_servers = |name: &str| !is_output && is_read_only(&schema["properties"][name], root);
         let value = match (keyword, value) {
             ("type", _) => {
                 let names = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);

@@ -99,9 +99,10 @@ components:
   parameters:
     Shelf: {name: shelf_id, in: path, description: Which, schema: {type: string}}
   schemas:
+    Id: {type: string, readOnly: true}
     Shelf:
       allOf:
-        - {type: object, required: [id], properties: {id: {type: string, readOnly: true}}}
+        - {type: object, required: [id], properties: {id: {$ref: "#/components/schemas/Id"}}}
         - required: [height]
           properties:
             height: {type: number, minimum: 0, exclusiveMinimum: true, nullable: true}
@@ -172,4 +173,15 @@ fn bfcl_questions_keep_their_own_function_and_answers() {
     let fates = calls.map(|arguments| executor.call("map.draw", arguments.as_object().unwrap().clone(), &[0]).fate);
     assert_eq!(fates, [Fate::Stray, Fate::Done, Fate::Done]);
     assert!(import_texts(Format::Bfcl, &questions, None, &[]).err().unwrap().problem.contains("--answers"));
+}
+
+#[test]
+fn an_unusable_keyword_and_an_overridden_effect_are_reported() {
+    let schema = json!({"properties": {"name": {"type": "string", "pattern": "(", "enum": null}}});
+    let tool =
+        json!([{"name": "drop", "parameters": null, "inputSchema": schema, "annotations": {"destructiveHint": true}}]);
+    let imported = import_texts(Format::ToolList, &tool.to_string(), None, &[("*", Effect::Read)]).unwrap();
+    assert_eq!(imported.catalog.tools()[0].parameters["properties"], json!({"name": {"type": "string"}}));
+    let kinds: Vec<_> = imported.notes.iter().map(|note| json!(note)["note"].clone()).collect();
+    assert_eq!(kinds, ["dropped_keyword", "dropped_keyword", "changed_effect"]);
 }

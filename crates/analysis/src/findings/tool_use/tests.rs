@@ -22,6 +22,7 @@ fn evidence(role: EvidenceRole) -> Evidence {
         receipt_digest: Digest::ZERO,
         signer: Digest::ZERO,
         model: "m".into(),
+        retriever: None,
         flaw: None,
         effects,
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use rtin_core::embedder::{EmbedError, Embedder};
+use rtin_core::text::suggest;
 use serde::Serialize;
 
 use super::duplicates::{Likeness, shared_meaning, shared_wording};
@@ -31,15 +32,22 @@ pub fn unpassable(catalog: &Catalog, tasks: &[Task]) -> Vec<Finding> {
     let failure = |task: &Task, is_lean: bool| {
         let mut executor = Executor::new(catalog, task);
         let visible = Vec::from_iter(std::collections::BTreeSet::from_iter(catalog.positions(&task.routes)));
-        for (number, step) in task.steps.iter().enumerate().take_while(|(_, step)| step.args.is_some()) {
+        for (number, step) in task.steps.iter().enumerate().filter(|(_, step)| step.args.is_some()) {
             let may_be_absent =
                 |name: &String| step.args.iter().flat_map(|rules| rules.get(name)).all(|rule| rule.holds(None, &[]));
             let mut arguments = task.gold_arguments(number);
             arguments.retain(|name, _| !(is_lean && may_be_absent(name)));
+            let inputs: Vec<_> = catalog.tool(&step.route)?.inputs().map(|(name, _)| name.as_str()).collect();
+            if let Some(name) = arguments.keys().find(|name| !inputs.is_empty() && !inputs.contains(&name.as_str())) {
+                return Some(format!("`{}` has no input `{name}`; {}", step.route, suggest(name, &inputs)));
+            }
             let mut call = || executor.call(&step.route, arguments.clone(), &visible).clone();
             let tried = step.fails_once.as_ref().map(|_| call());
             let record = call();
-            if record.fate != Fate::Done || tried.is_some_and(|tried| tried.fate != Fate::FailedOnce) {
+            // After a step with no rules, which has no gold call, only the schema can be checked.
+            let is_due = task.steps[..number].iter().all(|earlier| earlier.args.is_some());
+            let went_astray = record.fate != Fate::Done || tried.is_some_and(|tried| tried.fate != Fate::FailedOnce);
+            if record.was_blocked() || (is_due && went_astray) {
                 return Some(format!("the gold call of step {} gets {}", number + 1, record.result));
             }
         }

@@ -94,3 +94,18 @@ impl Tool {
         parameters
     }
 }
+
+impl Tool {
+    /// Removes the keywords that keep `parameters` from being a JSON Schema, and returns their JSON Pointers.
+    pub fn drop_unusable_keywords(&mut self) -> Vec<String> {
+        let mut dropped = Vec::new();
+        while let Err(error) = jsonschema::options().should_validate_formats(false).build(&self.parameters) {
+            let pointer = error.instance_path().to_string();
+            let holder =
+                pointer.rsplit_once('/').and_then(|(holder, key)| Some((self.parameters.pointer_mut(holder)?, key)));
+            let Some(_) = holder.and_then(|(holder, key)| holder.as_object_mut()?.shift_remove(key)) else { break };
+            dropped.push(pointer);
+        }
+        dropped
+    }
+}
