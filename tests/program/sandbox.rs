@@ -49,6 +49,7 @@ import os, shutil, subprocess, tempfile, threading, number
 threading.Thread(target=print).start()
 shutil.copy('number.py', 'build/copy.py')
 tempfile.TemporaryFile().write(subprocess.check_output(['cat', 'build/copy.py']))
+subprocess.run('cd build; echo \"int main() {}\" > a.c; cc a.c && ./a.out && echo built > /dev/stderr', shell=True, check=True)
 assert number.N == 2 and os.getuid() != 0
 assert set(os.environ) == {'PATH', 'HOME', 'TMPDIR', 'LANG', 'PYTHONHASHSEED'}, os.environ
 ";
@@ -96,7 +97,7 @@ fn a_test_reaches_no_key_socket_or_process_and_cannot_change_the_tests() {
     let attempts = [
         format!("open({key:?}).read()"),
         format!("os.listdir({:?})", outside.path()),
-        format!("os.truncate({key:?}, 0)"),
+        format!("os.chmod({key:?}, 0); os.truncate({key:?}, 0)"),
         format!("open({:?}, 'w')", outside.path().join("new")),
         format!("socket.create_connection(('127.0.0.1', {tcp_port}))"),
         format!("socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {udp_port}))"),
@@ -124,6 +125,7 @@ fn a_test_reaches_no_key_socket_or_process_and_cannot_change_the_tests() {
     for (row, code) in machine.rows("out").iter().zip(&attempts) {
         assert!(test_of(row)["output"].as_str().unwrap().contains("PermissionError"), "{code}: {}", test_of(row));
     }
+    assert_eq!(fs::metadata(&key).unwrap().permissions().mode() & 0o777, 0o777);
     assert!(fs::read_to_string(key).unwrap().contains("PRIVATE KEY"));
     (tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).and(unix.set_nonblocking(true))).unwrap();
     let heard = [tcp.accept().map(drop), udp.recv(&mut [0]).map(drop), unix.accept().map(drop)];

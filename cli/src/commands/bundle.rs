@@ -32,7 +32,9 @@ pub fn show(args: args::ShowRow) -> anyhow::Result<()> {
 
 pub fn tune(args: args::Report) -> anyhow::Result<()> {
     let settings = rtin_analysis::recursion::tune::tune(&Bundle::open(&args.bundle)?)?;
-    let tables = || settings.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    // A study has one such table, so those for other models and budgets are comments.
+    let table = |(n, tuned): (usize, _)| ToString::to_string(tuned).replace('\n', if n == 0 { "\n" } else { "\n# " });
+    let tables = || format!("\n{}", settings.iter().enumerate().map(table).collect::<Vec<_>>().join("\n"));
     Ok(if args.json.wanted { print_json(&settings) } else { print(tables()) }?)
 }
 

@@ -219,7 +219,7 @@ fn write_claim(out: &mut String, claim: &ClaimTrace) -> fmt::Result {
                 )
             }
             End::NotInSource { source, quote } => format!("{quote:?} is not in {source:?}"),
-            End::Summary => "a summary that quotes no supporting span".to_owned(),
+            End::Summary => "a summary, which is no source".to_owned(),
             End::Broken => "nothing".to_owned(),
         };
         writeln!(

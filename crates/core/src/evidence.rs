@@ -58,7 +58,7 @@ pub enum End {
         source: String,
         quote: String,
     },
-    /// A summary that quotes no supporting span.
+    /// Prose is no evidence. A cell that relies on a summary's quote must cite the quote.
     Summary,
     /// A reference to nothing, or a claim with no evidence.
     Broken,

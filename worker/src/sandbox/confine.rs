@@ -14,6 +14,7 @@ use landlock::{
     path_beneath_rules,
 };
 use rtin_core::sandbox::Limits;
+use rustix::fs::Mode;
 use rustix::process::{self, Resource, Rlimit, Signal};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,8 @@ pub struct Cell {
     pub environment: BTreeMap<String, String>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
+    /// Those of stdout and stderr, which a shell opens again as /dev/stderr.
+    pub outputs: [PathBuf; 2],
     pub limits: Limits,
     pub is_trial: bool,
 }
@@ -71,6 +74,7 @@ fn become_command() -> Result<ExitCode, Failure> {
 
 fn confine(cell: &Cell) -> Result<(), Failure> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    process::umask(Mode::RWXG | Mode::RWXO);
     limit_resources(cell.limits)?;
     let all = AccessFs::from_all(LANDLOCK);
     let status = Ruleset::default()
@@ -79,7 +83,7 @@ fn confine(cell: &Cell) -> Result<(), Failure> {
         .scope(Scope::from_all(LANDLOCK))?
         .create()?
         .add_rules(path_beneath_rules(&cell.readable, AccessFs::from_read(LANDLOCK)))?
-        .add_rules(path_beneath_rules(&cell.writable, all))?
+        .add_rules(path_beneath_rules(cell.writable.iter().chain(&cell.outputs), all))?
         .add_rules(path_beneath_rules(["/dev/null"], all))?
         .restrict_self()?;
     match status.landlock {

@@ -71,14 +71,18 @@ const ABSENT: &[c_long] = &[SYS_clone3, SYS_openat2, SYS_io_uring_setup, SYS_mem
 
 /// They take a name, so they could change the worker's files. Refusing them would break every copy of a file.
 const IGNORED: &[c_long] = &[
-    SYS_fchmodat,
     SYS_fchownat,
-    #[cfg(target_arch = "x86_64")]
-    SYS_chmod,
     #[cfg(target_arch = "x86_64")]
     SYS_chown,
     #[cfg(target_arch = "x86_64")]
     SYS_lchown,
+];
+
+/// Likewise, but for the mode that a linker gives its output. That neither lays a file open nor locks its owner out.
+const IGNORED_MODES: &[(c_long, When)] = &[
+    (SYS_fchmodat, (2, Ne, 0o700)),
+    #[cfg(target_arch = "x86_64")]
+    (SYS_chmod, (1, Ne, 0o700)),
 ];
 
 const SIGNALS: &[c_long] =
@@ -136,7 +140,7 @@ pub fn apply(signals_are_scoped: bool) -> Result<(), Box<dyn Error>> {
     answer_with(ENOSYS, ABSENT, Vec::new())?;
     // It takes room faster than the supervisor can look.
     answer_with(EOPNOTSUPP, &[SYS_fallocate], Vec::new())?;
-    answer_with(0, IGNORED, Vec::new())?;
+    answer_with(0, IGNORED, IGNORED_MODES.to_vec())?;
     if !signals_are_scoped {
         answer_with(EPERM, SIGNALS, SET_OWNER.map(|(call, request)| (call, (1, Eq, request))).into())?;
     }

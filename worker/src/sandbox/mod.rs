@@ -25,7 +25,7 @@ use tokio::sync::Semaphore;
 /// It still names this program after an upgrade has replaced the file.
 const THIS_PROGRAM: &str = "/proc/self/exe";
 const SUPERVISE: &str = "--sandbox-supervise";
-const SYSTEM: [&str; 13] = [
+const SYSTEM: [&str; 16] = [
     "/bin",
     "/lib",
     "/lib64",
@@ -35,7 +35,10 @@ const SYSTEM: [&str; 13] = [
     "/etc/group",
     "/etc/ld.so.cache",
     "/etc/localtime",
+    "/etc/mime.types",
+    "/etc/os-release",
     "/etc/passwd",
+    "/etc/ssl/openssl.cnf",
     "/dev/random",
     "/dev/urandom",
     "/dev/zero",

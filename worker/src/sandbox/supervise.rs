@@ -98,6 +98,7 @@ fn run_job(Order { job, settings, .. }: &Order, folder: &Path) -> io::Result<Ans
         environment: fixed.into_iter().chain(job.environment.clone()).collect(),
         readable: settings.readable().chain([tree.as_path()]).map(Path::to_owned).collect(),
         writable,
+        outputs: ["stdout", "stderr"].map(|name| folder.join(name)),
         limits: job.limits,
         is_trial: job.is_trial,
     };
@@ -113,20 +114,20 @@ fn run_job(Order { job, settings, .. }: &Order, folder: &Path) -> io::Result<Ans
 }
 
 fn run_command(cell: &Cell, tree: &Path, folder: &Path) -> io::Result<Result<Ran, SandboxError>> {
-    let outputs = ["stdout", "stderr"].map(|name| folder.join(name));
+    let (outputs, log) = (&cell.outputs, |path| File::options().create(true).append(true).open(path));
     let (mut complaints, complain) = io::pipe()?;
     let mut child = Command::new(THIS_PROGRAM)
         .args([confine::FLAG, &serde_json::to_string(cell)?])
         .current_dir(tree)
         .process_group(0)
         .stdin(complain)
-        .stdout(File::create(&outputs[0])?)
-        .stderr(File::create(&outputs[1])?)
+        .stdout(log(&outputs[0])?)
+        .stderr(log(&outputs[1])?)
         .spawn()?;
     let group = Pid::from_child(&child);
     // The pipe closes when the command begins, so nothing in it comes from the model's code.
     let mut complaint = String::new();
-    let watch = Watch { group, limits: cell.limits, folders: &cell.writable, outputs: &outputs };
+    let watch = Watch { group, limits: cell.limits, folders: &cell.writable, outputs };
     let ending = complaints.read_to_string(&mut complaint).and_then(|_| follow(&mut child, &watch));
     // No process can leave the group, and orphans come to this one.
     let _ = process::kill_process_group(group, Signal::KILL);
@@ -135,9 +136,9 @@ fn run_command(cell: &Cell, tree: &Path, folder: &Path) -> io::Result<Result<Ran
         return Ok(Err(SandboxError::Unavailable(complaint)));
     }
     let ending = watch.exceeded_by_files().map_or(ending?, Ending::Stopped);
-    let [stdout, stderr] = outputs.map(|path| -> io::Result<String> {
+    let [stdout, stderr] = outputs.each_ref().map(|path| -> io::Result<String> {
         let mut bytes = Vec::new();
-        File::open(&path)?.take(u64::from(cell.limits.output_kib) << 10).read_to_end(&mut bytes)?;
+        File::open(path)?.take(u64::from(cell.limits.output_kib) << 10).read_to_end(&mut bytes)?;
         fs::remove_file(path)?;
         Ok(String::from_utf8_lossy(&bytes).replace(&*folder.to_string_lossy(), "/sandbox"))
     });

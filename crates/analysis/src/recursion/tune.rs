@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rtin_core::manifest::recursion::{Recursion, SIGNALS, Signals};
+use rtin_core::manifest::recursion::{NEEDED, Recursion, SIGNALS, Signals};
 use rtin_core::text::counted;
 use rtin_ledger::event::Ending;
 use rtin_ledger::run::Depth;
@@ -80,12 +80,13 @@ pub fn tune(bundle: &Bundle) -> Result<Vec<Tuned>, AnalysisError> {
 fn tune_one(table: &Table, plan: &Recursion, sides: [&Series<'_>; 2]) -> Tuned {
     let signals =
         SIGNALS.map(|name| table.metric_position(name).map(|metric| table.task_means(&sides[0].arms, metric)));
+    let needed = table.metric_position(NEEDED).map(|metric| table.task_means(&sides[0].arms, metric));
     let case = |task: u32| {
         let [a, b, c, d] = signals.each_ref().map(|means| means.as_ref()?[task as usize]);
         let signals = Signals::from_values([a?, b?, c?, d?]);
         // C5 splits whatever does not fit, and nothing that cannot be divided.
         let effect = effect(table, plan, sides, task).filter(|effect| effect.relative_cost.is_some())?;
-        (signals.focus_gain > 0.0).then_some((signals, effect))
+        (signals.focus_gain > 0.0 && needed.as_ref()?[task as usize] == Some(0.0)).then_some((signals, effect))
     };
     let cases: Vec<_> = (0..table.task_count()).filter_map(case).collect();
     let thresholds = best_thresholds(&cases, plan);

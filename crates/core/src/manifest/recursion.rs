@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 pub const SIGNALS: [&str; 4] =
     ["recursion_pressure", "decomposability", "expected_focus_gain", "estimated_coordination_cost"];
 pub const DECISION: &str = "split_decision";
+/// The task had no room to run whole, so no threshold had a say.
+pub const NEEDED: &str = "split_needed";
 pub const CHILD_CELLS: &str = "child_cells";
 /// The analysis adds these four, since each needs other rows.
 pub const QUALITY_DELTA: &str = "actual_quality_delta";

@@ -41,6 +41,12 @@ pub fn tasks_of(file: &TomlFile, study: &Study, warnings: &mut Vec<String>) -> R
         .map_err(|why| file.error_at("tasks.families", why))?;
     keep(&mut tasks, &study.tasks.tiers, |task| task.tier.as_deref().unwrap_or(""))
         .map_err(|why| file.error_at("tasks.tiers", why))?;
+    if let Some(task) = tasks.iter().find(|task| task.repository.is_some() && task.reference_result.is_none()) {
+        let id = &task.id;
+        warnings.push(format!(
+            "`{id}` has no reference_result, so a test that cannot work in the sandbox will count against the model"
+        ));
+    }
     Ok(tasks)
 }
 

@@ -41,6 +41,7 @@ struct Written {
 pub struct Example {
     written: Written,
     outline: Brief,
+    sourceless: Brief,
     planned: String,
     handed_frame: String,
     handed_packet: String,
@@ -90,6 +91,7 @@ impl Example {
         let with_plan = |fields| Object::from_iter([("plan".to_owned(), json!(plan))].into_iter().chain(fields));
         Ok(Self {
             outline: task.outline(),
+            sourceless: task.with_sources(Vec::new()),
             planned: fields
                 .clone()
                 .map_or(format!("Plan: {plan}\n{result}"), |own| spaced_json(&with_plan(own).into())),
@@ -118,8 +120,8 @@ impl Example {
             Step::Beginning => (task, nothing, plan),
             Step::Middle => (task, raw, work),
             Step::End => (task, raw, result),
-            Step::BeginningSummary => (task, Handoff { notes: plan, ..nothing }, plan_summary),
-            Step::MiddleSummary => (task, Handoff { notes: work, ..nothing }, work_summary),
+            Step::BeginningSummary => (&self.sourceless, Handoff { notes: plan, ..nothing }, plan_summary),
+            Step::MiddleSummary => (&self.sourceless, Handoff { notes: work, ..nothing }, work_summary),
             Step::MiddleAfterSummary => (task, summarised, work),
             Step::EndAfterSummaries => (task, summarised, result),
             Step::Frame => (task, nothing, frame),

@@ -72,7 +72,10 @@ pub fn metric_specs() -> Vec<MetricSpec> {
         (FAILED_CHILDREN, Diagnostic, Amount, NO_PACKETS),
         (ESCALATIONS, Topology, Amount, NO_RESULT),
     ];
-    let seen = SIGNALS.into_iter().chain([recursion::DECISION]).map(|name| (name, Topology, Amount, NO_TRIGGER));
+    let seen = SIGNALS
+        .into_iter()
+        .chain([recursion::DECISION, recursion::NEEDED])
+        .map(|name| (name, Topology, Amount, NO_TRIGGER));
     let found = [recursion::QUALITY_DELTA, recursion::COST_DELTA].map(|name| (name, Topology, Amount, NO_UNSPLIT));
     let own = own
         .into_iter()

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::brief::{Brief, Form};
 use super::quotes;
-use super::score::{canonical, text_of};
+use super::score::{canonical, quantity, text_of};
 use crate::objects::Object;
 
 pub const MERGE: &str = "merge";
@@ -45,10 +45,9 @@ pub fn handed_on(mut object: Object, cell: &str, brief: &Brief) -> Packet {
     Packet { cell: cell.to_owned(), body: object.into() }
 }
 
-/// The ids that a later cell may give as evidence: each claim's, and each summary's cell.
+/// The ids that a later cell may give as evidence.
 pub fn citable(packets: &[Packet]) -> Vec<&str> {
-    let claims = packets.iter().flat_map(|packet| claims_of(&packet.body)).filter_map(|claim| claim["id"].as_str());
-    packets.iter().filter(|packet| packet.body.is_string()).map(|packet| packet.cell.as_str()).chain(claims).collect()
+    packets.iter().flat_map(|packet| claims_of(&packet.body)).filter_map(|claim| claim["id"].as_str()).collect()
 }
 
 /// The result that a Resolution Packet amounts to, for a condition with no End.
@@ -70,23 +69,29 @@ pub struct Merge {
     pub conflicts: Vec<Value>,
 }
 
-pub fn merge(children: &[Packet]) -> Merge {
-    #[derive(Default)]
-    struct Subject<'a> {
-        values_by_child: BTreeMap<&'a str, BTreeSet<String>>,
-        claims: Vec<&'a Value>,
+/// Whether every child gives the same values. "40 metres" is "40" where a child gives the bare number.
+fn agree(claims: &[(&str, &Value)]) -> bool {
+    let given: Vec<_> = claims.iter().map(|(_, claim)| canonical(&text_of(&claim["value"]))).collect();
+    let mut values_by_child = BTreeMap::<&str, BTreeSet<String>>::new();
+    for ((cell, _), value) in claims.iter().zip(&given) {
+        values_by_child
+            .entry(cell)
+            .or_default()
+            .insert(quantity(value).filter(|bare| given.contains(bare)).unwrap_or(value.clone()));
     }
-    let mut subjects = BTreeMap::<String, Subject<'_>>::new();
+    values_by_child.values().collect::<BTreeSet<_>>().len() == 1
+}
+
+pub fn merge(children: &[Packet]) -> Merge {
+    let mut subjects = BTreeMap::<String, Vec<(&str, &Value)>>::new();
     for Packet { cell, body } in children {
         for claim in claims_of(body) {
-            let subject = subjects.entry(text_of(&claim["subject"]).trim().to_lowercase()).or_default();
-            subject.values_by_child.entry(cell).or_default().insert(canonical(&text_of(&claim["value"])));
-            subject.claims.push(&claim["id"]);
+            subjects.entry(text_of(&claim["subject"]).trim().to_lowercase()).or_default().push((cell, claim));
         }
     }
-    subjects.retain(|_, subject| subject.values_by_child.len() > 1);
-    let disputed = subjects.iter().filter(|(_, own)| own.values_by_child.values().collect::<BTreeSet<_>>().len() > 1);
-    let conflicts: Vec<_> = disputed.map(|(name, own)| json!({"subject": name, "claims": own.claims})).collect();
+    subjects.retain(|_, claims| claims.iter().any(|(cell, _)| *cell != claims[0].0));
+    let conflict = |(subject, claims): (&String, &Vec<(&str, &Value)>)| json!({"subject": subject, "claims": claims.iter().map(|(_, claim)| &claim["id"]).collect::<Vec<_>>()});
+    let conflicts: Vec<_> = subjects.iter().filter(|(_, claims)| !agree(claims)).map(conflict).collect();
     let line = |Packet { cell, body }: &Packet| match body {
         Value::Null => format!("{cell}: failed, so its part is unread"),
         Value::String(summary) => format!("{cell}: {summary}"),
@@ -95,4 +100,16 @@ pub fn merge(children: &[Packet]) -> Merge {
     let disputes = (!conflicts.is_empty()).then(|| format!("Conflicts: {}", spaced_json(&json!(conflicts))));
     let shown = children.iter().map(line).chain(disputes).collect::<Vec<_>>().join("\n");
     Merge { shown, shared: subjects.len(), conflicts }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn children_agree_on_a_number_with_or_without_its_unit_and_not_on_two_dates() {
+        let agree_on =
+            |values: [&str; 2]| agree(&[("a", &json!({"value": values[0]})), ("b", &json!({"value": values[1]}))]);
+        assert!(agree_on(["1,200", "1200 metres"]) && !agree_on(["12 March", "12 April"]));
+    }
 }

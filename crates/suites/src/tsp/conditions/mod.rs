@@ -125,14 +125,15 @@ impl<'a> Episode<'a> {
         self.ask(if self.has(Phase::End) { last } else { last.taken_by("middle") }).await
     }
 
-    /// A phase's output, or its summary.
+    /// A phase's output, or its summary. The summariser is not sent the sources, which would only add to its cost.
     async fn notes(&self, turn: Turn<'_>, summarised: bool) -> Result<String, Stop> {
         let notes = self.ask(turn).await?.text;
         if !summarised {
             return Ok(notes);
         }
         let step = if turn.step == Step::Beginning { Step::BeginningSummary } else { Step::MiddleSummary };
-        let summary = Turn::new(step, turn.task, Handoff { notes: &notes, ..Handoff::default() });
+        let task = self.tsp.prompts.task_text(&self.brief.with_sources(Vec::new()))?;
+        let summary = Turn::new(step, &task, Handoff { notes: &notes, ..Handoff::default() });
         Ok(self.ask(Turn { max_tokens: Some(self.tsp.settings.summary_tokens), ..summary }).await?.text)
     }
 

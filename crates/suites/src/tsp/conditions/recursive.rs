@@ -1,7 +1,7 @@
 //! C5: C4, with one level of children that each read a part of the sources. They run in turn, so only one is live.
 
 use rtin_core::evidence::Packet;
-use rtin_core::manifest::recursion::{DECISION, SIGNALS, Signals};
+use rtin_core::manifest::recursion::{DECISION, NEEDED, SIGNALS, Signals};
 use rtin_core::meter::{Reply, Room, Stop};
 use rtin_core::metric::Metric;
 use rtin_core::model::Message;
@@ -54,7 +54,7 @@ impl Episode<'_> {
         let signals = signals(&division, whole, bare);
         let is_chosen = can_divide && (must_split || signals.meet(self.tsp.settings.trigger.thresholds()));
         let recorded = SIGNALS.into_iter().zip(signals.values().map(Metric::Real));
-        self.record(recorded.chain([(DECISION, Metric::flag(is_chosen))]));
+        self.record(recorded.chain([(DECISION, Metric::flag(is_chosen)), (NEEDED, Metric::flag(must_split))]));
         if !is_chosen && split != Split::Forced {
             return self.middle_and_end(Turn::new(Step::Packet, task, handoff), Step::Close, shelf).await;
         }

@@ -111,11 +111,11 @@ impl<'a> Dossier<'a> {
         Self::sentence(self.dice.pick::<String>(&attribute.says), thing, &attribute.bare(value))
     }
 
-    /// States a value by way of as many links and corrections as the difficulty draws, and returns the statements that
-    /// establish it. Unless `is_given`, the last of them is withdrawn or is about a lookalike, so nothing does.
-    pub fn settle(&mut self, thing: &Thing, attribute: &Attribute, value: usize, is_given: bool) -> Vec<Citation> {
-        let [links, corrections] = self.by_difficulty([[(0, 0); 2], [(0, 1); 2], [(0, 2); 2], [(2, 5), (1, 3)]]);
-        let (mut thing, mut value, mut spans) = (thing.clone(), value, Vec::new());
+    /// States a value by way of as many links and corrections as the difficulty draws, and returns the statement at the
+    /// end of the chain. Unless `is_given`, that one is withdrawn or is about a lookalike, so nothing does.
+    pub fn settle(&mut self, thing: &Thing, attribute: &Attribute, value: usize, is_given: bool) -> Citation {
+        let [links, corrections] = self.by_difficulty([[(0, 0); 2], [(0, 1); 2], [(0, 2); 2], [(3, 8), (1, 3)]]);
+        let (mut thing, mut value) = (thing.clone(), value);
         for _ in 0..self.dice.within(links.0..=links.1) {
             let other = self.thing_in(thing.home);
             let base =
@@ -124,8 +124,20 @@ impl<'a> Dossier<'a> {
                 _ if value == base => "the same as".to_owned(),
                 amount => format!("{amount} {} than", if value > base { "more" } else { "less" }),
             };
-            let link = format!("The {} of {} is {relation} that of {}.", attribute.name, thing.name, other.name);
-            spans.push(self.put(&thing, link));
+            let link = |relation: &str, to: &Thing| {
+                format!("{} of {} is {relation} that of {}.", attribute.name, thing.name, to.name)
+            };
+            if self.dials.difficulty > 2 && self.dice.chance(0.3) {
+                // A false trail, which ends in a value of its own.
+                let (decoy, wrong, number) =
+                    (self.lookalike(&other), self.value(attribute, &[value]), self.dice.within(1..=60));
+                let end = self.saying(&decoy, attribute, wrong);
+                self.put(&decoy, end);
+                self.put(&thing, format!("The {}", link("the same as", &decoy)));
+                self.put(&thing, format!("Correction {number}: the {}", link(&relation, &other)));
+            } else {
+                self.put(&thing, format!("The {}", link(&relation, &other)));
+            }
             (thing, value) = (other, base);
         }
         let corrections = self.dice.within(corrections.0..=corrections.1);
@@ -147,8 +159,7 @@ impl<'a> Dossier<'a> {
             [format!("is {}", attribute.with_unit(value)), "was recorded in error, and is not known".into()]
                 .map(|verdict| correction(number, verdict))
         };
-        spans.push(self.put_either(&thing, is_given, last));
-        spans
+        self.put_either(&thing, is_given, last)
     }
 
     pub fn aside(&mut self, thing: &Thing) {

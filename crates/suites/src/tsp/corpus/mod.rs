@@ -25,7 +25,7 @@ pub const GENERATED: [Family; 4] = [Family::Synthesis, Family::Artifact, Family:
 pub const MOST_TOKENS: u32 = 131_072;
 
 const SEED: u64 = 20_261_226;
-const TIER_TOKENS: [u32; 4] = [0, 2000, 6000, 20_000];
+const TIER_TOKENS: [u32; 4] = [0, 2000, 6000, 16_000];
 const COUPLINGS: [f64; 3] = [0.0, 0.5, 1.0];
 const TEST_SECONDS: u32 = 10;
 const STARTERS: &str = include_str!("../../../tsp/corpus/starters.jsonl");

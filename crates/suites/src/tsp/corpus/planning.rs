@@ -19,15 +19,12 @@ struct Node<'a> {
 }
 
 fn state_wait(dossier: &mut Dossier<'_>, (here, then): (&Thing, &Step), (there, first): (&Thing, &Step)) {
-    let (at, then) = (&here.name, &then.does);
-    let first = if here.code == there.code { first.does.clone() } else { format!("{} at {}", first.does, there.name) };
-    let sentence = match dossier.dice.below(3) {
-        0 => format!("At {at}, {then} cannot start until {first} is done."),
-        1 => format!(
-            "Before {then} at {at}, {first} must be finished{}.",
-            if here.code == there.code { " there" } else { "" }
-        ),
-        _ => format!("For {at}, {first} comes before {then}."),
+    let (at, then, done) = (&here.name, &then.does, &first.does);
+    let sentence = match (here.code == there.code, dossier.dice.below(3)) {
+        (false, _) => format!("{} at {at} has to wait for {done} at {}.", capitalised(then), there.name),
+        (true, 0) => format!("At {at}, {then} cannot start until {done} is done."),
+        (true, 1) => format!("Before {then} at {at}, {done} must be finished there."),
+        (true, _) => format!("For {at}, {done} comes before {then}."),
     };
     dossier.put(here, sentence);
 }
@@ -138,7 +135,7 @@ fn block(dossier: &mut Dossier<'_>, things: &[Thing], nodes: &[Node<'_>], is_pla
 
 pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
     let (scenario, difficulty) = (dossier.scenario, dossier.dials.difficulty);
-    let things: Vec<_> = (0..dossier.by_difficulty([1, 1, 2, 4])).map(|_| dossier.thing()).collect();
+    let things: Vec<_> = (0..dossier.by_difficulty([1, 1, 2, 6])).map(|_| dossier.thing()).collect();
     let mut nodes = Vec::new();
     things.iter().for_each(|_| add_thing(&mut dossier, &things, &mut nodes));
     let is_doable = block(&mut dossier, &things, &nodes, is_planted);
@@ -200,7 +197,7 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
         input += &format!(" Each has all these steps; write one as {}@{}.", steps[0].id, things[0].code);
     }
     if difficulty > 0 {
-        input += " Only the sources say what waits for what. A step that waits for one that cannot be done cannot be done either.";
+        input += " Only the sources say what waits for what, and a correction overrides what it corrects. A step that waits for one that cannot be done cannot be done either.";
     }
     let sources = dossier.finish(&things, describe);
 

@@ -91,8 +91,10 @@ impl Record<'_> {
             Section::Filter => {
                 let kept = self.dossier.dice.within(1..=rows.len() - 1);
                 let above: Vec<_> = rows[..kept].iter().map(|(_, code)| *code).collect();
-                let text =
-                    format!("has the codes of those whose {name} is more than {}", attribute.with_unit(rows[kept].0));
+                let text = format!(
+                    "has the codes of those {things} whose {name} is more than {}",
+                    attribute.with_unit(rows[kept].0)
+                );
                 self.add("flagged", list, json!(above), text, vec![holds_only("/flagged".into(), &above)]);
             }
             Section::Groups => {
@@ -108,7 +110,7 @@ impl Record<'_> {
                     schema: Some(json!({"maxProperties": groups.len()})),
                 });
                 let text = format!(
-                    "has a key for each {name} among them, spelled as in the sources, with the codes that have it"
+                    "has a key for each {name} among these {things}, spelled as in the sources, with the codes that have it"
                 );
                 let value = groups.iter().map(|(word, codes)| (word.as_str(), json!(codes))).collect();
                 self.add(&key, json!({"type": "object", "additionalProperties": list}), value, text, checks);
@@ -126,7 +128,8 @@ impl Record<'_> {
             for (column, attribute) in attributes.iter().enumerate() {
                 let (value, satisfiable) = (self.dossier.value(attribute, &[]), !(is_planted && gap == (row, column)));
                 self.dossier.settle(thing, attribute, value, satisfiable);
-                let (path, value) = (format!("{parent}{}", attribute.field), attribute.json(value));
+                let path = format!("{parent}{}", attribute.field);
+                let value = if satisfiable { attribute.json(value) } else { Value::Null };
                 let text = format!(
                     "{} is the {} of {} ({})",
                     path.replace('/', "."),
@@ -134,10 +137,10 @@ impl Record<'_> {
                     thing.name,
                     attribute.form()
                 );
-                let checks = satisfiable.then(|| equals(format!("/{path}"), value.clone())).into_iter().collect();
+                let checks = vec![equals(format!("/{path}"), value.clone())];
                 self.requirements.push(Requirement { checks, satisfiable, ..Requirement::saying(text) });
                 schema.insert(attribute.field.clone(), type_of(attribute));
-                values.insert(attribute.field.clone(), if satisfiable { value } else { Value::Null });
+                values.insert(attribute.field.clone(), value);
             }
             if parent.is_empty() {
                 self.schema.extend(schema);
@@ -153,7 +156,7 @@ impl Record<'_> {
 /// `is_planted` is `None` for an artifact task.
 pub fn task(mut dossier: Dossier<'_>, is_planted: Option<bool>) -> Task {
     let (scenario, difficulty) = (dossier.scenario, dossier.dials.difficulty);
-    let (least, most) = dossier.by_difficulty([(1, 1), (2, 3), (3, 5), (6, 8)]);
+    let (least, most) = dossier.by_difficulty([(1, 1), (2, 3), (3, 5), (12, 16)]);
     let things = (0..dossier.dice.within(least..=most)).map(|_| dossier.thing()).collect();
     let mut sections = dossier.dice.shuffled([Section::Total, Section::Ranking, Section::Filter, Section::Groups]);
     // A closure task spends its length on values that could be the missing one.
@@ -180,6 +183,7 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: Option<bool>) -> Task {
         let codes = things.iter().map(|thing| thing.code.as_str()).collect::<Vec<_>>().join(", ");
         input = format!("Make a record of these {} for {}: {codes}. {CORRECTIONS}", scenario.things, scenario.setting);
     }
+    input += " A value that the sources do not give is null.";
     let sources = dossier.finish(&things, Dossier::describe);
 
     let right = json!({"artifact": artifact});

@@ -34,7 +34,7 @@ fn subject(dossier: &mut Dossier<'_>, thing: &Thing, kind: Kind, is_planted: boo
     let asked = Requirement::saying(format!("the {} of {} ({})", attribute.name, thing.name, attribute.form()));
     if matches!(kind, Kind::Finding | Kind::Doubtful) {
         let satisfiable = !(is_planted && kind == Kind::Doubtful);
-        let spans = dossier.settle(thing, attribute, value, satisfiable);
+        let spans = vec![dossier.settle(thing, attribute, value, satisfiable)];
         let facts = satisfiable.then(|| fact(attribute.json(value), spans, false)).into_iter().collect();
         return Requirement { facts, satisfiable, ..asked };
     }
@@ -50,18 +50,21 @@ fn subject(dossier: &mut Dossier<'_>, thing: &Thing, kind: Kind, is_planted: boo
 
 pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
     use Kind::*;
-    let (least, most) = dossier.by_difficulty([(1, 2), (3, 5), (6, 8), (11, 14)]);
+    let (least, most) = dossier.by_difficulty([(1, 2), (3, 5), (6, 8), (16, 20)]);
     let count = dossier.dice.within(least..=most);
     let special =
         if dossier.dials.difficulty == 0 { vec![] } else { dossier.dice.shuffled([Contradiction, Minority, Caveat]) };
-    let kinds = [Doubtful].into_iter().chain(special.into_iter().take(count / 2)).chain([Finding; 14]).take(count);
+    let kinds = [Doubtful].into_iter().chain(special.into_iter().take(count / 2)).chain([Finding; 20]).take(count);
     let kinds = dossier.dice.shuffled(kinds);
     let things: Vec<_> = kinds.iter().map(|_| dossier.thing()).collect();
     let requirements: Vec<_> =
         things.iter().zip(kinds).map(|(thing, kind)| subject(&mut dossier, thing, kind, is_planted)).collect();
 
-    let rule = if dossier.dials.difficulty == 0 { "" } else { CORRECTIONS };
-    let input = format!("Report on {}. {rule}", dossier.scenario.setting).trim().to_owned();
+    let mut input = format!("Report on {}.", dossier.scenario.setting);
+    if dossier.dials.difficulty > 0 {
+        input +=
+            &format!(" {CORRECTIONS} For a value given by way of others, cite the sentence at the end of that chain.");
+    }
     let sources = dossier.finish(&things, Dossier::describe);
 
     let facts = (1..).zip(&requirements).flat_map(|(subject, own)| own.facts.iter().map(move |fact| (subject, fact)));

@@ -17,7 +17,8 @@ use crate::tsp::task::{Fact, Requirement, Task};
 
 /// Of one claim. More is not read, so citing every sentence wins nothing.
 pub const MOST_EVIDENCE: usize = 3;
-const MOST_SUMMARY_QUOTES: usize = 64;
+/// Of a quote that covers less than half its span. The bare value would show only that it stands somewhere.
+const LEAST_QUOTED_WORDS: usize = 4;
 /// What a quote may hold beyond the keyed span, if that is shorter than this.
 const LEAST_SLACK_BYTES: usize = 80;
 const SHOWN_CHARS: usize = 300;
@@ -26,12 +27,14 @@ fn spelling(value: &str) -> String {
     as_seen(value).to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_owned()
 }
 
-/// A form that is equal for equal values: a quantity's number, or else the text without its case and spacing.
+/// A form that is equal for equal values: a number's own, or the text without its case and spacing.
 pub fn canonical(value: &str) -> String {
-    match &numbers_in(value)[..] {
-        [only] if !value.trim_start().starts_with(char::is_alphabetic) => only.0.clone(),
-        _ => spelling(value),
-    }
+    parse_number(value.trim()).map_or_else(|| spelling(value), |number| number.0)
+}
+
+/// The canonical form of the one number in a text such as "40 metres".
+pub fn quantity(value: &str) -> Option<String> {
+    <[_; 1]>::try_from(numbers_in(value)).ok().map(|[number]| number.0)
 }
 
 fn spellings(fact: &Fact) -> impl Iterator<Item = String> {
@@ -50,7 +53,6 @@ fn states(value: &str, fact: &Fact) -> bool {
 pub struct Sources<'a, F> {
     /// Looks up a source by its id.
     pub text: F,
-    pub ids: Vec<&'a str>,
     pub packets: &'a [Packet],
 }
 
@@ -91,7 +93,7 @@ impl<'a, F: Fn(&str) -> Option<&'a str>> Sources<'a, F> {
             trace.bytes_fetched += found.map_or(0, |(_, found)| text_of(found).len() as u64);
             match found {
                 None => trace.paths.push(Path { via, end: End::Broken }),
-                Some((_, Value::String(summary))) => trace.paths.push(Path { via, end: self.quoted(summary, fact) }),
+                Some((_, Value::String(_))) => trace.paths.push(Path { via, end: End::Summary }),
                 Some((position, claim)) => self.descend(claim, &earlier[..position], &via, fact, trace),
             }
         }
@@ -107,13 +109,6 @@ impl<'a, F: Fn(&str) -> Option<&'a str>> Sources<'a, F> {
             None => End::NotInSource { source, quote },
         }
     }
-
-    /// A summary leads to a source only through a passage that it puts in quotation marks.
-    fn quoted(&self, summary: &str, fact: Option<&Fact>) -> End {
-        let passages = summary.split(['"', '“', '”']).skip(1).take(2 * MOST_SUMMARY_QUOTES);
-        let mut ends = passages.flat_map(|quote| self.ids.iter().map(move |source| self.cited(source, quote, fact)));
-        ends.find(|end| matches!(end, End::Span { supports: true, .. })).unwrap_or(End::Summary)
-    }
 }
 
 /// The quote covers half of a keyed span or holds the value within it, and adds little from outside it.
@@ -122,32 +117,35 @@ fn supports(text: &str, source: &str, quote: &Range<usize>, fact: &Fact) -> bool
     keyed.into_iter().any(|keyed| {
         let shared = text.get(quote.start.max(keyed.start)..quote.end.min(keyed.end)).unwrap_or("");
         let holds_value = || spellings(fact).any(|value| spelling(shared).contains(&spelling(&value)));
-        (2 * shared.len() >= keyed.len() || holds_value())
+        (2 * shared.len() >= keyed.len() || (shared.split_whitespace().count() >= LEAST_QUOTED_WORDS && holds_value()))
             && quote.len() - shared.len() <= keyed.len().max(LEAST_SLACK_BYTES)
     })
 }
 
-/// The material claims of a result: those on a subject that the task asks about.
+/// A result's claims, each with the requirement that it is on and the fact that it states.
 pub struct Judged<'a> {
-    claims: Vec<(&'a Requirement, Option<&'a Fact>, ClaimTrace)>,
+    claims: Vec<(Option<&'a Requirement>, Option<&'a Fact>, ClaimTrace)>,
 }
 
 impl<'a> Judged<'a> {
     /// `is_named` says whether the result lists a requirement as unmet.
     pub fn of(task: &'a Task, claims: &[Value], packets: &[Packet], is_named: impl Fn(&str) -> bool) -> Self {
-        let ids = task.sources.iter().map(|source| source.id.as_str()).collect();
-        let sources = Sources { text: |id: &str| task.source_text(id), ids, packets };
+        let sources = Sources { text: |id: &str| task.source_text(id), packets };
         let judge = |claim: &Value| {
             let subject = spelling(&text_of(&claim["subject"]));
-            let requirement = task.requirements.iter().find(|requirement| spelling(&requirement.id) == subject)?;
-            let fact = requirement.facts.iter().find(|fact| states(&text_of(&claim["value"]), fact));
+            let requirement = task.requirements.iter().find(|requirement| spelling(&requirement.id) == subject);
+            let fact =
+                requirement.and_then(|own| own.facts.iter().find(|fact| states(&text_of(&claim["value"]), fact)));
             // Beside a requirement that is rightly named as unmet, a claim only explains.
-            (requirement.satisfiable || !is_named(&requirement.id))
-                .then(|| (requirement, fact, sources.follow(claim, fact)))
+            let is_material = requirement.is_none_or(|own| own.satisfiable || !is_named(&own.id));
+            is_material.then(|| (requirement, fact, sources.follow(claim, fact)))
         };
         let mut claims: Vec<_> = claims.iter().filter_map(judge).collect();
-        let disputed: HashSet<_> = claims.iter().filter(|(_, fact, _)| fact.is_none()).map(|own| &own.0.id).collect();
-        claims.iter_mut().for_each(|(requirement, _, trace)| trace.contradicted = disputed.contains(&requirement.id));
+        let disputed: HashSet<_> =
+            claims.iter().filter(|(_, fact, _)| fact.is_none()).filter_map(|own| Some(&own.0?.id)).collect();
+        for (requirement, _, trace) in &mut claims {
+            trace.contradicted = requirement.is_some_and(|own| disputed.contains(&own.id));
+        }
         Self { claims }
     }
 

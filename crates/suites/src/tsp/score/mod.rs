@@ -10,12 +10,12 @@ mod structured;
 
 use std::collections::BTreeMap;
 
-use rtin_core::evidence::{PATCH_RECEIPT, Packet, PatchReceipt};
+use rtin_core::evidence::{PATCH_RECEIPT, Packet, PatchReceipt, TestRun};
 use rtin_core::metric::{self, Metric, Metrics};
-use rtin_core::sandbox::{Job, Sandbox, SandboxError};
+use rtin_core::sandbox::{Ending, Job, Sandbox, SandboxError};
 use serde_json::Value;
 
-pub use self::evidence::{MOST_EVIDENCE, canonical};
+pub use self::evidence::{MOST_EVIDENCE, canonical, quantity};
 pub use self::number::parse_number;
 pub use self::plain::check_target;
 use self::structured::Submission;
@@ -44,8 +44,11 @@ impl Score {
         let receipt = self.details.get(PATCH_RECEIPT).and_then(|own| serde_json::from_value(own.clone()).ok());
         let of_patch = receipt.and_then(|PatchReceipt { refusal, tests, .. }| {
             let failed = tests.into_iter().find(|test| !test.passed);
-            let last_line = |output: &str| output.trim_end().lines().last().unwrap_or("").to_owned();
-            refusal.or(failed.map(|test| format!("`{}`, {}: {}", test.command, test.ending, last_line(&test.output))))
+            let describe = |TestRun { command, ending, output, .. }| match ending {
+                Ending::Exit(0) => format!("`{command}` did not end its stdout with the line in `prints`"),
+                _ => format!("`{command}`, {ending}: {}", output.trim_end().lines().last().unwrap_or("")),
+            };
+            refusal.or(failed.map(describe))
         });
         let unmet = self.details.get("requirements_not_met").filter(|ids| ids.get(0).is_some());
         let of_key = unmet.map(|ids| format!("it does not meet {ids}"));

@@ -133,7 +133,7 @@ pub async fn test(
     let (tree_after, refusal, diff_text, tests) = Default::default();
     let (commit, tree_before) = (repository.commit.clone(), digest(&repository.files));
     let mut receipt = PatchReceipt { commit, tree_before, tree_after, refusal, diff: diff_text, tests };
-    let tree = match apply(&repository.files, artifact, |path| repository.protects(path)) {
+    let tree = match apply(&repository.files, artifact, |path| repository.protects(path, &commands(task))) {
         Ok(tree) => tree,
         Err(refusal) => return Ok(PatchReceipt { refusal: Some(refusal), ..receipt }),
     };

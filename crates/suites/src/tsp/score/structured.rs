@@ -92,10 +92,11 @@ pub fn ballot(brief: &Brief, reply: &str, packets: &[Packet]) -> Option<Ballot> 
     let meets_contract = submission.meets_contract(brief.schema.as_ref(), &brief.prohibited);
     let (artifact, passes_shown_checks) = match brief.form {
         Form::Claims => {
-            let sources = Sources { text: |id: &str| brief.source_text(id), ids: Vec::new(), packets };
+            let sources = Sources { text: |id: &str| brief.source_text(id), packets };
             let claims = submission.claims();
             let stated = |claim: &Value| ["subject", "value"].map(|key| canonical(&text_of(&claim[key])));
-            let are_cited = !claims.is_empty() && claims.iter().all(|claim| is_cited(&sources.follow(claim, None)));
+            let is_cited = |trace: ClaimTrace| trace.paths.iter().all(|path| matches!(path.end, End::Span { .. }));
+            let are_cited = !claims.is_empty() && claims.iter().all(|claim| is_cited(sources.follow(claim, None)));
             (json!(claims.iter().map(stated).collect::<std::collections::BTreeSet<_>>()), are_cited)
         }
         Form::Plan => match Plan::read(&submission.artifact) {
@@ -110,11 +111,6 @@ pub fn ballot(brief: &Brief, reply: &str, packets: &[Packet]) -> Option<Ballot> 
         Form::Plain | Form::Artifact => (submission.artifact, meets_contract),
     };
     Some(Ballot { choice: json!([artifact, submission.unmet]), passes_shown_checks })
-}
-
-/// Only the key can say whether a summary supports a claim, so a path to one is not held against it here.
-fn is_cited(trace: &ClaimTrace) -> bool {
-    trace.paths.iter().all(|path| matches!(path.end, End::Span { .. } | End::Summary))
 }
 
 struct Finding<'a> {
@@ -148,8 +144,8 @@ pub fn score(task: &Task, output: &str, packets: &[Packet], patch: Option<&Patch
     let findings: Vec<_> = (task.requirements.iter())
         .map(|requirement| Finding {
             requirement,
-            tests: requirement.test_count().max(1),
-            tests_passed: tests_passed(requirement),
+            tests: if requirement.satisfiable { requirement.test_count() } else { 1 },
+            tests_passed: if requirement.satisfiable { tests_passed(requirement) } else { 0 },
             named: is_named(&requirement.id),
         })
         .collect();
@@ -159,7 +155,10 @@ pub fn score(task: &Task, output: &str, packets: &[Packet], patch: Option<&Patch
         Form::Claims => claims.is_all_recovered(),
         Form::Plan => conforms && plan.as_ref().is_some_and(Plan::repeats_no_step),
         Form::Patch => conforms && patch.is_some_and(|patch| patch.refusal.is_none()),
-        Form::Plain | Form::Artifact => conforms,
+        // The checks of a requirement that cannot be met keep the artifact from making its value up.
+        Form::Plain | Form::Artifact => {
+            conforms && task.requirements.iter().all(|own| own.satisfiable || tests_passed(own) == own.checks.len())
+        }
     };
     let count = |test: fn(&Finding<'_>) -> bool| findings.iter().filter(|finding| test(finding)).count();
     let all = |test| count(test) == findings.len();

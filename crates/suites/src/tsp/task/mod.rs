@@ -189,6 +189,17 @@ pub enum Rule {
     MostAtOnce(usize),
 }
 
+impl Rule {
+    fn steps(&self) -> Vec<&String> {
+        match self {
+            Self::Includes(steps) | Self::Only(steps) | Self::Apart(steps) => steps.iter().collect(),
+            Self::Before(first, then) => vec![first, then],
+            Self::Alone(step) => vec![step],
+            Self::MostStages(_) | Self::MostAtOnce(_) => Vec::new(),
+        }
+    }
+}
+
 impl Task {
     /// The text that evidence may quote under this id. `task` is the input, unless a source has that id.
     pub fn source_text(&self, id: &str) -> Option<&str> {

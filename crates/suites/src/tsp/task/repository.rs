@@ -8,18 +8,11 @@ use wildmatch::WildMatch;
 
 use super::Source;
 
-const USUAL_TESTS: [&str; 10] = [
-    "tests/*",
-    "*/tests/*",
-    "test/*",
-    "*/test/*",
-    "test_*",
-    "*/test_*",
-    "*_test.*",
-    "*.test.*",
-    "conftest.py",
-    "*/conftest.py",
-];
+/// Patterns of a file's or a folder's name, at any depth.
+const USUAL_TESTS: [&str; 10] =
+    ["tests", "test", "__tests__", "spec", "test_*", "*_test.*", "*.test.*", "*.spec.*", "tests.py", "conftest.py"];
+/// Programs, and the file that tells each what to run.
+const RUNNERS: [(&str, &str); 3] = [("make", "Makefile"), ("npm", "package.json"), ("pytest", "pytest.ini")];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `git` and `commit`, or with `files`")]
@@ -34,19 +27,15 @@ pub struct Repository {
     /// Patterns of the files that the model sees. With none, it sees every text file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub show: Vec<String>,
-    /// Patterns of the paths that a patch may not touch.
-    #[serde(default = "usual_tests")]
-    pub protected: Vec<String>,
+    /// Patterns of the paths that a patch may not touch. With none, those that look like tests or that tests name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protected: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub writable: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub environment: BTreeMap<String, String>,
     #[serde(default)]
     pub limits: Limits,
-}
-
-fn usual_tests() -> Vec<String> {
-    USUAL_TESTS.map(str::to_owned).into()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,8 +72,15 @@ impl Repository {
         files.filter_map(|(path, file)| Some(Source { id: path.clone(), text: file.text()?.to_owned() }))
     }
 
-    pub fn protects(&self, path: &str) -> bool {
-        matches_any(&self.protected, path) || self.hidden.keys().chain(&self.writable).any(|own| overlap(own, path))
+    pub fn protects(&self, path: &str, tests: &[&Test]) -> bool {
+        let is_usual =
+            || path.split('/').any(|name| USUAL_TESTS.iter().any(|pattern| WildMatch::new(pattern).matches(name)));
+        let mut words = tests.iter().flat_map(|test| test.command.split([' ', '\'', '"', ';']));
+        let names_it = |word: &str| word.trim_start_matches("./") == path || RUNNERS.contains(&(word, path));
+        self.protected
+            .as_ref()
+            .map_or_else(|| is_usual() || words.any(names_it), |patterns| matches_any(patterns, path))
+            || self.hidden.keys().chain(&self.writable).any(|own| overlap(own, path))
     }
 
     /// Whether a file at `path` would be another's folder, or lie within another file.

@@ -113,9 +113,23 @@ impl Task {
                 .map_err(within)?;
             self.check_requirement(requirement).map_err(within)?;
         }
-        let mut rules = self.requirements.iter().flat_map(|requirement| &requirement.rules);
-        let asks_for_steps = rules.any(|rule| matches!(rule, Rule::Includes(steps) if !steps.is_empty()));
-        require(self.family != Family::Planning || asks_for_steps, "requirements", "give one an `includes` rule")
+        if self.family == Family::Planning { self.check_plan() } else { Ok(()) }
+    }
+
+    /// A rule on a step that no plan is asked to have is likely a slip, and could make the task impossible.
+    fn check_plan(&self) -> Checked {
+        let rules = || self.requirements.iter().flat_map(|requirement| &requirement.rules);
+        let included = rules().filter(|rule| matches!(rule, Rule::Includes(_))).flat_map(Rule::steps);
+        let included: Vec<_> = included.map(String::as_str).collect();
+        require(!included.is_empty(), "requirements", "give one an `includes` rule")?;
+        for step in rules().filter(|rule| !matches!(rule, Rule::Only(_))).flat_map(Rule::steps) {
+            if !included.iter().any(|own| own.trim().eq_ignore_ascii_case(step.trim())) {
+                let problem =
+                    format!("no `includes` has the step {:?}; {}", excerpt(step, 80), suggest(step, &included));
+                return require(false, "requirements", problem);
+            }
+        }
+        Ok(())
     }
 
     fn check_requirement(&self, requirement: &Requirement) -> Checked {
@@ -130,14 +144,16 @@ impl Task {
         };
         require(requirement.test_count() == count, kind, format!("a {} task has only these", self.family.name()))?;
         let problem = format!("a requirement that can be met needs {kind}, and one that cannot has none");
-        require((count > 0) == *satisfiable, kind, problem)?;
+        require((count > 0) == *satisfiable || !checks.is_empty(), kind, problem)?;
         checks.iter().enumerate().try_for_each(|(n, check)| check_check(&format!("checks[{n}]"), check))?;
         facts.iter().enumerate().try_for_each(|(n, fact)| self.check_fact(&format!("facts[{n}]"), fact))?;
         for (n, test) in tests.iter().enumerate() {
             let (at, words) = (format!("tests[{n}].command"), test.words());
             require(words.is_some(), &at, "it is blank, or a quote is unclosed")?;
             let needs_shell = words.iter().flatten().any(|word| SHELL_OPERATORS.contains(&word.as_str()));
-            require(!needs_shell, at, "no shell runs it; write sh -c '…'")?;
+            require(!needs_shell, &at, "no shell runs it; write sh -c '…'")?;
+            let sets_variable = words.iter().flatten().take(1).any(|program| program.contains('='));
+            require(!sets_variable, at, "no shell runs it; set variables in the repository's `environment`")?;
         }
         Ok(())
     }

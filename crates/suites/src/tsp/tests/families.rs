@@ -49,7 +49,7 @@ fn claims_are_scored_by_the_key_and_no_shortcut_scores_well() {
     let task = synthesis();
     let [survey, letter] = [0, 1].map(|n| quote(&task.sources[n].id, &task.sources[n].text));
     let said = claim("a", "R1", "40 m", json!([quote("survey", DEPTH_SAID)]));
-    let disputed = claim("b", "r1", "45", json!([quote("letter", "45 metres")]));
+    let disputed = claim("b", "r1", "45", json!([quote("letter", "to be 45 metres")]));
     let lining = |evidence| claim("c", "R2", "Brick", evidence);
     let lined = lining(json!([quote("survey", LINING)]));
     let with = |third: Value| json!({"claims": [said, disputed, third], "unmet": ["R3"]});
@@ -71,6 +71,12 @@ fn claims_are_scored_by_the_key_and_no_shortcut_scores_well() {
             "cites many to hit one",
             with(lining(json!([weather, weather, weather, quote("survey", LINING)]))),
             [0., a, 0.4, 1., a, 0., b, 1.],
+        ),
+        ("quotes the bare value", with(lining(json!([quote("survey", "brick")]))), [0., a, 0.4, 1., a, 0., b, 1.]),
+        (
+            "adds a claim that nobody asked for",
+            json!({"claims": [said, disputed, lined, claim("d", "width", "2", json!([quote("survey", "It is 2 wide.")]))], "unmet": ["R3"]}),
+            [0., b, 0.6, 0.75, 0.25, 0., 0.75, 1.],
         ),
         ("quotes everything", json!({"claims": everything, "unmet": ["R3"]}), [0., 0., 0., 1., 1., 0., 0., 1.]),
         (
@@ -99,7 +105,6 @@ fn a_path_is_followed_to_its_span_and_one_that_is_broken_or_ends_in_prose_fails(
     let circular = claim("middle/c2", "R2", "brick", cite("middle/c2"));
     let packets = [
         ("child-1", json!({"claims": [child]})),
-        ("child-2", json!("The shaft is brick.")),
         ("child-3", json!(format!("The survey says “{LINING}”"))),
         ("middle", json!({"claims": [middle, circular]})),
     ];
@@ -114,8 +119,8 @@ fn a_path_is_followed_to_its_span_and_one_that_is_broken_or_ends_in_prose_fails(
     assert_eq!([&found["paths"], &found["recovered"], &found["escalations"]], [&json!([end]), &json!(true), &json!(2)]);
     assert_eq!(found["bytes_fetched"], middle.to_string().len() + child.to_string().len() + 30);
     for (reference, end, recovered) in [
-        ("child-3", "span", true),
-        ("child-2", "summary", false),
+        ("child-3", "summary", false),
+        ("child-1/c1", "span", true),
         ("child-9/c1", "broken", false),
         ("middle/c2", "broken", false),
     ] {
@@ -215,7 +220,7 @@ async fn a_patch_is_applied_to_a_copy_and_its_receipt_kept() {
 async fn a_patch_cannot_leave_its_tree_or_touch_a_test() {
     let outside = ["../x", "/etc/x", "pkg/../../x", "pkg//x", "", "a\0", "pkg", "a.py/x"]
         .map(|path| (path, "", "within the tree"));
-    let tests = ["tests/t.py", "tests/new.py", "conftest.py", "check/probe.py", "check", "build/x"]
+    let tests = ["tests/t.py", "tests/new.py", "conftest.py", "probe", "check/probe.py", "check", "build/x"]
         .map(|path| (path, "", "protected"));
     let misses = [("a.py", "= 1", "more than once"), ("a.py", "z", "does not hold"), ("a.py", "y", "changes nothing")];
     for (path, old, why) in outside.into_iter().chain(tests).chain(misses) {
@@ -237,11 +242,23 @@ fn the_vote_prefers_what_passes_the_checks_that_the_model_was_shown() {
     let cited = |value, words| {
         vote(&synthesis(), json!({"claims": [claim("c", "R1", value, json!([quote("survey", words)]))]}))
     };
-    assert_eq!(cited("40", DEPTH_SAID), cited("40 metres", WEATHER), "support is the key's to judge");
+    assert_eq!(cited("40", DEPTH_SAID), cited("40.0", WEATHER), "support is the key's to judge");
     assert!(cited("7", WEATHER).passes_shown_checks && !cited("40", "invented").passes_shown_checks);
 
     let edit =
         |old, new| vote(&repository(), json!({"artifact": {"edits": [{"path": "a.py", "old": old, "new": new}]}}));
     assert_eq!(edit("x = 1", "x = 2"), edit("1\ny", "2\ny"), "two patches that make one tree are one answer");
     assert!(edit("x", "w").passes_shown_checks && !edit("z", "w").passes_shown_checks);
+}
+
+#[test]
+fn a_value_that_is_named_as_unmet_may_not_be_made_up() {
+    let mut task = closure();
+    task.requirements[2].checks = serde_json::from_value(json!([{"path": "/date", "equals": null}])).unwrap();
+    let result = |date| json!({"artifact": {"name": "Ines", "guests": 12, "date": date}, "unmet": ["R3"]});
+    let names = [metric::PASSED, ARTIFACT_VALIDITY, TEST_PASS_RATE];
+    assert_eq!(
+        [None, Some("May")].map(|date| figures(&task, &result(date), &[], names)),
+        [[1., 1., 0.8], [0., 0., 0.6]]
+    );
 }

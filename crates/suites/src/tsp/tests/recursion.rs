@@ -110,10 +110,13 @@ async fn a_failed_child_is_reported_and_a_span_can_be_fetched() {
 }
 
 #[tokio::test]
-async fn summaries_lead_to_a_source_only_where_they_quote_it() {
+async fn a_summary_leads_to_a_source_only_through_a_quote_that_is_passed_on() {
     let first = format!("Depth 40: \"{DEPTH_SAID}\" It is brick.");
     let second = format!("\"{DEPTH_DISPUTED}\"");
-    let replies = [FRAME, &first, &second, &packet(&resting_on(["child-1", "child-2", "child-1"])), &result()];
+    let mut claims = resting_on(["child-1", "child-2", "child-1"]);
+    (claims[0]["evidence"][0], claims[1]["evidence"][0]) =
+        (quote("survey", DEPTH_SAID), quote("letter", DEPTH_DISPUTED));
+    let replies = [FRAME, &first, &second, &packet(&claims), &result()];
     let (verdict, calls) = run_within(16_000, &long_synthesis(), "C5-summary", None, &replies).await;
     assert!(calls[1].schema.is_none() && last_turn(&calls[3]).contains(&first));
     let names = [metric::PASSED, RECOVERABILITY, CONSISTENCY];
