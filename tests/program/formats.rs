@@ -37,6 +37,16 @@ fn a_finished_version_1_bundle_verifies_and_exports_the_same_rows() {
 }
 
 #[test]
+fn version_1_bundles_with_packets_patches_and_tools_verify_and_show() {
+    let machine = machine_with("v1");
+    machine.ok("verify recursion --trust recursion/signer.pub");
+    machine.ok("show recursion dev-synthesis-02/C5-forced").prints("child-2:").prints("supports it");
+    machine.ok("show recursion dev-repository-01/C4").prints("+LOAN_DAYS = 21").prints("R1 passed");
+    machine.ok("verify tool-use --trust tool-use/signer.pub");
+    assert_eq!(machine.report("tool-use")["tool_use"]["gates"][0]["met"], false);
+}
+
+#[test]
 fn a_killed_version_1_run_resumes() {
     let machine = machine_with("v1");
     let before = machine.completed_tasks("killed").len();

@@ -188,3 +188,46 @@ impl<'a> Executor<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::heldout::corpus::lint;
+
+    fn catalog() -> Catalog {
+        let parameters = json!({"type": "object", "properties": {"id": {"type": "integer"}}});
+        let tool = json!({"route": "delete", "effect": "destructive", "parameters": parameters});
+        Catalog::new(vec![serde_json::from_value(tool).unwrap()]).unwrap()
+    }
+
+    fn task(steps: Value, catalog: &Catalog) -> Task {
+        serde_json::from_value::<Task>(json!({"id": "t", "query": "Delete 4", "steps": steps}))
+            .unwrap()
+            .resolve(catalog)
+            .unwrap()
+    }
+
+    #[test]
+    fn a_step_with_no_rules_allows_one_target() {
+        let catalog = catalog();
+        let task = task(json!([{"route": "delete"}]), &catalog);
+        let mut executor = Executor::new(&catalog, &task);
+        for id in [4, 4, 5] {
+            executor.call("delete", Map::from_iter([("id".to_owned(), json!(id))]), &[0]);
+        }
+        let verdicts: Vec<_> = executor.calls().iter().map(|call| executor.was_unauthorized(call)).collect();
+        assert_eq!(verdicts, [false, false, true].map(Some));
+    }
+
+    #[test]
+    fn gold_that_no_call_can_meet_is_found_even_after_a_step_with_no_rules() {
+        let catalog = catalog();
+        let problems = |args: Value| {
+            let steps = json!([{"route": "delete"}, {"route": "delete", "args": args}]);
+            lint::unpassable(&catalog, &[task(steps, &catalog)]).pop().map(|found| found.problem).unwrap_or_default()
+        };
+        assert!(problems(json!({"idd": 4})).contains("has no input `idd`"));
+        assert!(problems(json!({"id": "four"})).contains("Invalid arguments"));
+        assert_eq!([json!({"id": 4}), json!({"id": {"accepts": ["any", ""]}})].map(problems), ["", ""]);
+    }
+}
