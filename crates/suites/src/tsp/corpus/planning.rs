@@ -194,7 +194,10 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
     let names: Vec<_> = things.iter().map(|thing| thing.name.as_str()).collect();
     let mut input = format!("Plan {} for {}. Steps: {}.", scenario.project, names.join(", "), legend.join(", "));
     if things.len() > 1 {
-        input += &format!(" Each has all these steps; write one as {}@{}.", steps[0].id, things[0].code);
+        input += &format!(
+            " Every one of these {} has all the steps; write one as {}@{}.",
+            scenario.things, steps[0].id, things[0].code
+        );
     }
     if difficulty > 0 {
         input += " Only the sources say what waits for what, and a correction overrides what it corrects. A step that waits for one that cannot be done cannot be done either.";

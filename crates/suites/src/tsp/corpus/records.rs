@@ -183,7 +183,7 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: Option<bool>) -> Task {
         let codes = things.iter().map(|thing| thing.code.as_str()).collect::<Vec<_>>().join(", ");
         input = format!("Make a record of these {} for {}: {codes}. {CORRECTIONS}", scenario.things, scenario.setting);
     }
-    input += " A value that the sources do not give is null.";
+    input += " A value that the sources do not give is null, and its requirement is unmet.";
     let sources = dossier.finish(&things, Dossier::describe);
 
     let right = json!({"artifact": artifact});
