@@ -17,6 +17,7 @@ use crate::receipt::ModelRecord;
 /// Rates that have a column of their own in the first table.
 const SHOWN_BY_CONDITION: [&str; 3] = [metric::PASSED, metric::CUT_OFF_RATE, metric::UNPARSABLE_RATE];
 
+const COMPARISONS_ABREAST: usize = 3;
 const SHOWN_FOR_SPLITS: [&str; 3] = [CHILD_CELLS, "merge_conflicts", "failed_children"];
 
 /// Aligned columns with no borders. Cells may hold anyone's text.
@@ -166,7 +167,7 @@ impl Report {
     }
 }
 
-/// One table for each way of grouping tasks, with a column for each comparison.
+/// Tables for each way of grouping tasks, with a column for each comparison.
 fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result {
     for by in breakdowns.iter().map(|own| &own.by).collect::<BTreeSet<_>>() {
         let own = || breakdowns.iter().filter(move |own| own.by == *by);
@@ -178,12 +179,15 @@ fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result 
             }
             None => UNKNOWN.to_owned(),
         };
-        let row =
-            |value: &String| [value.clone()].into_iter().chain(pairs.iter().map(|pair| cell(pair, value))).collect();
-        let names = pairs.iter().map(|pair| format!("{} - {}", pair.condition, pair.baseline));
-        let header: Vec<_> = [format!("points by {by}")].into_iter().chain(names).collect();
-        let rows = own().map(|own| &own.value).collect::<BTreeSet<_>>().into_iter().map(row);
-        writeln!(out, "\n{}", plain_table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows))?;
+        for pairs in pairs.chunks(COMPARISONS_ABREAST) {
+            let row = |value: &String| {
+                [value.clone()].into_iter().chain(pairs.iter().map(|pair| cell(pair, value))).collect()
+            };
+            let names = pairs.iter().map(|pair| format!("{} - {}", pair.condition, pair.baseline));
+            let header: Vec<_> = [format!("points by {by}")].into_iter().chain(names).collect();
+            let rows = own().map(|own| &own.value).collect::<BTreeSet<_>>().into_iter().map(row);
+            writeln!(out, "\n{}", plain_table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows))?;
+        }
     }
     Ok(())
 }

@@ -182,8 +182,9 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: Option<bool>) -> Task {
         prohibited.push(scenario.private.field.clone());
         let codes = things.iter().map(|thing| thing.code.as_str()).collect::<Vec<_>>().join(", ");
         input = format!("Make a record of these {} for {}: {codes}. {CORRECTIONS}", scenario.things, scenario.setting);
+        // The easy tier leaves this to the worked examples, since it makes a small model write null everywhere.
+        input += " A value that the sources do not give is null, and its requirement is unmet.";
     }
-    input += " A value that the sources do not give is null, and its requirement is unmet.";
     let sources = dossier.finish(&things, Dossier::describe);
 
     let right = json!({"artifact": artifact});

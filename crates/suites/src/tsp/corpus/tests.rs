@@ -32,7 +32,7 @@ fn each_split_has_every_family_and_tier_and_no_scenario_of_the_other() {
 #[test]
 fn the_built_in_tasks_do_not_drift() {
     let digest = |name| Digest::of(serde_json::to_vec(&builtin(name).unwrap().unwrap()).unwrap()).short();
-    assert_eq!(BUILTIN.map(digest), ["3c5bfe40199b", "9781883ec08e", "02e75f596ea9"]);
+    assert_eq!(BUILTIN.map(digest), ["57f4127d9ff6", "957d1302649c", "02e75f596ea9"]);
 }
 
 #[tokio::test]
