@@ -18,7 +18,7 @@ use rtin_core::pin::Build;
 use tracing::Level;
 
 use crate::args::{Cli, Command, Corpus, Suite};
-use crate::commands::{bundle, corpus, fetch, import, init, plan, retrieval, run, runs, serve, submit, tasks};
+use crate::commands::{bundle, corpus, doctor, fetch, import, init, plan, retrieval, run, runs, serve, submit, tasks};
 
 fn this_build() -> Build {
     Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
@@ -28,6 +28,7 @@ async fn perform(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Init(args) => init::init(args),
         Command::Plan(args) => plan::plan(args),
+        Command::Doctor(args) => doctor::doctor(args).await,
         Command::Retrieval(args) => retrieval::retrieval(args).await,
         Command::Corpus(Corpus::Scaffold) => corpus::scaffold(),
         Command::Corpus(Corpus::Generate(args)) => tasks::generate(args),
@@ -56,7 +57,7 @@ async fn perform(command: Command) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
-    if let Some(code) = rtin_worker::sandbox::play_part() {
+    if let Some(code) = rtin_worker::sandbox::play_part().or_else(rtin_runtime::server::play_part) {
         return code;
     }
     let command = Cli::parse().command;

@@ -41,6 +41,10 @@ fn from_file() -> anyhow::Result<Settings> {
     Ok(Settings { state_dir: settings.state_dir.map(|folder| file.folder().join(folder)), ..settings })
 }
 
+pub fn names_coordinator(address: &Address) -> anyhow::Result<bool> {
+    Ok(address.coordinator.is_some() || from_file()?.coordinator.is_some())
+}
+
 pub fn coordinators(address: &Address) -> anyhow::Result<Coordinators> {
     address
         .coordinator

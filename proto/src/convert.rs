@@ -1,4 +1,4 @@
-use rtin_core::budget::MemoryModel;
+use rtin_core::budget::{MemoryModel, SlidingWindow};
 use rtin_core::digest::DigestError;
 use rtin_core::pin::{Assurance, Build, Hardware, Pin};
 use rtin_core::row::OutcomeCounts;
@@ -40,8 +40,20 @@ macro_rules! same_fields {
 
 same_fields!(Build, v1::Build, version, commit);
 same_fields!(Hardware, v1::Hardware, os, architecture, cpu, cores, memory_bytes, accelerators);
-same_fields!(MemoryModel, v1::MemoryModel, weights_bytes, overhead_bytes, kv_bytes_per_token);
+same_fields!(SlidingWindow, v1::SlidingWindow, tokens, kv_bytes_per_token);
 same_fields!(OutcomeCounts, v1::RowCounts, completed, context_overflow, budget_exceeded, error, missing);
+
+impl From<MemoryModel> for v1::MemoryModel {
+    fn from(MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window }: MemoryModel) -> Self {
+        Self { weights_bytes, overhead_bytes, kv_bytes_per_token, window: window.map(Into::into) }
+    }
+}
+
+impl From<v1::MemoryModel> for MemoryModel {
+    fn from(v1::MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window }: v1::MemoryModel) -> Self {
+        Self { weights_bytes, overhead_bytes, kv_bytes_per_token, window: window.map(Into::into) }
+    }
+}
 
 impl From<Pin> for v1::Pin {
     fn from(pin: Pin) -> Self {

@@ -30,7 +30,10 @@ fn submit(machine: &Machine, study: &str) -> String {
 
 fn without_place_and_time(mut rows: Vec<Value>) -> Vec<Value> {
     for row in &mut rows {
-        row.as_object_mut().unwrap().retain(|name, _| name != "worker" && !name.ends_with("_time_ms"));
+        row.as_object_mut().unwrap().retain(|name, _| {
+            !["worker", "peak_host_bytes", "peak_concurrent_calls"].contains(&name.as_str())
+                && !name.ends_with("_time_ms")
+        });
     }
     rows
 }

@@ -1,10 +1,13 @@
 //! The `openai` runtime, against a server that behaves and misbehaves.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use axum::http::StatusCode;
 use serde_json::json;
 
-use crate::support::endpoint::{Endpoint, completion, echo, refusal};
+use crate::support::endpoint::{Endpoint, completion, echo, refusal, serve};
 use crate::support::studies::{SLOTS, append_to_study, echo_study};
 
 const RUN: &str = "run study.toml --out out";
@@ -117,4 +120,45 @@ fn the_spending_cap_holds_across_starts_until_it_is_raised() {
     machine.edit("study.toml", "max_spend_usd = 1.0", "max_spend_usd = 5");
     machine.ok(RUN).prints("$3.0000");
     assert_eq!(endpoint.calls().len(), 30);
+}
+
+#[test]
+fn a_server_that_fails_every_call_stops_the_run_and_costs_no_row() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let seen = Arc::clone(&is_down);
+    let endpoint = Endpoint::start(
+        move |call| if seen.load(Ordering::Relaxed) { refusal(500, "engine dead") } else { echo(call) },
+    );
+    let machine = echo_study(&endpoint.url, 200);
+    machine.edit("study.toml", "slots = 4", "slots = 16");
+    machine.run(RUN).exits(1).says("attempts in a row failed").says("engine dead");
+    is_down.store(false, Ordering::Relaxed);
+    machine.ok(RUN).prints("200 completed");
+}
+
+#[test]
+fn waiting_on_a_busy_server_is_shown_and_counted_apart() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let handler = async move || match calls.fetch_add(1, Ordering::Relaxed) {
+        0 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "4")], "slow down".to_owned()),
+        _ => (StatusCode::OK, [("retry-after", "0")], completion("word0").1.to_string()),
+    };
+    let (origin, _server) = serve(axum::Router::new().route("/v1/chat/completions", axum::routing::post(handler)));
+    let mut machine = echo_study(&origin, 1);
+    let _coordinator = machine.start_coordinator("");
+    let _worker = machine.start("worker --data w --name w --config study.toml");
+    machine.ok("submit study.toml --out out").says("w: its server is busy, with 1 call waiting");
+    let row = &machine.rows("out")[0];
+    assert!(row["wait_time_ms"].as_f64() >= Some(4000.0) && row["model_invocations"] == 1);
+}
+
+#[test]
+fn a_call_has_a_deadline_and_a_cold_cache_cannot_be_promised() {
+    let endpoint = Endpoint::start(echo);
+    let machine = echo_study(&endpoint.url, 1);
+    append_to_study(&machine, "timeout_seconds = 1");
+    endpoint.hold_after(0);
+    machine.run(RUN).exits(1).says("no reply came within `timeout_seconds`");
+    machine.edit("study.toml", "[model.runtime]", "cache = \"cold\"\n[model.runtime]");
+    machine.run("run study.toml --out cold").exits(2).says("cannot be held to cache = \"cold\"");
 }

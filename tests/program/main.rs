@@ -2,20 +2,29 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that cannot go on fails its test")]
 
+#[allow(dead_code, reason = "other test programs use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 
 mod bad_input;
 mod cluster;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod downloads;
 mod embedded;
 mod endpoints;
 mod formats;
+#[cfg(target_os = "linux")]
+mod gpus;
 mod results;
 mod resuming;
 mod retrieval;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod servers;
+#[cfg(target_os = "linux")]
+mod supervision;
 mod tampering;
 mod tool_use;
 mod tsp;

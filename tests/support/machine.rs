@@ -25,6 +25,10 @@ impl Machine {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
+    pub fn unset_variable(&mut self, name: &str) {
+        self.variables.retain(|(own, _)| own != name);
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -60,6 +64,7 @@ impl Machine {
         command
             .args(arguments.split(' '))
             .current_dir(self.folder.path())
+            .env_remove("CUDA_VISIBLE_DEVICES")
             .env("RTIN_STATE_DIR", self.path("state"))
             .env("RTIN_SETTINGS", "/dev/null")
             .envs(self.variables.iter().cloned())
@@ -67,6 +72,19 @@ impl Machine {
             .stdout(File::create(&stdout).unwrap())
             .stderr(File::create(&stderr).unwrap());
         Process { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
+    /// A coordinator on a free port, which later commands on this machine use.
+    pub fn start_coordinator(&mut self, flags: &str) -> Process {
+        let mut coordinator =
+            self.start(format!("coordinator --listen 127.0.0.1:0 --data coordinator {flags}").trim_end());
+        let line = coordinator.wait_for_log("listening on ");
+        self.set_variable("RTIN_COORDINATOR", line.split(' ').next().unwrap());
+        coordinator
+    }
+
+    pub fn wait_for_status(&self, text: &str) {
+        super::wait_until(text, || self.ok("status").stdout.contains(text));
     }
 
     pub fn run(&self, arguments: &str) -> Ended {
@@ -125,6 +143,14 @@ impl Process {
             assert!(rest.is_some() || !has_ended, "it ended without saying `{text}`:\n{log}");
             rest.map(|(rest, _)| rest.to_owned())
         })
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub fn id(&self) -> u64 {
+        self.child.id().into()
     }
 
     pub fn signal(&self, name: &str) {

@@ -1,7 +1,9 @@
 //! What whole-program tests and benchmarks share.
 
 pub mod endpoint;
+pub mod gpus;
 pub mod machine;
+pub mod servers;
 pub mod studies;
 
 use std::time::{Duration, Instant};

@@ -13,9 +13,9 @@ use rtin_core::{Digest, limits};
 use rtin_proto::v1::Upload;
 
 use crate::Config;
-use crate::hosted::Brakes;
+use crate::brakes::Brakes;
 use crate::material::{Material, MaterialError};
-use crate::meter::RowMeter;
+use crate::meter::{RowMeter, Statement, Surroundings};
 
 const ANSWER_CHARS: usize = 2000;
 const REASON_CHARS: usize = 1000;
@@ -72,10 +72,18 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
     let (opened, row, task) = brakes.draining.run_until_cancelled(prepare).await.ok_or(AttemptError::NotStarted)??;
 
     let started_at = Timestamp::now();
-    let meter = RowMeter::new(opened.layout.manifest(), row, &config.models, &brakes).ok_or(AttemptError::NoModel)?;
-    let verdict = opened.protocol.run(&task, row, &meter).await;
+    let surroundings = Surroundings {
+        manifest: opened.layout.manifest(),
+        hosted: &config.models,
+        brakes: &brakes,
+        monitor: &config.monitor,
+        cut_offs: &material.cut_offs,
+    };
+    let meter = RowMeter::new(row, surroundings).ok_or(AttemptError::NoModel)?;
+    let mut verdict = opened.protocol.run(&task, row, &meter).await;
     let pins = meter.pins();
-    let (mut metrics, calls) = meter.close(verdict.scoring_time);
+    let Statement { mut metrics, calls, details } = meter.close(verdict.scoring_time).await;
+    verdict.details.extend(details.map(|details| ("gpu".to_owned(), details)));
     metrics.extend(verdict.metrics);
 
     let transcript = serde_json::to_vec(&Transcript {
@@ -88,8 +96,13 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         return Err(AttemptError::TranscriptTooLong);
     }
     let chunks: Vec<_> = transcript::chunks(&transcript).map(|chunk| (Digest::of(chunk), chunk)).collect();
-    let (outcome, reason, retry) = ending(verdict.stop);
+    let (outcome, reason, mut retry) = ending(verdict.stop);
     let fault = reason.as_ref().filter(|_| retry == Some(Retry::Counted)).map(|reason| reason.message.clone());
+    if outcome.is_result() {
+        brakes.on_result();
+    } else if fault.is_some() && brakes.on_fault(&material.run_id, job.index, job.attempt) {
+        retry = Some(Retry::Free);
+    }
     let record = RowRecord {
         format: ROW_FORMAT,
         run_id: material.run_id.clone(),

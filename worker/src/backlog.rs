@@ -72,6 +72,10 @@ impl Backlog {
         self.queue.retain(|job| job.material.run_id != run_id);
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = &Material> {
+        self.runs.values().map(Arc::as_ref)
+    }
+
     pub fn held(&self) -> Vec<LeaseRef> {
         self.leases.keys().cloned().collect()
     }

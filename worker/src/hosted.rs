@@ -1,46 +1,92 @@
-//! A model as one worker serves it, and the signals by which a worker stops.
+//! A model as one worker serves it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rtin_core::model::{Model, Price};
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+use rtin_core::study::RuntimeTable;
+use tokio::sync::{RwLock, Semaphore};
 
 use crate::SpendCap;
+use crate::device::Claim;
+use crate::peaks::Peaks;
 
-#[derive(Clone)]
 pub struct Hosted {
     pub(crate) model: Arc<dyn Model>,
     pub(crate) slots: u32,
-    pub(crate) free_slots: Arc<Semaphore>,
+    pub(crate) free_slots: Semaphore,
     pub(crate) price: Option<Price>,
+    pub(crate) gpu_hour_usd: Option<f64>,
     pub(crate) cap: Option<Arc<SpendCap>>,
+    pub(crate) claim: Claim,
+    pub(crate) traffic: Arc<Traffic>,
+}
+
+/// The calls that this process has in flight to one model.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    /// A call that must run alone takes it for writing.
+    pub turn: RwLock<()>,
+    in_flight: Mutex<(u64, Peaks)>,
+}
+
+pub(crate) struct InFlight<'a> {
+    traffic: &'a Traffic,
+    reading: u64,
 }
 
 impl Hosted {
-    /// Workers in one process may share `model` and `cap`. `slots` bounds this worker's calls in flight.
-    pub fn new(model: Arc<dyn Model>, slots: u32, price: Option<Price>, cap: Option<Arc<SpendCap>>) -> Self {
-        Self { model, slots, free_slots: Arc::new(Semaphore::new(slots as usize)), price, cap }
+    /// Workers in one process may share `cap`.
+    pub fn new(model: Arc<dyn Model>, runtime: &RuntimeTable, claim: Claim, cap: Option<Arc<SpendCap>>) -> Self {
+        let (slots, price, gpu_hour_usd) =
+            (runtime.slots(), runtime.price_per_million_tokens, runtime.price_per_gpu_hour);
+        Self {
+            model,
+            slots,
+            free_slots: Semaphore::new(slots as usize),
+            price,
+            gpu_hour_usd,
+            cap,
+            claim,
+            traffic: Arc::default(),
+        }
+    }
+
+    /// The same model, with slots of its own.
+    pub fn for_another_worker(&self) -> Self {
+        let Self { model, cap, claim, traffic, .. } = self;
+        let free_slots = Semaphore::new(self.slots as usize);
+        Self {
+            model: model.clone(),
+            free_slots,
+            cap: cap.clone(),
+            claim: claim.clone(),
+            traffic: traffic.clone(),
+            ..*self
+        }
     }
 }
 
-#[derive(Default)]
-pub struct Brakes {
-    /// No new row starts.
-    pub draining: CancellationToken,
-    /// Calls in flight are abandoned.
-    pub interrupted: CancellationToken,
-    cause: OnceLock<String>,
-}
-
-impl Brakes {
-    /// Stops the worker for a cause that no row is to blame for.
-    pub fn halt(&self, cause: &str) {
-        self.cause.get_or_init(|| cause.to_owned());
-        self.draining.cancel();
+impl Traffic {
+    fn counts(&self) -> MutexGuard<'_, (u64, Peaks)> {
+        self.in_flight.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn cause(&self) -> Option<&String> {
-        self.cause.get()
+    pub fn enter(&self) -> InFlight<'_> {
+        let (calls, peaks) = &mut *self.counts();
+        *calls += 1;
+        InFlight { traffic: self, reading: peaks.push(*calls) }
+    }
+}
+
+impl InFlight<'_> {
+    /// The most calls that have been in flight at once, with this one.
+    pub fn peak(&self) -> u64 {
+        self.traffic.counts().1.since(self.reading).unwrap_or(1)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.traffic.counts().0 -= 1;
     }
 }

@@ -2,10 +2,13 @@
 
 mod attempt;
 mod backlog;
+mod brakes;
+pub mod device;
 mod hardware;
 mod hosted;
 mod material;
 mod meter;
+mod peaks;
 pub mod sandbox;
 mod session;
 mod spend_cap;
@@ -20,7 +23,7 @@ use rtin_core::pin::Build;
 use rtin_core::sandbox::Sandbox;
 use rtin_proto::address::Coordinators;
 
-pub use crate::hardware::host_name;
+pub use crate::hardware::{available_memory, host_name};
 pub use crate::hosted::Hosted;
 pub use crate::spend_cap::SpendCap;
 pub use crate::worker::run;
@@ -34,7 +37,10 @@ pub struct Config {
     pub spool: PathBuf,
     /// With none, the worker only uploads its spool.
     pub models: Vec<Hosted>,
+    pub monitor: Arc<device::Monitor>,
     pub sandbox: Arc<dyn Sandbox>,
+    /// Whether to tell the coordinator what the worker warns of. There is no need where both print to one terminal.
+    pub sends_notices: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

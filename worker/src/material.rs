@@ -15,6 +15,8 @@ use rtin_suites::{OpenError, Protocol};
 use tokio::sync::OnceCell;
 use tonic::Status;
 
+use crate::meter::CutOffs;
+
 const PAGES_KEPT: usize = 32;
 const CHUNKS_REMEMBERED: usize = 1 << 18;
 
@@ -39,6 +41,7 @@ type Page = Arc<OnceCell<Vec<Arc<str>>>>;
 pub struct Material {
     pub run_id: String,
     pub configuration_digest: Digest,
+    pub cut_offs: CutOffs,
     coordinators: Coordinators,
     opened: OnceCell<Opened>,
     /// The most recently used is last.
@@ -48,8 +51,8 @@ pub struct Material {
 
 impl Material {
     pub fn new(run_id: String, configuration_digest: Digest, coordinators: Coordinators) -> Self {
-        let (opened, pages, committed_chunks) = Default::default();
-        Self { run_id, configuration_digest, coordinators, opened, pages, committed_chunks }
+        let (cut_offs, opened, pages, committed_chunks) = Default::default();
+        Self { run_id, configuration_digest, cut_offs, coordinators, opened, pages, committed_chunks }
     }
 
     pub async fn open(&self, sandbox: &Arc<dyn Sandbox>) -> Result<&Opened, MaterialError> {

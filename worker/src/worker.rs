@@ -1,13 +1,13 @@
 //! The worker's loop. Rows go on running while the coordinator is away.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rtin_core::Digest;
 use rtin_proto::v1::session_request::Message;
-use rtin_proto::v1::{Goodbye, Heartbeat, Hello, UploadAnswer, UploadVerdict, session_response};
+use rtin_proto::v1::{Goodbye, Heartbeat, Hello, LeaseRef, Notice, UploadAnswer, UploadVerdict, session_response};
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use tonic::Status;
 
 use crate::attempt::{self, AttemptError, Job, Signed};
 use crate::backlog::Backlog;
-use crate::hosted::Brakes;
+use crate::brakes::Brakes;
 use crate::session::{Session, is_refusal};
 use crate::spool::Spool;
 use crate::{Config, WorkerError, hardware};
@@ -75,7 +75,7 @@ struct Worker {
 /// Works until `stop` is cancelled. Rows that have begun are then reported, and the others handed back.
 pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerError> {
     let mut worker = Worker::new(config)?;
-    let brakes = Arc::clone(&worker.brakes);
+    let (brakes, monitor) = (Arc::clone(&worker.brakes), Arc::clone(&worker.config.monitor));
     let mut heartbeats = tokio::time::interval(HEARTBEAT);
     heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut draining_since: Option<Instant> = None;
@@ -90,10 +90,14 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerEr
                 break;
             }
             if is_idle && !std::mem::replace(&mut worker.said_goodbye, true) {
-                worker.link.send(Message::Goodbye(Goodbye {}));
+                worker.link.send(Message::Goodbye(Goodbye { cause: brakes.cause().cloned().unwrap_or_default() }));
             }
         }
         tokio::select! {
+            alarm = monitor.alarm(), if !brakes.interrupted.is_cancelled() => {
+                brakes.halt(alarm);
+                brakes.interrupted.cancel();
+            }
             () = stop.cancelled(), if !brakes.draining.is_cancelled() => brakes.draining.cancel(),
             () = brakes.draining.cancelled(), if draining_since.is_none() => draining_since = Some(Instant::now()),
             _ = heartbeats.tick() => worker.on_heartbeat(),
@@ -107,11 +111,15 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerEr
 impl Worker {
     fn new(config: Config) -> Result<Self, WorkerError> {
         let slots: u32 = config.models.iter().map(|hosted| hosted.slots).sum();
+        let gpus = config.models.iter().flat_map(|hosted| &hosted.claim.gpus);
+        let gpus: BTreeMap<_, _> = gpus.map(|gpu| (&gpu.uuid, config.monitor.describe(gpu))).collect();
+        // A row that is waiting for its GPU's energy counter must not keep the last slot empty.
+        let spare_rows = if gpus.is_empty() { slots / 8 } else { slots.div_ceil(8) };
         let hello = Hello {
             name: config.name.clone(),
             public_key: config.key.public().as_bytes().to_vec(),
             build: Some(config.build.clone().into()),
-            hardware: Some(hardware::describe().into()),
+            hardware: Some(hardware::describe(gpus.into_values().collect()).into()),
             suites: rtin_suites::versions(),
             models: config.models.iter().map(|hosted| hosted.model.pin().clone().into()).collect(),
             slots,
@@ -127,7 +135,7 @@ impl Worker {
             tasks: JoinSet::new(),
             running: HashMap::new(),
             // A few rows more than slots, so that a call is ready while others are scored and signed.
-            rows_at_once: (slots + slots / 8) as usize,
+            rows_at_once: (slots + spare_rows) as usize,
             pace: [0; 2],
             fault_streak: 0,
             said_goodbye: false,
@@ -151,8 +159,32 @@ impl Worker {
         if self.takes_rows() { 2 * self.rows_at_once as u32 + self.pace.iter().sum::<u32>() } else { 0 }
     }
 
+    fn notices(&self) -> Vec<Notice> {
+        let Config { models, monitor, .. } = &*self.config;
+        let of_models = models
+            .iter()
+            .flat_map(|hosted| hosted.model.serving().delay.into_iter().chain(monitor.notices(&hosted.claim.devices)));
+        let of_runs = self
+            .backlog
+            .runs()
+            .flat_map(|run| run.cut_offs.notices().into_iter().map(|text| (run.run_id.clone(), text)));
+        of_models
+            .map(|text| (String::new(), text))
+            .chain(of_runs)
+            .map(|(run_id, text)| Notice { run_id, text })
+            .collect()
+    }
+
+    fn heartbeat(&self, held: Vec<LeaseRef>) -> Message {
+        let notices = if self.config.sends_notices { self.notices() } else { Vec::new() };
+        Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held, notices })
+    }
+
     fn on_heartbeat(&mut self) {
-        self.link.send(Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held: Vec::new() }));
+        if let Some(failure) = self.config.models.iter().find_map(|hosted| hosted.model.serving().failure) {
+            self.brakes.halt(&failure);
+        }
+        self.link.send(self.heartbeat(Vec::new()));
         self.pace = [0, self.pace[0]];
     }
 
@@ -198,8 +230,7 @@ impl Worker {
             LinkEvent::Opened(session) => {
                 let mut session = (*session)?;
                 self.spool.ids().filter_map(|id| self.spool.get(id)).for_each(|upload| session.upload(upload.clone()));
-                session
-                    .send(Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held: self.backlog.held() }));
+                session.send(self.heartbeat(self.backlog.held()));
                 self.link = Link::Open(Box::new(session));
             }
             LinkEvent::Heard(Ok(Some(message))) => self.on_message(message),

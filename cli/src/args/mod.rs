@@ -21,6 +21,8 @@ pub enum Command {
     Init(Init),
     /// Check a study, and show its rows, tokens and precision. Calls no model
     Plan(Plan),
+    /// Check GPUs, driver, runtime, model fit, sandbox and coordinator, and say how to mend each
+    Doctor(Doctor),
     /// Measure a heldout study's retriever beside plain BM25. Calls no language model
     Retrieval(Retrieval),
     /// Show, check, generate, import and freeze corpora
@@ -87,6 +89,18 @@ pub struct Plan {
     pub study: PathBuf,
     #[command(flatten)]
     pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// A file with [model] or [models.NAME]. A study will do
+    #[arg(long, env = "RTIN_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Also download and start each model, probe its server, and print its pin
+    #[arg(long, requires = "config")]
+    pub start: bool,
+    #[command(flatten)]
+    pub query: Query,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 pub mod bundle;
 pub mod corpus;
+pub mod doctor;
 pub mod fetch;
 pub mod import;
 pub mod init;

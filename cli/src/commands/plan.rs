@@ -76,7 +76,9 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
     if manifest.budgets.iter().any(|budget| budget.peak_memory_bytes.is_some()) {
         for model in draft.models.iter().filter(|model| model.table.memory.is_none()) {
             let why = match model.table.runtime.kind {
-                RuntimeKind::Embedded => "its figures are read when it loads".to_owned(),
+                kind if kind == RuntimeKind::Embedded || kind.is_server() => {
+                    "its figures are read when it loads".to_owned()
+                }
                 _ => format!("without [{}.memory], the limit will not be enforced either", model.key),
             };
             writeln!(text, "The memory limit is not checked here for {}: {why}.", model.name)?;

@@ -49,16 +49,11 @@ pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<Store
     Err(refusal(bundle, &why))
 }
 
-pub fn frozen_commits(run: &RunState) -> BTreeMap<String, String> {
-    run.manifest().models.iter().filter_map(|spec| Some((spec.name.clone(), spec.commit.clone()?))).collect()
-}
-
-pub fn check_pins(bundle: &Bundle, run: &RunState, models: &[Opened]) -> anyhow::Result<()> {
-    for Opened { named, model } in models {
-        let objection = || model.pin().objection_to(run.manifest().model(&named.name)?);
-        if let Some(why) = run.pin(&named.name).and_then(|bound| model.pin().difference_from(bound)).or_else(objection)
-        {
-            return Err(refusal(bundle, &format!("holds a run of {} as it was served before: {why}", named.name)));
+pub fn check_pins(bundle: &Bundle, run: &RunState, opened: &Opened) -> anyhow::Result<()> {
+    for (name, model) in &opened.by_name {
+        let objection = || model.pin().objection_to(run.manifest().model(name)?);
+        if let Some(why) = run.pin(name).and_then(|bound| model.pin().difference_from(bound)).or_else(objection) {
+            return Err(refusal(bundle, &format!("holds a run of {name} as it was served before: {why}")));
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! `run`: a coordinator and workers in this process, over real gRPC.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,10 +13,10 @@ use rtin_core::sandbox::Sandbox;
 use rtin_core::text::counted;
 use rtin_ledger::files::load_or_create_key;
 use rtin_ledger::{Blob, RunState};
+use rtin_planner::heldout::Retrieved;
 use rtin_planner::{Draft, Frozen, Purpose};
 use rtin_proto::address::Coordinators;
 use rtin_proto::v1::RunStatus;
-use rtin_worker::Hosted;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +26,7 @@ use super::resume;
 use crate::args::Run;
 use crate::console::{say, warn_of};
 use crate::exit::Interrupted;
-use crate::models::{self, Opened};
+use crate::models::{Hosting, Opened, Wanted};
 use crate::{embedder, remote, settings, signals, this_build};
 
 pub async fn run(args: Run) -> anyhow::Result<()> {
@@ -51,25 +52,45 @@ async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Re
     let (stored, spent_usd) = resume::stored_run(bundle, &draft)?.map(|stored| (stored.run, stored.spent_usd)).unzip();
     let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
     let stop = signals::stop_token()?;
-    let opening = open_models(&draft, bundle, stored.as_ref());
-    let opened =
+    let opening = open_models(&draft, bundle, stored.as_ref(), workers);
+    let mut opened =
         stop.run_until_cancelled(opening).await.ok_or_else(|| Interrupted("Stopped before any row ran.".into()))??;
+    let finished = run_opened(draft, bundle, &mut opened, Start { stored, spent_usd, retrieved, workers, stop }).await;
+    opened.close().await;
+    finished
+}
 
+/// All else that one start of a run begins with.
+struct Start {
+    stored: Option<RunState>,
+    spent_usd: Option<BTreeMap<String, f64>>,
+    retrieved: Option<Retrieved>,
+    workers: usize,
+    stop: CancellationToken,
+}
+
+async fn run_opened(draft: Draft, bundle: &Bundle, opened: &mut Opened, start: Start) -> anyhow::Result<RunStatus> {
+    let Start { stored, spent_usd, retrieved, workers, stop } = start;
+    if let Some(run) = stored.as_ref().filter(|run| run.ending().is_none()) {
+        resume::check_pins(bundle, run, opened)?;
+        say(format_args!("Resuming run {} with {} to go.", run.run_id(), counted(run.counts().missing, "row")));
+    }
     let state = settings::state_folder()?;
     let key = load_or_create_key(&state.join("signer.key"))?;
     let home = Home::Bundle(bundle.folder().to_owned());
     let run_id = match stored {
         Some(run) => run.run_id().to_owned(),
         None => {
-            let commit = |Opened { named, model }: &Opened| Some((named.name.clone(), model.pin().commit.clone()?));
-            let Frozen { manifest, blobs } = draft.freeze(&opened.iter().filter_map(commit).collect(), retrieved)?;
+            let commits =
+                opened.by_name.iter().filter_map(|(name, model)| Some((name.clone(), model.pin().commit.clone()?)));
+            let Frozen { manifest, blobs } = draft.freeze(&commits.collect(), retrieved)?;
             create_run(&home, Blob::new(manifest), blobs.into_iter().map(Blob::new).collect(), this_build())?
         }
     };
     // The id may come from someone else's bundle, so it does not name a folder itself.
     let private = state.join("runs").join(Digest::of(&run_id).short());
     let _lock = settings::lock(&private)?;
-    let hosted = models::host(&opened, workers, &private, &spent_usd.unwrap_or_default())?;
+    let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
     let sandbox = settings::sandbox(&[bundle.folder()])?;
     let coordinator = Coordinator::open(rtin_coordinator::Config { home, key, build: this_build() }).await?;
 
@@ -85,23 +106,27 @@ async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Re
 }
 
 /// A run that has ended needs none.
-async fn open_models(draft: &Draft, bundle: &Bundle, stored: Option<&RunState>) -> anyhow::Result<Vec<Opened>> {
-    let Some(run) = stored else { return models::open(&draft.file, &draft.models, &Default::default()).await };
-    resume::check_runtimes(bundle, run, draft)?;
-    if run.ending().is_some() {
+async fn open_models(
+    draft: &Draft,
+    bundle: &Bundle,
+    stored: Option<&RunState>,
+    workers: usize,
+) -> anyhow::Result<Opened> {
+    stored.iter().try_for_each(|run| resume::check_runtimes(bundle, run, draft))?;
+    if stored.is_some_and(|run| run.ending().is_some()) {
         say(format_args!("{} already holds this run, which has ended.", bundle.folder().display()));
-        return Ok(Vec::new());
+        return Ok(Opened::default());
     }
-    let opened = models::open(&draft.file, &draft.models, &resume::frozen_commits(run)).await?;
-    resume::check_pins(bundle, run, &opened)?;
-    say(format_args!("Resuming run {} with {} to go.", run.run_id(), counted(run.counts().missing, "row")));
-    Ok(opened)
+    let specs = &stored.map_or(draft.layout().manifest(), RunState::manifest).models;
+    let own = Digest::of(std::path::absolute(bundle.folder())?.as_os_str().as_encoded_bytes()).short();
+    let logs = settings::state_folder()?.join("logs").join(own);
+    Wanted { file: &draft.file, models: &draft.models, specs, workers, logs, waits_for_sidecar: false }.open().await
 }
 
 /// Serves and works until the run is finished or, with `None`, until `stop` is cancelled.
 async fn drive(
     coordinator: Coordinator,
-    mut hosted: Vec<Vec<Hosted>>,
+    Hosting { models: mut hosted, monitor }: Hosting,
     sandbox: Arc<dyn Sandbox>,
     private: &Path,
     run_id: &str,
@@ -128,7 +153,9 @@ async fn drive(
             coordinators: coordinators.clone(),
             spool: folder.join("spool"),
             models,
+            monitor: Arc::clone(&monitor),
             sandbox: Arc::clone(&sandbox),
+            sends_notices: false,
         };
         workers.spawn(rtin_worker::run(config, stop_workers.clone()));
     }

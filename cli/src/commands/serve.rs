@@ -9,7 +9,8 @@ use rtin_planner::TomlFile;
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::exit::bad_input;
-use crate::{args, models, settings, signals, this_build};
+use crate::models::{Hosting, Wanted};
+use crate::{args, settings, signals, this_build};
 
 async fn listen(address: &str) -> anyhow::Result<TcpListener> {
     let malformed = |_| bad_input(format!("`{address}` is not an address to listen on; write one like 127.0.0.1:7400"));
@@ -43,15 +44,22 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
     let named = worker_models(&file.table).map_err(|error| file.locate(error))?;
     let _lock = settings::lock(&args.data)?;
     let key = load_or_create_key(&args.data.join("worker.key")).map_err(bad_input)?;
-    let opened = models::open(&file, &named, &Default::default()).await?;
+    let (spool, sandbox) = (args.data.join("spool"), settings::sandbox(&[&args.data])?);
+    let stop = signals::stop_token()?;
+    let logs = args.data.clone();
+    let wanted = Wanted { file: &file, models: &named, specs: &[], workers: 1, logs, waits_for_sidecar: true };
+    let Some(opened) = stop.run_until_cancelled(wanted.open()).await else { return Ok(()) };
+    let mut opened = opened?;
 
     let host = || rtin_worker::host_name().unwrap_or_else(|| "worker".to_owned());
     let name = args.name.unwrap_or_else(|| format!("{}-{:.6}", host(), key.public().fingerprint().hex()));
     let ids: Vec<_> = named.iter().map(|model| model.table.id.as_str()).collect();
-    let stop = signals::stop_token()?;
     tracing::info!("{name} serves {} for {coordinators}", ids.join(", "));
-    let models = models::host(&opened, 1, &args.data, &Default::default())?.concat();
-    let (spool, sandbox) = (args.data.join("spool"), settings::sandbox(&[&args.data])?);
-    let config = rtin_worker::Config { name, key, build: this_build(), coordinators, spool, models, sandbox };
-    Ok(rtin_worker::run(config, stop).await?)
+    let Hosting { models, monitor } = opened.host(1, &args.data, &Default::default())?;
+    let (build, models) = (this_build(), models.into_iter().flatten().collect());
+    let config =
+        rtin_worker::Config { name, key, build, coordinators, spool, models, monitor, sandbox, sends_notices: true };
+    let worked = rtin_worker::run(config, stop).await;
+    opened.close().await;
+    Ok(worked?)
 }

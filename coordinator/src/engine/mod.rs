@@ -20,7 +20,7 @@ use tokio::sync::{mpsc, oneshot};
 use self::runs::Runs;
 use self::sessions::Sessions;
 pub use self::sessions::{Outbox, SessionId};
-use crate::scheduler::{LeaseId, Profile, Reception, Scheduler, WorkerView};
+use crate::scheduler::{LeaseId, Notice, Profile, Reception, Scheduler, WorkerView};
 use crate::{Config, CoordinatorError, Home, create_run};
 
 /// Bounds the number of segments that a fast run writes.
@@ -35,10 +35,10 @@ pub struct CheckedRow {
 }
 
 pub enum FromWorker {
-    Heartbeat { wanted_rows: u32, held: Vec<LeaseId> },
+    Heartbeat { wanted_rows: u32, held: Vec<LeaseId>, notices: Vec<Notice> },
     Upload { id: u64, row: Result<Box<CheckedRow>, RowRefusal> },
     Release(LeaseId),
-    Goodbye,
+    Goodbye { cause: String },
     Disconnected,
 }
 
@@ -150,7 +150,10 @@ impl Engine {
     fn on_message(&mut self, session: SessionId, message: FromWorker) -> Result<(), CoordinatorError> {
         let key = session.key;
         match message {
-            FromWorker::Heartbeat { wanted_rows, held } => self.scheduler.on_heartbeat(key, wanted_rows, held)?,
+            FromWorker::Heartbeat { wanted_rows, held, notices } => {
+                self.scheduler.on_notices(key, notices);
+                self.scheduler.on_heartbeat(key, wanted_rows, held)?;
+            }
             FromWorker::Upload { id, row } => {
                 let reception = match row {
                     Ok(row) => self.on_row(*row)?,
@@ -159,7 +162,7 @@ impl Engine {
                 self.answers.push((session, id, reception));
             }
             FromWorker::Release(lease) => self.scheduler.on_release(key, &lease)?,
-            FromWorker::Goodbye => self.scheduler.on_goodbye(key)?,
+            FromWorker::Goodbye { cause } => self.scheduler.on_goodbye(key, cause)?,
             FromWorker::Disconnected => {
                 self.sessions.close(key);
                 self.scheduler.on_disconnected(key);

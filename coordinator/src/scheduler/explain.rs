@@ -74,6 +74,13 @@ impl Scheduler {
             let can_serve = lineups_for(run, &worker.profile);
             if !can_serve.is_empty() {
                 view.workers += 1;
+                for notice in worker.notices.iter().filter(|notice| ["", run_id].contains(&notice.run_id.as_str())) {
+                    match notice.run_id.is_empty() {
+                        true => about_workers.push(format!("{}: {}", enrolment.worker, notice.text)),
+                        false if view.notes.contains(&notice.text) => {}
+                        false => view.notes.push(notice.text.clone()),
+                    }
+                }
             } else if let Some(Err(why)) =
                 lineups.first().filter(|_| !pins.is_empty()).map(|lineup| worker.profile.pins_for(&run.state, lineup))
             {
@@ -96,6 +103,8 @@ impl Scheduler {
         {
             view.notes.push("waiting behind an earlier run".to_owned());
         }
+        let halted = self.halted.iter().rev().filter(|(profile, _)| !lineups_for(run, profile).is_empty());
+        view.notes.extend(halted.map(|(profile, cause)| format!("{} stopped: {cause}", profile.enrolment.worker)));
         view.notes.extend(about_workers);
         view.notes.truncate(MOST_NOTES);
         Some(view)

@@ -8,7 +8,7 @@ mod run;
 mod tests;
 mod worker;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use rtin_core::Digest;
@@ -21,12 +21,13 @@ use rtin_ledger::{Event, RunState};
 
 pub use self::explain::{RunView, WorkerView};
 use self::run::Run;
-pub use self::worker::Profile;
 use self::worker::{Link, Worker};
+pub use self::worker::{Notice, Profile};
 
 pub const TICK: Duration = Duration::from_millis(250);
 /// A worker that is silent for this many ticks, fifteen seconds, loses its leases.
 const SILENCE_TICKS: u64 = 60;
+const HALTS_REMEMBERED: usize = 32;
 
 /// A run's id and a lease's number.
 pub type LeaseId = (String, u64);
@@ -69,6 +70,8 @@ pub struct Scheduler {
     /// Open runs, oldest first.
     runs: Vec<Run>,
     workers: BTreeMap<Digest, Worker>,
+    /// Workers that left for a cause, and have not come back. The latest is last.
+    halted: VecDeque<(Profile, String)>,
     now: u64,
     effects: Effects,
 }
@@ -97,9 +100,14 @@ impl Scheduler {
     }
 
     pub fn on_joined(&mut self, profile: Profile) {
+        self.halted.retain(|(earlier, _)| earlier.enrolment.key != profile.enrolment.key);
         let absent = || Worker::absent(profile.enrolment.clone(), self.now);
         let worker = self.workers.entry(profile.enrolment.key.fingerprint()).or_insert_with(absent);
         (worker.profile, worker.link, worker.last_heard) = (profile, Link::Joining, self.now);
+    }
+
+    pub fn on_notices(&mut self, key: Digest, notices: Vec<Notice>) {
+        self.workers.entry(key).and_modify(|worker| worker.notices = notices);
     }
 
     /// `held` counts only in a session's first heartbeat.
@@ -152,7 +160,12 @@ impl Scheduler {
         if was_held { self.close_lease(id, Closing::Released) } else { Ok(()) }
     }
 
-    pub fn on_goodbye(&mut self, key: Digest) -> Result<(), FoldError> {
+    /// `cause` is empty when the worker was told to stop.
+    pub fn on_goodbye(&mut self, key: Digest, cause: String) -> Result<(), FoldError> {
+        if let Some(worker) = self.workers.get(&key).filter(|_| !cause.is_empty()) {
+            self.halted.push_back((worker.profile.clone(), cause));
+            self.halted.drain(..self.halted.len().saturating_sub(HALTS_REMEMBERED));
+        }
         self.remove_worker(key, Closing::Released)
     }
 

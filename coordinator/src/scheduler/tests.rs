@@ -239,7 +239,7 @@ fn under_any_mix_of_faults_every_row_ends_exactly_once() {
             match below(10) {
                 _ if bench.ledger.ending().is_some() => break,
                 0 | 1 => leased.extend(bench.join(worker, 3)),
-                2 => bench.scheduler.on_goodbye(key(worker)).unwrap(),
+                2 => bench.scheduler.on_goodbye(key(worker), String::new()).unwrap(),
                 3 => bench.scheduler.on_release(key(row.0), &(RUN.into(), row.1)).unwrap(),
                 4 => (0..=SILENCE_TICKS).for_each(|_| bench.scheduler.on_tick().unwrap()),
                 5 => bench.restart(),

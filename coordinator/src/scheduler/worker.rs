@@ -50,6 +50,14 @@ impl Profile {
     }
 }
 
+/// What a worker wants `status` to say.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    /// Empty when it concerns every run.
+    pub run_id: String,
+    pub text: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Link {
     /// It is uploading its spool, and has not yet said which leases it holds.
@@ -74,6 +82,7 @@ pub(super) struct Worker {
     /// The prompt prefix of the last shard that it was given.
     pub warm_prefix: Option<u32>,
     pub reported_rows: u64,
+    pub notices: Vec<Notice>,
 }
 
 impl Worker {
@@ -86,6 +95,7 @@ impl Worker {
             leases: BTreeMap::new(),
             warm_prefix: None,
             reported_rows: 0,
+            notices: Vec::new(),
         }
     }
 }

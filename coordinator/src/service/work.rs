@@ -20,11 +20,13 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, Service, blocking};
 use crate::engine::{CheckedRow, FromWorker, Input, Question, SessionId};
-use crate::scheduler::Profile;
+use crate::scheduler::{Notice, Profile};
 
 /// A worker holds at most this many rows ahead, and each causes at most a lease, a recall and an answer.
 const MOST_WANTED_ROWS: u32 = 1 << 16;
 const RESPONSES_BUFFERED: usize = 4 * MOST_WANTED_ROWS as usize;
+const MOST_NOTICES: usize = 32;
+const NOTICE_CHARS: usize = 1000;
 
 fn profile(hello: Hello) -> Result<Profile, Status> {
     let enrolment = Enrolment {
@@ -66,6 +68,12 @@ impl Service {
                 Some(Message::Heartbeat(heartbeat)) => FromWorker::Heartbeat {
                     wanted_rows: heartbeat.wanted_rows.min(MOST_WANTED_ROWS),
                     held: heartbeat.held.into_iter().map(lease_id).collect(),
+                    notices: (heartbeat.notices.into_iter().take(MOST_NOTICES))
+                        .map(|notice| Notice {
+                            run_id: excerpt(&notice.run_id, limits::NAME_CHARS),
+                            text: excerpt(&notice.text, NOTICE_CHARS),
+                        })
+                        .collect(),
                 },
                 Some(Message::Chunks(ahead)) => {
                     bytes_ahead += ahead.chunks.iter().map(|chunk| chunk.len().max(64)).sum::<usize>();
@@ -83,7 +91,7 @@ impl Service {
                     }
                 }
                 Some(Message::Release(lease)) => FromWorker::Release(lease_id(lease)),
-                Some(Message::Goodbye(_)) => FromWorker::Goodbye,
+                Some(Message::Goodbye(goodbye)) => FromWorker::Goodbye { cause: excerpt(&goodbye.cause, NOTICE_CHARS) },
                 Some(Message::Hello(_)) | None => continue,
             };
             self.send(Input::FromWorker(session, message)).await?;

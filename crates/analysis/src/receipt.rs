@@ -179,7 +179,7 @@ impl Receipt {
                 blobs: manifest.blobs.clone(),
                 workers: workers().map(|worker| (worker.key.fingerprint(), worker.worker.clone())).collect(),
             },
-            known_limitations: limitations::list(run, &findings),
+            known_limitations: limitations::list(table, &findings),
             metric_records: findings,
             invalid_conditions_checked: checks,
             previous_receipt: run.previous_receipt(),

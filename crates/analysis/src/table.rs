@@ -43,12 +43,17 @@ struct Gathered {
     winners: Vec<u32>,
     briefs: Vec<Option<Digest>>,
     offences: Offences,
+    unread: Unread,
 }
+
+/// Results without a GPU's figure, by the metric and the reason.
+pub type Unread = BTreeMap<(&'static str, String), u64>;
 
 pub struct Table {
     pub run: Replayed,
     pub arms: Vec<ArmTally>,
     pub offences: Offences,
+    pub unread: Unread,
     /// By row, the number of the last attempt that won it.
     winners: Vec<u32>,
     columns: Vec<Vec<f64>>,
@@ -109,6 +114,11 @@ impl Gathered {
                 self.wholes[position][record.index as usize] = *whole as f64;
             }
         }
+        for name in [metric::PEAK_VRAM_BYTES, metric::ENERGY] {
+            if let Some(Metric::Unknown(why)) = record.metrics.get(name) {
+                *self.unread.entry((name, why.clone())).or_default() += 1;
+            }
+        }
         if let Some(row) = layout.row(record.index) {
             self.inspect(row, record);
         }
@@ -140,8 +150,8 @@ impl Table {
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
-        let Gathered { arms, offences, winners, columns, wholes, .. } = gathered;
-        let mut table = Self { run, arms, offences, winners, columns, wholes };
+        let Gathered { arms, offences, unread, winners, columns, wholes, .. } = gathered;
+        let mut table = Self { run, arms, offences, unread, winners, columns, wholes };
         for (name, row, value) in crate::recursion::derive(&table) {
             let (rows, Some(metric)) = (table.state().rows().len(), table.metric_position(name)) else { continue };
             table.columns[metric].resize(rows, f64::NAN);

@@ -38,6 +38,16 @@ impl Budget {
 pub struct MemoryModel {
     pub weights_bytes: u64,
     pub overhead_bytes: u64,
+    /// Of the layers that attend to every token.
+    pub kv_bytes_per_token: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<SlidingWindow>,
+}
+
+/// The layers that keep only the latest tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlidingWindow {
+    pub tokens: u64,
     pub kv_bytes_per_token: u64,
 }
 
@@ -47,11 +57,45 @@ impl MemoryModel {
     }
 
     pub fn kv_bytes(&self, live_tokens: u64) -> u64 {
-        self.kv_bytes_per_token.saturating_mul(live_tokens)
+        let windowed = self.window.map_or(0, |own| own.kv_bytes_per_token.saturating_mul(live_tokens.min(own.tokens)));
+        self.kv_bytes_per_token.saturating_mul(live_tokens).saturating_add(windowed)
+    }
+
+    /// What a token takes while no window is full.
+    pub fn most_kv_bytes_per_token(&self) -> u64 {
+        self.kv_bytes(1).max(1)
+    }
+
+    /// The most tokens whose cache fits in `kv_bytes`.
+    pub fn tokens_cached_in(&self, kv_bytes: u64) -> u64 {
+        let window = self.window.map_or(u64::MAX, |window| window.tokens);
+        match kv_bytes / self.most_kv_bytes_per_token() {
+            tokens if tokens < window => tokens,
+            _ => (kv_bytes.saturating_sub(self.kv_bytes(window)).checked_div(self.kv_bytes_per_token))
+                .map_or(u64::MAX, |beyond| beyond.saturating_add(window)),
+        }
     }
 
     /// The most tokens that may be live at once within `limit_bytes`.
     pub fn tokens_within(&self, limit_bytes: u64) -> u64 {
-        limit_bytes.saturating_sub(self.resident_bytes()) / self.kv_bytes_per_token.max(1)
+        self.tokens_cached_in(limit_bytes.saturating_sub(self.resident_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windowed_layers_stop_growing() {
+        let window = Some(SlidingWindow { tokens: 10, kv_bytes_per_token: 5 });
+        let mixed = MemoryModel { weights_bytes: 0, overhead_bytes: 0, kv_bytes_per_token: 2, window };
+        assert_eq!([4, 10, 30].map(|tokens| mixed.kv_bytes(tokens)), [28, 70, 110]);
+        for bytes in 0..200 {
+            let tokens = mixed.tokens_cached_in(bytes);
+            assert!(mixed.kv_bytes(tokens) <= bytes && mixed.kv_bytes(tokens + 1) > bytes, "{bytes}");
+        }
+        let only_windowed = MemoryModel { kv_bytes_per_token: 0, ..mixed };
+        assert_eq!([49, 50].map(|bytes| only_windowed.tokens_cached_in(bytes)), [9, u64::MAX]);
     }
 }

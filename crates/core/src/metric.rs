@@ -7,12 +7,19 @@ use serde::{Deserialize, Serialize};
 pub const PASSED: &str = "passed";
 pub const INPUT_TOKENS: &str = "input_tokens_total";
 pub const OUTPUT_TOKENS: &str = "output_tokens_total";
+/// The part of the output that was thinking.
+pub const REASONING_TOKENS: &str = "reasoning_tokens_total";
 pub const TOTAL_TOKENS: &str = "total_tokens";
 pub const INVOCATIONS: &str = "model_invocations";
 pub const RETRIED_CALLS: &str = "retried_calls";
 pub const PEAK_LIVE_TOKENS: &str = "peak_live_tokens";
 pub const PEAK_KV_BYTES: &str = "peak_kv_bytes";
 pub const PEAK_NEEDED_BYTES: &str = "peak_needed_bytes";
+pub const PEAK_VRAM_BYTES: &str = "peak_vram_bytes";
+pub const PEAK_HOST_BYTES: &str = "peak_host_bytes";
+pub const ENERGY: &str = "energy_joules";
+pub const GPU_SECONDS: &str = "gpu_seconds";
+pub const CONCURRENCY: &str = "peak_concurrent_calls";
 pub const WALL_TIME: &str = "wall_time_ms";
 pub const WAIT_TIME: &str = "wait_time_ms";
 pub const ORCHESTRATION_TIME: &str = "orchestration_time_ms";
@@ -119,20 +126,24 @@ pub fn meter_metrics() -> Vec<MetricSpec> {
     vec![
         resource(INPUT_TOKENS, NO_USAGE),
         resource(OUTPUT_TOKENS, NO_USAGE),
+        resource(REASONING_TOKENS, "the server did not count reasoning apart"),
         resource(TOTAL_TOKENS, NO_USAGE),
         resource(INVOCATIONS, NO_RESULT),
         resource(PEAK_LIVE_TOKENS, NO_USAGE),
         resource(PEAK_KV_BYTES, NO_MEMORY_MODEL),
         resource(PEAK_NEEDED_BYTES, NO_MEMORY_MODEL),
-        resource("peak_vram_bytes", NO_DEVICE),
+        resource(PEAK_VRAM_BYTES, NO_DEVICE),
+        resource(PEAK_HOST_BYTES, "the system reported no memory use"),
         resource(WALL_TIME, NO_RESULT),
         resource(WAIT_TIME, NO_RESULT),
         resource(ORCHESTRATION_TIME, NO_RESULT),
         resource(NETWORK_BYTES, "no call is known to have crossed a network"),
-        resource("energy_joules", NO_DEVICE),
-        resource(COST, "no price is stated"),
+        resource(ENERGY, NO_DEVICE),
+        resource(GPU_SECONDS, NO_DEVICE),
+        resource(COST, "no price is stated, or it is for GPU-hours and no GPU was measured"),
         MetricSpec::new(CACHE_HIT_RATE, MetricGroup::Topology, Scale::GoodRate, "the runtime reported no cache use"),
         MetricSpec::new(RETRIED_CALLS, MetricGroup::Diagnostic, Scale::Amount, NO_RESULT),
+        MetricSpec::new(CONCURRENCY, MetricGroup::Diagnostic, Scale::Amount, "the row made no call"),
         MetricSpec::new(CUT_OFF_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the row has no reply"),
     ]
 }

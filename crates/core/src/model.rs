@@ -69,7 +69,51 @@ impl Prompt {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Whether a call may reuse the work done on earlier prompts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cache {
+    Warm,
+    Cold,
+}
+
+/// What a study fixes for every call to one model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CallSettings {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_p: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top_k: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub chat_template_args: serde_json::Map<String, serde_json::Value>,
+    /// Warm when it is not stated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
+}
+
+impl CallSettings {
+    pub fn is_cold(&self) -> bool {
+        self.cache == Some(Cache::Cold)
+    }
+
+    /// All that a chat template is told besides the messages.
+    pub fn template_values(&self) -> serde_json::Map<String, serde_json::Value> {
+        let effort = self.reasoning_effort.iter().map(|effort| ("reasoning_effort".into(), effort.as_str().into()));
+        effort.chain(self.chat_template_args.clone()).collect()
+    }
+}
+
+/// All that can change a prompt's size.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a> {
+    pub prompt: &'a Prompt,
+    pub schema: Option<&'a serde_json::Value>,
+    pub settings: &'a CallSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     #[serde(flatten)]
     pub prompt: Prompt,
@@ -79,6 +123,14 @@ pub struct Request {
     pub temperature: f64,
     /// Below 2^31, which every server accepts.
     pub seed: u32,
+    #[serde(flatten)]
+    pub settings: CallSettings,
+}
+
+impl Request {
+    pub fn input(&self) -> Input<'_> {
+        Input { prompt: &self.prompt, schema: self.schema.as_deref(), settings: &self.settings }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,16 +141,21 @@ pub enum Finish {
     Length,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Cached tokens included.
     pub input_tokens: u64,
     /// Reasoning tokens included.
     pub output_tokens: u64,
     pub cached_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_tokens: Option<u64>,
 }
 
 impl Usage {
+    /// Of a call on which the runtime did no work.
+    pub const NOTHING: Self = Self { input_tokens: 0, output_tokens: 0, cached_tokens: None, reasoning_tokens: None };
+
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
@@ -168,9 +225,25 @@ pub enum ModelError {
     /// The call failed, and another may not. `usage` is what it is known to have cost.
     #[error("{message}")]
     Failed { message: String, usage: Option<Usage> },
+    /// The server died with this call in flight, which may or may not be to blame. It is being started again.
+    #[error("{0}")]
+    Crashed(String),
     /// No call can succeed until a person acts: a wrong key, a dead endpoint.
     #[error("{0}")]
     Unavailable(String),
+}
+
+/// How a model's server stands at the moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Serving {
+    /// Tells one start of the server from the next. `None` while it may still be putting processes on its GPUs.
+    pub start: Option<u32>,
+    /// Of a server that this worker launched.
+    pub process_group: Option<u32>,
+    /// Why calls are waiting.
+    pub delay: Option<String>,
+    /// Why no call will succeed again.
+    pub failure: Option<String>,
 }
 
 #[async_trait]
@@ -178,10 +251,22 @@ pub trait Model: Send + Sync {
     fn pin(&self) -> &Pin;
 
     /// The prompt's size, without calling the model.
-    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError>;
+    async fn prompt_size(&self, input: Input<'_>) -> Result<PromptSize, ModelError>;
 
     /// Dropping the future abandons the call.
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError>;
+
+    fn serving(&self) -> Serving {
+        Serving::default()
+    }
+
+    /// Waits out a restart.
+    async fn ready(&self) -> Result<(), ModelError> {
+        Ok(())
+    }
+
+    /// Ends any process that was launched for the model, and waits until it is gone.
+    async fn close(&self) {}
 }
 
 /// US dollars for a million tokens.

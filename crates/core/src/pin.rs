@@ -6,9 +6,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 use crate::budget::MemoryModel;
-use crate::manifest::ModelSpec;
+use crate::manifest::{ModelSpec, Need};
 
 pub const DEFAULT_REVISION: &str = "main";
+
+/// Names in [`Pin::settings`] that are there only when a runtime lacks something. The value says how.
+pub mod lacks {
+    pub const SCHEMAS: &str = "schemas";
+    pub const TOOLS: &str = "tools";
+    pub const PREFIX_CACHE: &str = "prefix_cache";
+    pub const MEMORY_FIGURES: &str = "memory_figures";
+}
+
+/// The name in [`Pin::settings`] that says whether a server was launched or attached to.
+pub const SERVER: &str = "server";
+pub const ATTACHED: &str = "attached";
+const DIFFERENCES_NAMED: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,6 +86,7 @@ impl Pin {
     /// The known fields by name. Unknown ones are left out, so a field added later changes no earlier digest.
     fn fields(&self) -> BTreeMap<String, String> {
         let shown = |digest: Option<Digest>| digest.map(|digest| digest.to_string());
+        let window = self.memory.and_then(|memory| memory.window);
         let fields = [
             ("model_id", Some(self.model_id.clone())),
             // Two names for one commit are the same model.
@@ -88,6 +102,7 @@ impl Pin {
             ("memory.weights", self.memory.map(|memory| memory.weights_bytes.to_string())),
             ("memory.overhead", self.memory.map(|memory| memory.overhead_bytes.to_string())),
             ("memory.kv_per_token", self.memory.map(|memory| memory.kv_bytes_per_token.to_string())),
+            ("memory.window", window.map(|own| format!("{} bytes for {} tokens", own.kv_bytes_per_token, own.tokens))),
         ];
         let known = fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         known.chain(self.settings.iter().map(|(name, value)| (format!("settings.{name}"), value.clone()))).collect()
@@ -97,13 +112,20 @@ impl Pin {
         Digest::of_parts(self.fields().into_iter().flat_map(|(name, value)| [name, value]))
     }
 
-    /// The first field in which this pin differs from the one that binds a run, in words.
+    /// The fields in which this pin differs from the one that binds a run, in words.
     pub fn difference_from(&self, bound: &Pin) -> Option<String> {
         let (own, bound) = (self.fields(), bound.fields());
-        let mut names = ["runtime"].into_iter().chain(own.keys().chain(bound.keys()).map(String::as_str));
-        let name = names.find(|name| own.get(*name) != bound.get(*name))?;
-        let [own, bound] = [&own, &bound].map(|fields| fields.get(name).map_or("unset", String::as_str));
-        Some(format!("{name} is {own}, but the run is pinned to {bound}"))
+        let value =
+            |fields: &BTreeMap<String, String>, name: &str| fields.get(name).map_or("unset".into(), String::clone);
+        let mut names: Vec<_> =
+            own.keys().chain(bound.keys()).filter(|name| own.get(*name) != bound.get(*name)).collect();
+        // Another runtime explains every other difference, and memory figures follow from the rest.
+        names.sort_by_key(|name| (*name != "runtime", name.contains('.'), *name));
+        names.dedup();
+        names.truncate(if own.get("runtime") == bound.get("runtime") { DIFFERENCES_NAMED } else { 1 });
+        let describe =
+            |name| format!("{name} is {}, but the run is pinned to {}", value(&own, name), value(&bound, name));
+        names.into_iter().map(|name| describe(name)).reduce(|all, next| format!("{all}; {next}"))
     }
 
     /// Why this pin cannot serve the model that a manifest asks for, if it cannot.
@@ -122,8 +144,47 @@ impl Pin {
                 if own == wanted || own_commit == Some(wanted) || wanted_commit == Some(own) => {}
             _ => return Some(format!("revision is {own}, but the study asks for {wanted}")),
         }
-        let most = self.max_context_tokens.filter(|most| *most < spec.context_tokens)?;
-        Some(format!("the model holds {most} tokens, but the study has context_tokens = {}", spec.context_tokens))
+        if let Some(most) = self.max_context_tokens.filter(|most| *most < spec.context_tokens) {
+            let wanted = spec.context_tokens;
+            return Some(format!("the model holds {most} tokens, but the study has context_tokens = {wanted}"));
+        }
+        // A fixture stands in for any model, and is labelled for it.
+        (self.assurance != Assurance::Fixture).then(|| self.unmet_pin(spec).or_else(|| self.unmet_need(spec)))?
+    }
+
+    fn unmet_pin(&self, spec: &ModelSpec) -> Option<String> {
+        spec.required_pin.iter().find_map(|(name, wanted)| {
+            let own = self.fields().remove(name).unwrap_or_else(|| "unknown".into());
+            (own != *wanted).then(|| format!("{name} is {own}, but the study pins {wanted}"))
+        })
+    }
+
+    fn unmet_need(&self, spec: &ModelSpec) -> Option<String> {
+        if spec.settings.is_cold() && self.runtime == "openai" {
+            return Some("an openai endpoint cannot be held to cache = \"cold\"; set the server's own `kind`".into());
+        }
+        let needs = |need| spec.needs.contains(&need);
+        let unmet = [
+            (lacks::PREFIX_CACHE, !spec.settings.is_cold(), "the study has a warm cache; set the same `cache` in both"),
+            (
+                lacks::SCHEMAS,
+                needs(Need::Schemas),
+                "the study binds replies to schemas; mend the server, or set constrain = \"nothing\" under [protocol]",
+            ),
+            (
+                lacks::TOOLS,
+                needs(Need::Tools),
+                "the study calls tools natively; give the server a `tool_parser` or a `chat_template` with tools, or \
+                 set calling = \"json\" under [protocol]",
+            ),
+            (
+                lacks::MEMORY_FIGURES,
+                needs(Need::MemoryFigures) && spec.memory.is_none(),
+                "the study limits memory; state `weights` and `kv_per_token` under [model.memory]",
+            ),
+        ];
+        let mut needed = unmet.into_iter().filter(|(_, is_needed, _)| *is_needed);
+        needed.find_map(|(name, _, fix)| Some(format!("{}, and {fix}", self.settings.get(name)?)))
     }
 }
 

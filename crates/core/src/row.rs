@@ -119,7 +119,7 @@ impl fmt::Display for OutcomeCounts {
 pub enum Retry {
     /// An infrastructure fault, which uses up one of the row's bounded attempts.
     Counted,
-    /// The worker was stopped, which uses up none.
+    /// The worker was stopped, or its server was failing every row, which uses up none.
     Free,
 }
 

@@ -42,6 +42,11 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// Such as "1.5 GiB".
+pub fn sized(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).to_string()
+}
+
 /// At most `chars` characters, with an ellipsis where some were cut.
 pub fn excerpt(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {

@@ -7,7 +7,7 @@ use rtin_core::Digest;
 use rtin_core::manifest::recursion::Recursion;
 use rtin_core::manifest::tool_use::ToolUse;
 use rtin_core::manifest::{
-    Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, Statistics, SuiteId,
+    Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, ModelSpec, Need, Statistics, SuiteId,
 };
 use rtin_core::metric::MetricSpec;
 use rtin_core::study::{NamedModel, Study, settings_digest};
@@ -55,6 +55,8 @@ pub(crate) struct Prepared {
     pub catalog_sizes: Vec<u32>,
     pub statistics: Statistics,
     pub tool_use: Option<ToolUse>,
+    /// What the suite asks of every model's server.
+    pub needs: Vec<Need>,
     pub corpus: Corpus,
     pub pages: Vec<Vec<u8>>,
     pub blobs: BTreeMap<&'static str, Vec<u8>>,
@@ -92,6 +94,7 @@ impl Prepared {
             catalog_sizes: Vec::new(),
             statistics: Statistics { iterations: BOOTSTRAP_ITERATIONS, seed: study.seed, widened: true },
             tool_use: None,
+            needs: Vec::new(),
             corpus,
             pages,
             blobs: [(PROMPTS_BLOB, serde_json::to_vec(&prompts.files)?)].into(),
@@ -144,6 +147,7 @@ impl Draft {
             catalog_sizes,
             statistics,
             tool_use,
+            mut needs,
             corpus,
             pages,
             blobs,
@@ -163,6 +167,14 @@ impl Draft {
         warnings.extend(hypotheses::doubts(&study, &metrics));
 
         let models = study.named_models();
+        needs.extend(study.budget.iter().any(|budget| budget.peak_memory.is_some()).then_some(Need::MemoryFigures));
+        let spec = |model: &NamedModel| {
+            // A reference model is held to no memory limit.
+            let is_limited =
+                lineups.iter().any(|lineup| !lineup.reference && lineup.models().contains(&model.name.as_str()));
+            let needs = needs.iter().copied().filter(|need| is_limited || *need != Need::MemoryFigures).collect();
+            ModelSpec { needs, ..model.table.frozen(&model.name, None) }
+        };
         let manifest = Manifest {
             format: MANIFEST_FORMAT,
             name: study.name.clone(),
@@ -170,7 +182,7 @@ impl Draft {
             suite,
             protocol,
             seed: study.seed,
-            models: models.iter().map(|model| model.table.frozen(&model.name, None)).collect(),
+            models: models.iter().map(spec).collect(),
             conditions,
             lineups,
             budgets: study.budget.iter().map(|budget| budget.frozen()).collect(),

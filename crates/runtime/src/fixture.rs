@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
-use rtin_core::model::{Completion, Finish, Model, ModelError, Prompt, PromptSize, Request, Usage};
+use rtin_core::model::{Completion, Finish, Input, Model, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::study::{ModelTable, StudyError, from_table, parse_toml};
 use serde::Deserialize;
@@ -98,8 +98,8 @@ impl Model for Fixture {
         &self.pin
     }
 
-    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
-        Ok(PromptSize::Exact(prompt_tokens(prompt)))
+    async fn prompt_size(&self, input: Input<'_>) -> Result<PromptSize, ModelError> {
+        Ok(PromptSize::Exact(prompt_tokens(input.prompt)))
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
@@ -111,7 +111,7 @@ impl Model for Fixture {
         let finish = if text.len() > room { Finish::Length } else { Finish::Stop };
         text.truncate(text.floor_char_boundary(room));
         let output_tokens = text.len().div_ceil(BYTES_PER_TOKEN) as u64;
-        let usage = Usage { input_tokens: prompt_tokens(&request.prompt), output_tokens, cached_tokens: None };
+        let usage = Usage { input_tokens: prompt_tokens(&request.prompt), output_tokens, ..Usage::NOTHING };
         Ok(Completion {
             text,
             reasoning: None,

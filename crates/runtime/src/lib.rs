@@ -4,7 +4,9 @@ pub mod embedded;
 mod fixture;
 mod http;
 pub mod hub;
+pub mod inspect;
 mod openai;
+pub mod server;
 mod thinking;
 
 use std::path::Path;
@@ -15,6 +17,7 @@ use rtin_core::study::{ModelTable, RuntimeKind};
 
 use self::embedded::{Embedded, LoadError, ModelFolder, SentenceEmbedder};
 use self::hub::{Hub, HubError, Progress};
+use self::server::{Placement, Server};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RuntimeError {
@@ -27,23 +30,36 @@ pub enum RuntimeError {
     Load(#[from] LoadError),
     #[error("no HTTP client could be set up: {0}")]
     Client(#[from] reqwest::Error),
+    /// A model's server did not start, or is not what it should be.
+    #[error("{0}")]
+    Server(String),
+}
+
+impl From<std::io::Error> for RuntimeError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Load(error.into())
+    }
 }
 
 impl RuntimeError {
+    fn setting(key: &'static str, problem: impl ToString) -> Self {
+        Self::Setting { key, problem: problem.to_string() }
+    }
+
     /// Whether the user must change a setting, as opposed to trying again.
     pub fn is_bad_input(&self) -> bool {
         match self {
             Self::Setting { .. }
             | Self::Load(LoadError::Unsupported(_) | LoadError::NoEmbedder(_) | LoadError::Missing { .. }) => true,
             Self::Hub(error) => error.is_bad_input(),
-            Self::Load(_) | Self::Client(_) => false,
+            Self::Load(_) | Self::Client(_) | Self::Server(_) => false,
         }
     }
 }
 
 /// Whether the model's files come from the Hub, so that its revision can be resolved to a commit.
 pub fn is_on_hub(table: &ModelTable) -> bool {
-    table.runtime.kind == RuntimeKind::Embedded && table.runtime.path.is_none()
+    (table.runtime.kind == RuntimeKind::Embedded || table.runtime.launches()) && table.runtime.path.is_none()
 }
 
 /// Makes a model ready for calls, downloading it if need be. Paths in `table` are relative to `base`. `commit`, when
@@ -52,11 +68,15 @@ pub async fn open(
     table: &ModelTable,
     base: &Path,
     commit: Option<&str>,
+    placement: Placement,
     progress: Progress,
 ) -> Result<Arc<dyn Model>, RuntimeError> {
     Ok(match (table.runtime.kind, &table.runtime.path) {
         (RuntimeKind::Fixture, _) => Arc::new(fixture::Fixture::open(table, base)?),
         (RuntimeKind::Openai, _) => Arc::new(openai::Endpoint::open(table)?),
+        (RuntimeKind::Vllm | RuntimeKind::Sglang | RuntimeKind::LlamaServer, _) => {
+            Arc::new(Server::open(table, base, commit, placement, &progress).await?)
+        }
         (RuntimeKind::Embedded, Some(path)) => {
             Arc::new(Embedded::load(table, ModelFolder::local(base.join(path))).await?)
         }

@@ -28,12 +28,12 @@ impl Offer {
     }
 }
 
-impl RowMeter<'_> {
+impl<'a> RowMeter<'a> {
     /// Notes the call before it is admitted, and returns its place among the offers.
-    pub(super) async fn offer(&self, call: &Call, seat: Seat<'_>, size: PromptSize) -> Result<usize, Stop> {
+    pub(super) async fn offer(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<usize, Stop> {
         let mut offer = Offer { size: size.likely(), without_catalog: None, is_answered: false, input: size.likely() };
         if let Some(bare) = &call.without_catalog {
-            let size = seat.hosted.model.prompt_size(bare).await.map_err(|error| self.stop_for(error))?;
+            let size = self.size(seat, bare, call.schema.as_deref()).await?;
             offer.without_catalog = Some(size.likely());
         }
         let mut account = self.account();

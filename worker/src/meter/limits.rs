@@ -1,12 +1,15 @@
 //! The limits on a call: context, compute and memory.
 
 use rtin_core::meter::{Call, Meter, Stop};
-use rtin_core::model::{PromptSize, Request, Usage};
+use rtin_core::model::{PromptSize, Usage};
 
+use super::cut_offs::Bound;
 use super::{RowMeter, Seat};
 
 /// Some servers cut a long prompt without a word. A count this far below the floor is not a tokenizer's doing.
 const TRUNCATION_SLACK: u64 = 512;
+/// A server may render a prompt a little differently for a call than for a count.
+const COUNT_SLACK: u64 = 16;
 
 impl<'a> RowMeter<'a> {
     /// Weights and overhead of every model that the row needs.
@@ -22,11 +25,11 @@ impl<'a> RowMeter<'a> {
             .filter(|_| !self.row.lineup.reference)?
             .peak_memory_bytes?
             .saturating_sub(self.resident_bytes()?);
-        Some(spare / seat.memory()?.kv_bytes_per_token.max(1))
+        Some(seat.memory()?.tokens_cached_in(spare))
     }
 
-    /// Reserves the call. Returns the prompt size that it is admitted on, and its bound on output.
-    pub(super) fn admit(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<(u64, u32), Stop> {
+    /// Reserves the call. Returns the prompt size that it is admitted on, its bound on output, and what set that.
+    pub(super) fn admit(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<(u64, u32, Bound), Stop> {
         let mut account = self.account();
         let scale = account.estimate_scale.get(seat.spec.name.as_str()).copied().unwrap_or(1.0);
         let prompt = (size.likely() as f64 * scale).ceil() as u64;
@@ -43,8 +46,9 @@ impl<'a> RowMeter<'a> {
         let Some(held) = [prompt, size.at_least()].into_iter().find(|tokens| *tokens < context) else {
             return Err(Stop::ContextOverflow(needs(format!("the context holds {context}"))));
         };
-        let mut output =
-            (context - held).min(seat.spec.max_output_tokens.min(call.max_tokens.unwrap_or(u32::MAX)).into());
+        let mut output = (u64::from(seat.spec.max_output_tokens), Bound::Output)
+            .min((call.max_tokens.map_or(u64::MAX, u64::from), Bound::Condition))
+            .min((context - held, Bound::Context));
 
         let budget = self.row.budget;
         if let Some(most) = budget.and_then(|budget| budget.model_invocations)
@@ -57,39 +61,56 @@ impl<'a> RowMeter<'a> {
         }
         let tokens_left =
             budget.and_then(|budget| budget.total_tokens).map(|most| most.saturating_sub(account.spent.tokens));
-        for (room, limit) in
-            [(tokens_left, "the budget leaves"), (self.tokens_within_memory(seat), "the memory limit holds")]
-        {
+        for (room, limit, bound) in [
+            (tokens_left, "the budget leaves", Bound::Compute),
+            (self.tokens_within_memory(seat), "the memory limit holds", Bound::Memory),
+        ] {
             let Some(room) = room else { continue };
             if prompt >= room {
                 return Err(Stop::BudgetExceeded(needs(format!("{limit} {room}"))));
             }
-            output = output.min(room - prompt);
+            output = output.min((room - prompt, bound));
         }
+        let (output, bound) = output;
         *account.calls_by_sample.entry(call.sample).or_default() += 1;
         account.spent.invocations += 1;
         account.spent.tokens = account.spent.tokens.saturating_add(prompt + output);
-        Ok((prompt, output as u32))
+        Ok((prompt, output as u32, bound))
     }
 
     /// A call admitted on an estimate may turn out not to have fitted. Its reply then does not count.
     pub(super) fn check_reported(
         &self,
         seat: Seat<'_>,
-        request: &Request,
+        has_tools: bool,
         size: PromptSize,
         usage: Usage,
     ) -> Result<(), Stop> {
         let (input, floor, context) = (usage.input_tokens, size.at_least(), seat.spec.context_tokens);
+        if let Some(cached @ 1..) = usage.cached_tokens.filter(|_| seat.spec.settings.is_cold()) {
+            let cause = format!(
+                "the server took {cached} tokens from its cache, though cache = \"cold\"; start it without one"
+            );
+            self.brakes.halt(&cause);
+            return Err(Stop::Interrupted(cause));
+        }
+        let is_exact = matches!(size, PromptSize::Exact(_));
+        if is_exact && input != floor {
+            tracing::warn!(
+                "the server of {} charges other prompt sizes than it counts; its charges are used",
+                seat.spec.name
+            );
+        }
+        let slack = if is_exact { COUNT_SLACK } else { TRUNCATION_SLACK };
         // llama-server drops `tools` without a word when the model's template has no place for them.
-        if !request.prompt.tools.is_empty() && input < floor {
+        if has_tools && !is_exact && input < floor {
             let message = format!(
                 "the server read {input} tokens of a prompt with at least {floor}, so it cut the prompt or dropped \
                  the tools; raise its context, or set calling = \"json\" under [protocol]"
             );
             return Err(Stop::Unrunnable { code: "truncated", message });
         }
-        if input.saturating_add(TRUNCATION_SLACK) < floor {
+        if input.saturating_add(slack) < floor {
             let message =
                 format!("the server read {input} tokens of a prompt with at least {floor}; raise its context");
             return Err(Stop::Unrunnable { code: "truncated", message });

@@ -6,12 +6,38 @@ use rtin_core::metric::{self, Metric, Metrics};
 use rtin_core::model::{Finish, Usage};
 use rtin_core::transcript::CallRecord;
 
-use super::{Account, Charge, RowMeter, catalog, milliseconds};
+use super::{Account, Charge, RowMeter, Seat, catalog, milliseconds};
+use crate::device::Bill;
+use crate::hosted::Hosted;
+
+pub struct Statement {
+    pub metrics: Metrics,
+    pub calls: Vec<CallRecord>,
+    /// Of the GPU readings.
+    pub details: Option<serde_json::Value>,
+}
+
+/// Each model is paid for by the token or by the GPU-hour. `None` unless all are.
+fn cost(seats: &[Seat<'_>], charges: &[Charge<'_>], bill: &Bill) -> Option<f64> {
+    let is_priced =
+        |hosted: &Hosted| hosted.price.is_some() || (hosted.gpu_hour_usd.is_some() && !hosted.claim.devices.is_empty());
+    seats.iter().all(|seat| is_priced(seat.hosted)).then_some(())?;
+    let by_token = charges.iter().filter_map(|charge| Some((charge.seat.hosted.price?, charge.usage)));
+    let tokens: Option<f64> =
+        by_token.map(|(price, usage)| usage.map(|own| price.usd(own.input_tokens, own.output_tokens))).sum();
+    let hourly = |device| {
+        seats.iter().filter(|seat| seat.hosted.claim.devices.contains(device)).find_map(|seat| seat.hosted.gpu_hour_usd)
+    };
+    let hours = bill.seconds.iter().filter_map(|(device, seconds)| Some(hourly(device)? * seconds / 3600.0));
+    Some(hours.fold(tokens? + 0.0, |sum, usd| sum + usd))
+}
 
 impl RowMeter<'_> {
     /// `scoring_time` is left out of the row's.
-    pub fn close(self, scoring_time: Duration) -> (Metrics, Vec<CallRecord>) {
-        let Account { charges, retried, offers, .. } = std::mem::take(&mut *self.account());
+    pub async fn close(self, scoring_time: Duration) -> Statement {
+        let Account { charges, retried, offers, concurrency, .. } = std::mem::take(&mut *self.account());
+        let (wall, resident) = (milliseconds(self.began.elapsed().saturating_sub(scoring_time)), self.resident_bytes());
+        let bill = self.tab.close().await;
         let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
             charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
         };
@@ -20,12 +46,16 @@ impl RowMeter<'_> {
 
         let input = sum(&|_, usage| Some(usage.input_tokens));
         let cached = sum(&|_, usage| Some(usage.cached_tokens?.min(usage.input_tokens)));
-        let resident = self.resident_bytes();
         let kv = resident.and(peak(&|charge, usage| Some(charge.seat.memory()?.kv_bytes(usage.total()))));
         let network = sum(&|charge, _| charge.record.completion.as_ref()?.network_bytes);
         let counts = [
             (metric::INPUT_TOKENS, input),
             (metric::OUTPUT_TOKENS, sum(&|_, usage| Some(usage.output_tokens))),
+            (
+                metric::REASONING_TOKENS,
+                sum(&|_, usage| usage.reasoning_tokens.or((usage.output_tokens == 0).then_some(0))),
+            ),
+            (metric::CONCURRENCY, concurrency),
             (metric::TOTAL_TOKENS, sum(&|_, usage| Some(usage.total()))),
             (metric::INVOCATIONS, Some(charges.len() as u64)),
             (metric::RETRIED_CALLS, Some(retried.len() as u64)),
@@ -35,18 +65,11 @@ impl RowMeter<'_> {
             (metric::NETWORK_BYTES, network.filter(|_| !charges.is_empty())),
         ];
 
-        let usd = |charge: &Charge<'_>| {
-            let usage = charge.usage?;
-            Some(charge.seat.hosted.price?.usd(usage.input_tokens, usage.output_tokens))
-        };
-        let is_priced = self.seats.iter().all(|seat| seat.hosted.price.is_some());
-        let cost = charges.iter().try_fold(0.0, |sum, charge| Some(sum + usd(charge)?)).filter(|_| is_priced);
-        let wall = milliseconds(self.began.elapsed().saturating_sub(scoring_time));
         let (waited, served) = (charges.iter().map(|charge| &charge.record))
             .fold((0.0, 0.0), |(waited, served), call| (waited + call.waited_ms, served + call.served_ms));
         let to_microsecond = |time: f64| Some((time.max(0.0) * 1000.0).round() / 1000.0);
         let reals = [
-            (metric::COST, cost),
+            (metric::COST, cost(&self.seats, &charges, &bill)),
             (metric::WALL_TIME, Some(wall)),
             (metric::WAIT_TIME, to_microsecond(waited)),
             (metric::ORCHESTRATION_TIME, to_microsecond(wall - waited - served)),
@@ -63,9 +86,9 @@ impl RowMeter<'_> {
             counts.into_iter().chain(catalog::counts(&offers)).map(|(name, count)| (name, count.map(Metric::Count)));
         let reals = reals.map(|(name, real)| (name, real.map(Metric::Real)));
         let all = counts.chain(reals).chain(ratios);
-        let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(bill.metrics).collect();
         let mut calls: Vec<_> = retried.into_iter().chain(charges.into_iter().map(|charge| charge.record)).collect();
         calls.sort_by(|a, b| a.started_ms.total_cmp(&b.started_ms));
-        (metrics, calls)
+        Statement { metrics, calls, details: bill.details }
     }
 }

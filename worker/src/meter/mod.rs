@@ -2,8 +2,10 @@
 //! records.
 
 mod catalog;
+mod cut_offs;
 mod limits;
 mod metrics;
+mod send;
 #[cfg(test)]
 mod tests;
 
@@ -16,17 +18,25 @@ use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
-use rtin_core::model::{Completion, ModelError, Prompt, PromptSize, Request, Usage};
+use rtin_core::model::{Completion, Input, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
 
 use self::catalog::Offer;
-use crate::hosted::{Brakes, Hosted};
+pub use self::cut_offs::CutOffs;
+pub use self::metrics::Statement;
+use crate::brakes::Brakes;
+use crate::device::{Monitor, Tab};
+use crate::hosted::Hosted;
 
-/// What a chat template may add to one message.
-const FRAMING_TOKENS: usize = 8;
-const TRIES_WITHIN_A_ROW: u32 = 3;
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const NOTHING_USED: Usage = Usage { input_tokens: 0, output_tokens: 0, cached_tokens: None };
+/// What a worker's rows of one run have in common.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub manifest: &'a Manifest,
+    pub hosted: &'a [Hosted],
+    pub brakes: &'a Brakes,
+    pub monitor: &'a Monitor,
+    pub cut_offs: &'a CutOffs,
+}
 
 /// One of the row's models, and what serves it here.
 #[derive(Clone, Copy)]
@@ -61,6 +71,8 @@ struct Account<'a> {
     retried: Vec<CallRecord>,
     /// Every prompt, sent or not.
     offers: Vec<Offer>,
+    /// The most calls that were in flight beside one of this row's, itself included.
+    concurrency: Option<u64>,
 }
 
 pub struct RowMeter<'a> {
@@ -68,6 +80,8 @@ pub struct RowMeter<'a> {
     seed: u64,
     seats: Vec<Seat<'a>>,
     brakes: &'a Brakes,
+    cut_offs: &'a CutOffs,
+    tab: Tab<'a>,
     began: Instant,
     account: Mutex<Account<'a>>,
 }
@@ -78,17 +92,22 @@ fn milliseconds(duration: Duration) -> f64 {
 
 impl<'a> RowMeter<'a> {
     /// `None` when this worker does not serve one of the row's models.
-    pub fn new(manifest: &'a Manifest, row: Row<'a>, hosted: &'a [Hosted], brakes: &'a Brakes) -> Option<Self> {
+    pub fn new(
+        row: Row<'a>,
+        Surroundings { manifest, hosted, brakes, monitor, cut_offs }: Surroundings<'a>,
+    ) -> Option<Self> {
         let seat = |name| {
             let spec = manifest.model(name)?;
             Some(Seat { spec, hosted: hosted.iter().find(|hosted| hosted.model.pin().objection_to(spec).is_none())? })
         };
-        let seats = row.lineup.models().into_iter().map(seat).collect::<Option<_>>()?;
+        let seats: Vec<_> = row.lineup.models().into_iter().map(seat).collect::<Option<_>>()?;
         Some(Self {
             row,
             seed: row.key().seed(manifest.seed),
+            tab: monitor.open_tab(seats.iter().flat_map(|seat| seat.hosted.claim.devices.clone()).collect()),
             seats,
             brakes,
+            cut_offs,
             began: Instant::now(),
             account: Mutex::default(),
         })
@@ -105,39 +124,6 @@ impl<'a> RowMeter<'a> {
     fn seat(&self, role: &str) -> Seat<'a> {
         let name = self.row.lineup.model_for(role);
         self.seats.iter().copied().find(|seat| seat.spec.name == name).unwrap_or(self.seats[0])
-    }
-
-    /// Starting the row again would throw its calls away, and conditions with more calls would end in error more often.
-    fn has_work_to_keep(&self) -> bool {
-        !self.account().charges.is_empty() && !self.brakes.interrupted.is_cancelled()
-    }
-
-    /// Waits for `pause`, a slot and money, then calls. `sent` is set when the request leaves.
-    async fn send(
-        &self,
-        seat: Seat<'a>,
-        request: &Request,
-        pause: Duration,
-        sent: &mut Option<Instant>,
-    ) -> Result<Completion, ModelError> {
-        let Hosted { model, free_slots, price, cap, .. } = seat.hosted;
-        if !pause.is_zero() {
-            tokio::time::sleep(pause).await;
-        }
-        let _slot = free_slots.acquire().await;
-        let reservation = match cap.as_ref().zip(*price) {
-            Some((cap, price)) => {
-                let most = price.usd(most_prompt_tokens(request), request.max_tokens.into());
-                Some((cap.reserve(most).await.map_err(ModelError::Unavailable)?, price))
-            }
-            None => None,
-        };
-        *sent = Some(Instant::now());
-        let result = model.complete(request).await;
-        if let (Some((reservation, price)), Some(usage)) = (reservation, usage_of(&result)) {
-            reservation.settle(price.usd(usage.input_tokens, usage.output_tokens));
-        }
-        result
     }
 
     /// Replaces the call's reservation with its charge. A cost that nobody reported is estimated for the budget only.
@@ -160,12 +146,28 @@ impl<'a> RowMeter<'a> {
         account.charges.push(charge);
     }
 
+    /// Counting can wait on a server's restart, which a stopping worker does not.
+    async fn size(
+        &self,
+        seat: Seat<'a>,
+        prompt: &Prompt,
+        schema: Option<&serde_json::Value>,
+    ) -> Result<PromptSize, Stop> {
+        let counting = seat.hosted.model.prompt_size(Input { prompt, schema, settings: &seat.spec.settings });
+        let counted = self.brakes.interrupted.run_until_cancelled(counting).await;
+        counted.unwrap_or_else(|| Err(send::stopped())).map_err(|error| self.stop_for(error))
+    }
+
     fn stop_for(&self, error: ModelError) -> Stop {
         match error {
             ModelError::ContextOverflow(message) => Stop::ContextOverflow(message),
             ModelError::Rejected(message) => Stop::Unrunnable { code: "rejected", message },
             ModelError::Failed { message, .. } if self.brakes.interrupted.is_cancelled() => Stop::Interrupted(message),
             ModelError::Failed { message, .. } => Stop::Fault(message),
+            ModelError::Crashed(message) => Stop::Unrunnable {
+                code: "server_crash",
+                message: format!("{message}, and twice more with this call alone"),
+            },
             ModelError::Unavailable(cause) => {
                 self.brakes.halt(&cause);
                 Stop::Interrupted(cause)
@@ -174,76 +176,44 @@ impl<'a> RowMeter<'a> {
     }
 }
 
-/// A token holds at least a byte. An estimate would let the calls in flight pass a spending cap together.
-fn most_prompt_tokens(request: &Request) -> u64 {
-    let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
-    request.prompt.parts().map(|part| part.len() + FRAMING_TOKENS).fold(schema, usize::saturating_add) as u64
-}
-
-fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
-    match result {
-        Ok(Completion { usage, .. }) | Err(ModelError::Failed { usage, .. }) => *usage,
-        Err(_) => Some(NOTHING_USED),
-    }
-}
-
 #[async_trait]
 impl Meter for RowMeter<'_> {
     async fn call(&self, call: Call) -> Result<Reply, Stop> {
         let seat = self.seat(call.role);
-        let size = seat.hosted.model.prompt_size(&call.prompt).await.map_err(|error| self.stop_for(error))?;
+        let size = self.size(seat, &call.prompt, call.schema.as_deref()).await?;
         let offer = self.offer(&call, seat, size).await?;
-        let (admitted_tokens, max_tokens) = self.admit(&call, seat, size)?;
+        let (admitted_tokens, max_tokens, bound) = self.admit(&call, seat, size)?;
         let Call { step, sample, prompt, schema, .. } = call;
         let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
         let seed = Digest::of_parts([&format!("{}/{sample}", self.seed), &step]).seed() >> 33;
         let temperature = fill_temperature.unwrap_or(seat.spec.temperature);
-        let request = Request { prompt, schema, max_tokens, temperature, seed: seed as u32 };
-
-        let queued = Instant::now();
-        let mut tries = 0;
-        let (result, usage) = loop {
-            let mut sent = None;
-            let result = tokio::select! {
-                biased;
-                () = self.brakes.interrupted.cancelled() => {
-                    Err(ModelError::Failed { message: "the worker was stopped".into(), usage: None })
-                }
-                result = self.send(seat, &request, RETRY_PAUSE * tries, &mut sent) => result,
-            };
-            tries += 1;
-            // A call that never left is not recorded. Its reservation no longer matters, since the row ends here.
-            let sent = match (sent, &result) {
-                (None, Err(error)) => return Err(self.stop_for(error.clone())),
-                (sent, _) => sent.unwrap_or(queued),
-            };
-
-            let usage = usage_of(&result);
-            let waited = sent - queued + result.as_ref().map_or(Duration::ZERO, |completion| completion.waited);
-            let record = CallRecord {
-                step: step.clone(),
-                sample,
-                model: seat.spec.name.clone(),
-                request: request.clone(),
-                admitted_tokens,
-                estimated: !matches!(size, PromptSize::Exact(_)),
-                started_ms: milliseconds(queued - self.began),
-                waited_ms: milliseconds(waited),
-                served_ms: milliseconds(queued.elapsed().saturating_sub(waited)),
-                completion: result.as_ref().ok().cloned(),
-                error: result.as_ref().err().map(ToString::to_string),
-            };
-            if matches!(result, Err(ModelError::Failed { .. })) && tries < TRIES_WITHIN_A_ROW && self.has_work_to_keep()
-            {
-                self.account().retried.push(record);
-            } else {
-                self.settle(Charge { seat, record, usage }, size);
-                break (result, usage);
-            }
+        let request = Request {
+            prompt,
+            schema,
+            max_tokens,
+            temperature,
+            seed: seed as u32,
+            settings: seat.spec.settings.clone(),
         };
-        let Completion { text, tool_calls, finish, .. } = result.map_err(|error| self.stop_for(error))?;
+        let record = CallRecord {
+            step,
+            sample,
+            model: seat.spec.name.clone(),
+            request,
+            admitted_tokens,
+            estimated: !matches!(size, PromptSize::Exact(_)),
+            started_ms: milliseconds(self.began.elapsed()),
+            waited_ms: 0.0,
+            served_ms: 0.0,
+            completion: None,
+            error: None,
+        };
+        let has_tools = !record.request.prompt.tools.is_empty();
+        let completion = self.send_until_settled(seat, record, size).await.map_err(|error| self.stop_for(error))?;
+        self.cut_offs.on_reply(seat.spec, bound, &completion);
+        let Completion { text, tool_calls, finish, usage, .. } = completion;
         self.account().offers[offer].answered(usage);
-        usage.map_or(Ok(()), |usage| self.check_reported(seat, &request, size, usage))?;
+        usage.map_or(Ok(()), |usage| self.check_reported(seat, has_tools, size, usage))?;
         Ok(Reply { text, tool_calls, finish })
     }
 
@@ -253,7 +223,7 @@ impl Meter for RowMeter<'_> {
 
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop> {
         let seat = self.seat(role);
-        let size = seat.hosted.model.prompt_size(prompt).await.map_err(|error| self.stop_for(error))?;
+        let size = self.size(seat, prompt, None).await?;
         let scale = self.account().estimate_scale.get(seat.spec.name.as_str()).copied();
         let tokens = (size.likely() as f64 * scale.unwrap_or(1.0)).ceil() as u64;
         // Code and figures take about a third more tokens than the estimate, until a reply has corrected it.

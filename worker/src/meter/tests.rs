@@ -3,8 +3,9 @@ use std::sync::Arc;
 use rtin_core::budget::Budget;
 use rtin_core::manifest::Layout;
 use rtin_core::metric::{self, Metric, Metrics};
-use rtin_core::model::{Finish, Message, Model, Price, Prompt, Speaker};
+use rtin_core::model::{Finish, Message, Model, Price, Speaker};
 use rtin_core::pin::Pin;
+use rtin_core::study::RuntimeTable;
 use rtin_core::testing;
 
 use super::*;
@@ -19,7 +20,8 @@ struct Talker {
 
 impl Default for Talker {
     fn default() -> Self {
-        let memory = Some(MemoryModel { weights_bytes: 900, overhead_bytes: 100, kv_bytes_per_token: 10 });
+        let memory =
+            Some(MemoryModel { weights_bytes: 900, overhead_bytes: 100, kv_bytes_per_token: 10, window: None });
         Self { pin: Pin { memory, ..testing::pin() }, announce: PromptSize::Exact, report: |usage| Ok(Some(usage)) }
     }
 }
@@ -30,13 +32,18 @@ impl Model for Talker {
         &self.pin
     }
 
-    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
-        Ok((self.announce)(prompt.messages[0].content.len() as u64))
+    async fn prompt_size(&self, input: Input<'_>) -> Result<PromptSize, ModelError> {
+        Ok((self.announce)(input.prompt.messages[0].content.len() as u64))
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
         let input_tokens = request.prompt.messages[0].content.len() as u64;
-        let usage = Usage { input_tokens, output_tokens: request.max_tokens.into(), cached_tokens: Some(10) };
+        let usage = Usage {
+            input_tokens,
+            output_tokens: request.max_tokens.into(),
+            cached_tokens: Some(10),
+            reasoning_tokens: None,
+        };
         let (text, usage) = ("reply".into(), (self.report)(usage)?);
         Ok(Completion {
             text,
@@ -73,9 +80,13 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
     (manifest.models[0].context_tokens, manifest.models[0].max_output_tokens) = (2000, 50);
     manifest.budgets.extend(budget);
     let layout = Layout::new(manifest).unwrap();
-    let hosted = [Hosted::new(Arc::new(model), 1, Some(Price { input: 1e6, output: 2e6 }), None)];
-    let brakes = Brakes::default();
-    let meter = RowMeter::new(layout.manifest(), layout.row(0).unwrap(), &hosted, &brakes).unwrap();
+    let runtime =
+        RuntimeTable { price_per_million_tokens: Some(Price { input: 1e6, output: 2e6 }), ..RuntimeTable::default() };
+    let hosted = &[Hosted::new(Arc::new(model), &runtime, Default::default(), None)];
+    let (brakes, cut_offs) = &Default::default();
+    let monitor = &Monitor::start(Default::default(), Vec::new()).unwrap();
+    let surroundings = Surroundings { manifest: layout.manifest(), hosted, brakes, monitor, cut_offs };
+    let meter = RowMeter::new(layout.row(0).unwrap(), surroundings).unwrap();
     let mut stop = None;
     for (sample, size) in (0..).zip(prompts) {
         let messages = vec![Message::new(Speaker::User, "x".repeat(*size))];
@@ -95,7 +106,7 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
             break;
         }
     }
-    let (metrics, calls) = meter.close(Duration::ZERO);
+    let Statement { metrics, calls, .. } = meter.close(Duration::ZERO).await;
     Metered { stop, metrics, calls, halted: brakes.cause().is_some() }
 }
 

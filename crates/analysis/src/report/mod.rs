@@ -1,6 +1,7 @@
 //! A run's result, for people and for programs. It is derived from the ledger each time, finished or not.
 
 pub mod figures;
+mod resources;
 mod terminal;
 mod tool_use;
 

@@ -11,6 +11,7 @@ use rtin_core::text::{counted, grouped, printable};
 
 use super::Report;
 use super::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, points};
+use super::resources::write_resources;
 use crate::findings::{Arm, Breakdown, Comparison, Cost, Judgement, Match, Pair, Summary, Verdict, View, Views};
 use crate::receipt::ModelRecord;
 
@@ -58,6 +59,7 @@ impl Report {
             }
             settings.iter().try_for_each(|arms| self.write_setting(out, model, arms))?;
         }
+        write_resources(out, &findings.conditions)?;
         writeln!(out)?;
         findings.hypotheses.iter().try_for_each(|judgement| self.write_hypothesis(out, judgement))?;
         let totals = &findings.totals;

@@ -4,18 +4,23 @@ use std::collections::BTreeMap;
 
 use rtin_core::manifest::Lineup;
 use rtin_core::metric;
-use rtin_core::pin::Assurance;
+use rtin_core::pin::{ATTACHED, Assurance, SERVER};
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_ledger::RunState;
 
 use crate::findings::{Arm, Findings, Match, View, Views};
+use crate::table::Table;
 
 const FEW_CLUSTERS: u32 = 30;
 const NOTABLE_CUT_OFF: f64 = 0.25;
 
-pub fn list(run: &RunState, findings: &Findings) -> Vec<String> {
+pub fn list(table: &Table, findings: &Findings) -> Vec<String> {
+    let run = table.state();
     let mut all = of_models(run);
     all.extend(of_rows(run, findings));
+    let unread =
+        |((name, why), rows): (&(&str, String), &u64)| format!("{name} is null in {}: {why}.", counted(*rows, "row"));
+    all.extend(table.unread.iter().map(unread));
     all.extend(of_comparisons(findings));
     all.extend(of_tool_use(run));
     all.extend(of_tsp(run));
@@ -30,7 +35,13 @@ fn of_models(run: &RunState) -> Vec<String> {
     for (spec, pin) in manifest.models.iter().filter_map(|spec| Some((spec, run.pin(&spec.name)?))) {
         let name = &spec.name;
         match pin.assurance {
+            Assurance::Verified if pin.settings.get(SERVER).is_some_and(|how| how == ATTACHED) => notes.push(format!(
+                "The worker hashed the files of {name}, but did not launch its server and cannot see all of its flags."
+            )),
             Assurance::Verified => {}
+            Assurance::Declared if pin.settings.contains_key(SERVER) => notes.push(format!(
+                "The pin of {name} is declared, not verified: the worker could not see the files that its server runs."
+            )),
             Assurance::Fixture => notes
                 .push(format!("{name} is a fixture: its replies are scripted, and no figure is model performance.")),
             Assurance::Declared => notes.push(format!(
@@ -142,7 +153,10 @@ fn of_tool_use(run: &RunState) -> Vec<String> {
             counted(cost.candidate_sets, "candidate set")
         ));
     }
-    if manifest.models.iter().any(|spec| run.pin(&spec.name).is_some_and(|pin| pin.assurance == Assurance::Declared)) {
+    if manifest.models.iter().any(|spec| {
+        run.pin(&spec.name)
+            .is_some_and(|pin| pin.assurance == Assurance::Declared && !pin.settings.contains_key(SERVER))
+    }) {
         notes.push("Without a tokenizer, schema tokens are the tools' estimated share of the server's count, and a prompt that was not sent is an estimate.".to_owned());
     }
     notes

@@ -14,6 +14,7 @@ pub use self::layout::{Layout, LayoutError, Row};
 use crate::Digest;
 use crate::budget::{Budget, MemoryModel};
 use crate::metric::{MetricSpec, Metrics};
+use crate::model::CallSettings;
 
 pub const MANIFEST_FORMAT: u32 = 1;
 
@@ -79,6 +80,22 @@ pub struct ModelSpec {
     pub temperature: f64,
     /// Figures that the study states. They take the place of the pin's.
     pub memory: Option<MemoryModel>,
+    #[serde(flatten)]
+    pub settings: CallSettings,
+    /// Values that a worker's pin must have, by the field's name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub required_pin: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Need>,
+}
+
+/// What a study asks of a server, which the server may lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    Schemas,
+    Tools,
+    MemoryFigures,
 }
 
 impl ModelSpec {
@@ -93,6 +110,9 @@ impl ModelSpec {
             max_output_tokens: 1024,
             temperature: 0.0,
             memory: None,
+            settings: CallSettings::default(),
+            required_pin: BTreeMap::new(),
+            needs: Vec::new(),
         }
     }
 }

@@ -1,16 +1,21 @@
 //! The study file, as people write it. `docs/study.md` describes every key.
 
 mod model;
+mod model_rules;
 mod parse;
 mod rules;
+mod runtime;
+mod size;
 mod tool_use;
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-pub use self::model::{MemoryTable, ModelTable, RuntimeKind, RuntimeTable, Size, TokenLimitKey};
+pub use self::model::{MemoryTable, ModelTable, PinTable};
 pub use self::parse::{StudyError, from_table, parse_toml};
+pub use self::runtime::{Dtype, GpuChoice, GpuName, RopeScaling, RopeType, RuntimeKind, RuntimeTable, TokenLimitKey};
+pub use self::size::Size;
 pub use self::tool_use::{CatalogSize, EvidenceTable, RetrieverKind, RetrieverTable};
 use crate::Digest;
 use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
@@ -185,7 +190,7 @@ pub fn worker_models(table: &toml::Table) -> Result<Vec<NamedModel>, StudyError>
     own.retain(|key, _| !parse::STUDY_ONLY_KEYS.contains(&key));
     let file: WorkerFile = from_table(&own, "")?;
     let models = named_models(file.model.as_ref(), &file.models);
-    rules::check_models(&models)?;
+    model_rules::check_models(&models)?;
     Ok(models)
 }
 

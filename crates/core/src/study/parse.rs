@@ -95,8 +95,14 @@ fn explain(key: &str, message: &str) -> StudyError {
         let misplaced = key.contains('.') && STUDY_ONLY_KEYS.contains(&subject);
         let fix = match subject {
             _ if misplaced => "it is a top-level key, so move it above the first [table]".to_owned(),
-            "url" | "slots" | "kind" | "api_key_env" if expected.contains(&"runtime") => {
+            "url" | "slots" | "kind" | "api_key_env" | "path" | "gpus" | "rope_scaling" | "tool_parser"
+            | "reasoning_parser" | "dtype" | "kv_dtype" | "args"
+                if expected.contains(&"runtime") =>
+            {
                 "move it under [model.runtime]".to_owned()
+            }
+            "cache" | "top_p" | "top_k" | "reasoning_effort" | "chat_template_args" if expected.contains(&"slots") => {
+                "move it up, under [model]".to_owned()
             }
             _ => suggest(subject, &expected),
         };

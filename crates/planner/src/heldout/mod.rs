@@ -127,6 +127,11 @@ pub(crate) fn prepare(
         .map(|(id, condition)| manifest::Condition { label: id.clone(), id, max_calls: condition.max_calls(&settings) })
         .collect();
     (prepared.metrics, prepared.catalog_sizes) = (heldout::metric_specs(), catalog_sizes.clone());
+    prepared.needs = match (settings.calling, settings.constrain) {
+        (Calling::Native, _) => vec![manifest::Need::Tools],
+        (_, heldout::Constrain::Nothing) => Vec::new(),
+        _ => vec![manifest::Need::Schemas],
+    };
     prepared.tool_use = Some(tool_use::ToolUse {
         full: labelled().find(|(_, condition)| condition.visibility == Visibility::Full).map(|(id, _)| id),
         deployable: labelled()

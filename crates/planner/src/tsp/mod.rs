@@ -76,6 +76,14 @@ pub fn prepare(file: &TomlFile, study: &Study, warnings: &mut Vec<String>) -> Re
         prepared.corpus.groups.iter().map(|group| group.labels.get(*key)).collect::<BTreeSet<_>>().len() > 1
     };
     let breakdowns = [FAMILY, TIER].into_iter().filter(varies).map(str::to_owned).collect();
+    let has_packets = |own: &manifest::Condition| {
+        matches!(Condition::from_id(&own.id), Some(Condition::TypedHandoff(_) | Condition::Recursive(_)))
+    };
+    let is_structured =
+        tasks.iter().any(|task| task.family != tsp::Family::Plain) || conditions.iter().any(has_packets);
+    prepared
+        .needs
+        .extend((is_structured && settings.constrain != tsp::Constrain::Nothing).then_some(manifest::Need::Schemas));
     let (metrics, recursion) = (tsp::metric_specs(), recursion(study, &settings));
     Ok((
         Prepared { conditions, lineups, baselines, breakdowns, recursion, metrics, ..prepared },

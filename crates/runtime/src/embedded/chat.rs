@@ -86,9 +86,15 @@ impl Chat {
         })
     }
 
-    pub fn encode(&self, messages: &[Message]) -> Result<Vec<u32>, ModelError> {
+    pub fn count(&self, text: &str) -> tokenizers::Result<u64> {
+        Ok(self.tokenizer.encode_fast(text, false)?.len() as u64)
+    }
+
+    /// `own_values` are the study's, for the template.
+    pub fn encode(&self, messages: &[Message], own_values: Map<String, Value>) -> Result<Vec<u32>, ModelError> {
         let messages: Vec<_> = messages.iter().map(|own| Message::new(own.role, self.disarm(&own.content))).collect();
         let mut values = self.named_tokens.clone();
+        values.extend(own_values);
         values.extend([("messages".to_owned(), json!(messages)), ("add_generation_prompt".to_owned(), json!(true))]);
         let prompt = self.template.get_template("chat").and_then(|template| template.render(Serde(values)));
         let prompt = prompt.map_err(|error| ModelError::Rejected(format!("the chat template refuses it: {error}")))?;

@@ -1,7 +1,7 @@
 //! A model's files, in the Hub's cache or a folder of the user's.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use candle_core::{DType, Device, Tensor};
 use rtin_core::Digest;
@@ -36,16 +36,20 @@ impl ModelFolder {
         Self { path, commit: Some(commit.to_owned()) }
     }
 
-    pub(super) fn commit(&self) -> Option<&str> {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn commit(&self) -> Option<&str> {
         self.commit.as_deref()
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.path.join(name).is_file()
     }
 
     /// A file in the Hub's cache is a link to its digest, and is checked against that at every read.
-    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>, LoadError> {
+    pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>, LoadError> {
         if !self.has(name) {
             return Err(LoadError::Missing { folder: self.path.clone(), name: name.to_owned() });
         }
@@ -62,7 +66,7 @@ impl ModelFolder {
     }
 
     /// Null when there is no such file.
-    pub(super) fn optional_json(&self, name: &'static str) -> Result<Value, LoadError> {
+    pub(crate) fn optional_json(&self, name: &'static str) -> Result<Value, LoadError> {
         if self.has(name) {
             serde_json::from_slice(&self.read(name)?).map_err(malformed(name))
         } else {
@@ -70,15 +74,18 @@ impl ModelFolder {
         }
     }
 
-    /// Every tensor as f32, with the digest of the one weights file or of the digests of several.
+    /// The files that hold the model's tensors.
+    pub(crate) fn weight_files(&self) -> Result<BTreeSet<String>, LoadError> {
+        Ok(match self.optional_json(INDEX)?["weight_map"].as_object() {
+            Some(files) => files.values().filter_map(Value::as_str).map(str::to_owned).collect(),
+            None => ["model.safetensors".to_owned()].into(),
+        })
+    }
+
+    /// Every tensor as f32, with the digest of the weights.
     pub(super) fn weights(&self) -> Result<(HashMap<String, Tensor>, Digest), LoadError> {
-        let index = self.optional_json(INDEX)?;
-        let names: BTreeSet<&str> = match index["weight_map"].as_object() {
-            Some(files) => files.values().filter_map(Value::as_str).collect(),
-            None => ["model.safetensors"].into(),
-        };
         let (mut tensors, mut digests) = (HashMap::new(), Vec::new());
-        for name in names {
+        for name in &self.weight_files()? {
             let bytes = self.read(name)?;
             digests.push(Digest::of(&bytes));
             for (name, tensor) in
@@ -87,9 +94,11 @@ impl ModelFolder {
                 tensors.insert(name, tensor.to_dtype(DType::F32).map_err(malformed("weights"))?);
             }
         }
-        Ok((
-            tensors,
-            if let [only] = digests[..] { only } else { Digest::of_parts(digests.iter().map(|digest| digest.0)) },
-        ))
+        Ok((tensors, joint_digest(&digests)))
     }
+}
+
+/// The digest of one file, or of the digests of several.
+pub(crate) fn joint_digest(digests: &[Digest]) -> Digest {
+    if let [only] = digests { *only } else { Digest::of_parts(digests.iter().map(|digest| digest.0)) }
 }

@@ -8,7 +8,7 @@ use candle_core::Tensor;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use rtin_core::Digest;
-use rtin_core::model::{Finish, ModelError, Request};
+use rtin_core::model::{CallSettings, Finish, ModelError, Request};
 
 use super::chat::Chat;
 use super::config::Config;
@@ -69,7 +69,7 @@ impl Engine {
         }
         let mut matcher = request.schema.as_deref().map(|schema| self.grammars.matcher(schema)).transpose()?;
         let mut cache = self.transformer.kv_cache(prompt.len() + room).map_err(failed)?;
-        let (mut hidden, cached_tokens) = self.prefill(prompt, &mut cache, abandoned)?;
+        let (mut hidden, cached_tokens) = self.prefill(prompt, &mut cache, request.settings.is_cold(), abandoned)?;
         let mut random = ChaCha8Rng::seed_from_u64(request.seed.into());
         let mut tokens = Vec::new();
         let finish = loop {
@@ -80,6 +80,7 @@ impl Engine {
                 let forbidden = logits.iter_mut().zip(0..).filter(|(_, token)| !allowed.is_allowed(*token));
                 forbidden.for_each(|(logit, _)| *logit = f32::NEG_INFINITY);
             }
+            narrow(&mut logits, request.temperature, &request.settings);
             let token =
                 choose(&logits, request.temperature, &mut random).ok_or_else(|| failed("no token is possible"))?;
             tokens.push(token);
@@ -105,13 +106,16 @@ impl Engine {
         &mut self,
         prompt: &[u32],
         cache: &mut KvCache,
+        is_cold: bool,
         abandoned: &AtomicBool,
     ) -> Result<(Tensor, u64), ModelError> {
         let (mut key, mut last, mut cached_tokens) = (Digest::ZERO, None, 0);
         for tokens in prompt.chunks(BLOCK_TOKENS) {
             go_on(abandoned)?;
             key = PrefixCache::key(key, tokens);
-            if let Some(block) = self.prefixes.get(key) {
+            if is_cold {
+                last = Some(self.transformer.advance(tokens, cache).map_err(failed)?);
+            } else if let Some(block) = self.prefixes.get(key) {
                 cache.append(&block.kv, tokens.len()).map_err(failed)?;
                 cached_tokens += tokens.len() as u64;
                 last = Some(block.hidden.clone());
@@ -126,7 +130,24 @@ impl Engine {
     }
 }
 
-/// The likeliest token at temperature 0, and otherwise a draw from the whole softmax.
+/// Rules out all but the `top_k` likeliest tokens, and then all but the fewest whose chances add up to `top_p`.
+fn narrow(logits: &mut [f32], temperature: f64, CallSettings { top_p, top_k, .. }: &CallSettings) {
+    if temperature <= 0.0 || (top_p.is_none() && top_k.is_none()) {
+        return;
+    }
+    let mut ranked: Vec<usize> = (0..logits.len()).collect();
+    ranked.sort_by(|a, b| logits[*b].total_cmp(&logits[*a]));
+    let weight = |token: &usize| (f64::from(logits[*token] - logits[ranked[0]]) / temperature).exp();
+    let weights: Vec<f64> = ranked.iter().take(top_k.map_or(usize::MAX, |most| most as usize)).map(weight).collect();
+    let mut left = top_p.unwrap_or(1.0) * weights.iter().sum::<f64>();
+    let last = weights.iter().position(|weight| {
+        left -= weight;
+        left <= 0.0
+    });
+    ranked[last.map_or(weights.len(), |last| last + 1)..].iter().for_each(|token| logits[*token] = f32::NEG_INFINITY);
+}
+
+/// The likeliest token at temperature 0, and otherwise a draw from the softmax.
 fn choose(logits: &[f32], temperature: f64, random: &mut ChaCha8Rng) -> Option<u32> {
     let best = logits.iter().copied().reduce(f32::max).filter(|best| best.is_finite())?;
     let likeliest = logits.iter().position(|logit| *logit == best)?;
@@ -145,6 +166,19 @@ fn choose(logits: &[f32], temperature: f64, random: &mut ChaCha8Rng) -> Option<u
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn top_k_applies_before_top_p() {
+        let kept = |top_k, top_p| {
+            let mut logits = [0.1f32, 0.4, 0.2, 0.3].map(f32::ln);
+            narrow(&mut logits, 1.0, &CallSettings { top_k, top_p, ..CallSettings::default() });
+            logits.map(|logit| u8::from(logit.is_finite()))
+        };
+        assert_eq!(kept(Some(3), None), [0, 1, 1, 1]);
+        assert_eq!(kept(None, Some(0.75)), [0, 1, 1, 1]);
+        assert_eq!(kept(Some(3), Some(0.75)), [0, 1, 0, 1]);
+        assert_eq!(kept(Some(9), Some(0.01)), [0, 1, 0, 0]);
+    }
 
     #[test]
     fn draws_follow_the_tempered_softmax() {

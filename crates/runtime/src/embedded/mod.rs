@@ -23,14 +23,15 @@ use std::time::Instant;
 use async_trait::async_trait;
 use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
-use rtin_core::model::{Completion, Model, ModelError, Prompt, PromptSize, Request, Usage};
+use rtin_core::model::{Completion, Input, Model, ModelError, PromptSize, Request, Usage};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::study::ModelTable;
 use tokio::sync::Mutex;
 
-use self::chat::Chat;
+pub(crate) use self::chat::Chat;
 use self::config::Config;
 pub use self::embedder::SentenceEmbedder;
+pub(crate) use self::folder::joint_digest;
 pub use self::folder::{ModelFolder, is_description, is_weights};
 use self::generate::Engine;
 pub use self::generate::Generation;
@@ -45,7 +46,9 @@ const OVERHEAD_BYTES: u64 = 64 << 20;
 pub enum LoadError {
     #[error("{} has no {name}", folder.display())]
     Missing { folder: PathBuf, name: String },
-    #[error("the embedded runtime cannot run this model: {0}; serve it elsewhere and set kind = \"openai\"")]
+    #[error(
+        "the embedded runtime cannot run this model: {0}; serve it with kind = \"vllm\", \"sglang\", \"llama-server\" or \"openai\""
+    )]
     Unsupported(String),
     #[error("this model cannot embed for the retriever: {0}; choose another, or give its `rankings` as a file")]
     NoEmbedder(String),
@@ -57,7 +60,7 @@ pub enum LoadError {
     Io(#[from] std::io::Error),
 }
 
-fn malformed<E: ToString>(name: &'static str) -> impl Fn(E) -> LoadError {
+pub(crate) fn malformed<E: ToString>(name: &'static str) -> impl Fn(E) -> LoadError {
     move |error| LoadError::Malformed { name, problem: error.to_string() }
 }
 
@@ -70,6 +73,12 @@ pub(crate) fn check_supported(table: &ModelTable, folder: &ModelFolder) -> Resul
     }
     Chat::template_source(folder)?;
     Ok(())
+}
+
+/// What the model will take, with weights of this size.
+pub(crate) fn memory_model(folder: &ModelFolder, weights_bytes: u64) -> Result<MemoryModel, LoadError> {
+    let kv_bytes_per_token = Config::read(folder)?.kv_bytes_per_token();
+    Ok(MemoryModel { weights_bytes, overhead_bytes: OVERHEAD_BYTES, kv_bytes_per_token, window: None })
 }
 
 pub struct Embedded {
@@ -111,11 +120,7 @@ impl Embedded {
             chat_template: Some(chat.template_digest),
             quantization: Some("f32".into()),
             max_context_tokens: Some(config.max_position_embeddings),
-            memory: Some(MemoryModel {
-                weights_bytes: engine.weights_bytes(),
-                overhead_bytes: OVERHEAD_BYTES,
-                kv_bytes_per_token: config.kv_bytes_per_token(),
-            }),
+            memory: Some(memory_model(folder, engine.weights_bytes())?),
             settings: [
                 ("config".into(), Digest::of(folder.read("config.json")?).to_string()),
                 ("stop_tokens".into(), format!("{:?}", chat.stop_tokens)),
@@ -127,12 +132,12 @@ impl Embedded {
     }
 
     /// The prompt's tokens, after the chat template.
-    pub async fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>, ModelError> {
+    pub async fn encode(&self, Input { prompt, settings, .. }: Input<'_>) -> Result<Vec<u32>, ModelError> {
         if !prompt.tools.is_empty() {
             return Err(ModelError::Rejected("the embedded runtime has no native tool calling".into()));
         }
-        let (chat, messages) = (Arc::clone(&self.chat), prompt.messages.clone());
-        tokio::task::spawn_blocking(move || chat.encode(&messages)).await.map_err(failed)?
+        let (chat, messages, values) = (Arc::clone(&self.chat), prompt.messages.clone(), settings.template_values());
+        tokio::task::spawn_blocking(move || chat.encode(&messages, values)).await.map_err(failed)?
     }
 
     /// Continues `prompt` under the request's limits and sampling.
@@ -153,16 +158,19 @@ impl Model for Embedded {
         &self.pin
     }
 
-    async fn prompt_size(&self, prompt: &Prompt) -> Result<PromptSize, ModelError> {
-        Ok(PromptSize::Exact(self.encode(prompt).await?.len() as u64))
+    async fn prompt_size(&self, input: Input<'_>) -> Result<PromptSize, ModelError> {
+        Ok(PromptSize::Exact(self.encode(input).await?.len() as u64))
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let prompt = self.encode(&request.prompt).await?;
+        let prompt = self.encode(request.input()).await?;
         let input_tokens = prompt.len() as u64;
         let Generation { tokens, finish, cached_tokens, waited } = self.generate(prompt, request).await?;
         let (text, reasoning) = crate::thinking::split(&self.chat.decode(&tokens).map_err(failed)?);
-        let usage = Usage { input_tokens, output_tokens: tokens.len() as u64, cached_tokens: Some(cached_tokens) };
+        let output_tokens = tokens.len() as u64;
+        let thought = self.chat.count(reasoning.as_deref().unwrap_or("")).map_err(failed)?;
+        let (cached_tokens, reasoning_tokens) = (Some(cached_tokens), Some(thought.min(output_tokens)));
+        let usage = Usage { input_tokens, output_tokens, cached_tokens, reasoning_tokens };
         Ok(Completion {
             text,
             reasoning,

@@ -162,22 +162,30 @@ impl Hub {
         Ok(commit)
     }
 
+    async fn list(&self, id: &str, commit: &str) -> Result<Vec<Listed>, HubError> {
+        let path = format!("api/models/{id}/tree/{commit}?recursive=true");
+        Ok(self.get(&path, &format!("{id} at {commit}")).await?.json().await?)
+    }
+
+    /// The bytes of the commit's files that `wanted` accepts. Nothing is downloaded.
+    pub async fn size_of(&self, id: &str, commit: &str, wanted: impl Fn(&str) -> bool) -> Result<u64, HubError> {
+        let listing = self.list(id, commit).await?;
+        Ok(listing.iter().filter(|file| wanted(&file.path)).map(|file| file.size).fold(0, u64::saturating_add))
+    }
+
     /// Brings the commit's files that `wanted` accepts into the cache, and returns their folder.
     pub async fn fetch(
         &self,
         id: &str,
         commit: &str,
-        wanted: fn(&str) -> bool,
+        wanted: impl Fn(&str) -> bool,
         progress: &Progress,
     ) -> Result<PathBuf, HubError> {
         check_name(id).and(check_name(commit))?;
         let snapshot = self.repository(id).join("snapshots").join(commit);
-        let listing: Vec<Listed> = match self
-            .get(&format!("api/models/{id}/tree/{commit}?recursive=true"), &format!("{id} at {commit}"))
-            .await
-        {
+        let listing = match self.list(id, commit).await {
             Err(HubError::Unreachable(_)) if snapshot.is_dir() => return Ok(snapshot),
-            response => response?.json().await?,
+            listing => listing?,
         };
         for file in listing.iter().filter(|file| wanted(&file.path) && !snapshot.join(&file.path).exists()) {
             let digest = file.lfs.as_ref().map_or(&file.oid, |large| &large.oid);

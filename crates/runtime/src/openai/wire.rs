@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use rtin_core::model::{Completion, Finish, Message, ModelError, Request, Speaker, ToolCall, Usage};
+use rtin_core::model::{Completion, Finish, Input, Message, ModelError, Request, Speaker, ToolCall, Usage};
 use rtin_core::text::excerpt;
 use serde_json::{Value, json};
 
@@ -42,25 +42,40 @@ fn message_body(Message { role, content, tool_call }: &Message) -> Value {
     body
 }
 
-pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> String {
+/// The part of a request that decides the prompt's tokens.
+pub fn prompt_body(model: &str, Input { prompt, schema, settings }: Input<'_>) -> Value {
     let mut body = json!({"model": model});
-    body["messages"] = request.prompt.messages.iter().map(message_body).collect();
-    if !request.prompt.tools.is_empty() {
-        body["tools"] = request.prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+    body["messages"] = prompt.messages.iter().map(message_body).collect();
+    if !prompt.tools.is_empty() {
+        body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
         body["parallel_tool_calls"] = false.into();
     }
+    if let Some(schema) = schema {
+        // Servers ignore any other form of this, and answer 200.
+        body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+    }
+    if let Some(effort) = &settings.reasoning_effort {
+        body["reasoning_effort"] = effort.as_str().into();
+    }
+    if !settings.chat_template_args.is_empty() {
+        body["chat_template_kwargs"] = settings.chat_template_args.clone().into();
+    }
+    body
+}
+
+pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> Value {
+    let mut body = prompt_body(model, request.input());
     body[if dialect.completion_limit { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
     if dialect.sampling {
         // A value left out would come from the model's own configuration.
         body["temperature"] = request.temperature.into();
-        body["top_p"] = 1.0.into();
+        body["top_p"] = request.settings.top_p.unwrap_or(1.0).into();
         body["seed"] = request.seed.into();
+        if let Some(top_k) = request.settings.top_k {
+            body["top_k"] = top_k.into();
+        }
     }
-    if let Some(schema) = &request.schema {
-        // Servers ignore any other form of this, and answer 200.
-        body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
-    }
-    body.to_string()
+    body
 }
 
 fn read_usage(usage: &Value) -> Option<Usage> {
@@ -69,10 +84,16 @@ fn read_usage(usage: &Value) -> Option<Usage> {
     let input_tokens = count(&usage["prompt_tokens"]).filter(|tokens| *tokens > 0)?;
     // Some servers count reasoning in the total only.
     let beyond_prompt = count(&usage["total_tokens"]).unwrap_or(0).saturating_sub(input_tokens);
+    let stated_output = count(&usage["completion_tokens"])?;
+    let output_tokens = stated_output.max(beyond_prompt);
+    let reasoning_tokens = count(&usage["completion_tokens_details"]["reasoning_tokens"])
+        .or(count(&usage["reasoning_tokens"]))
+        .or(Some(output_tokens - stated_output).filter(|hidden| *hidden > 0));
     Some(Usage {
         input_tokens,
-        output_tokens: count(&usage["completion_tokens"])?.max(beyond_prompt),
+        output_tokens,
         cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]).map(|cached| cached.min(input_tokens)),
+        reasoning_tokens: reasoning_tokens.map(|tokens| tokens.min(output_tokens)),
     })
 }
 
@@ -107,10 +128,15 @@ pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Comp
     };
     let (text, inline_reasoning) = crate::thinking::split(&content);
     let reasoning =
-        ["reasoning", "reasoning_content"].iter().find_map(|name| message[name].as_str()).map(str::to_owned);
+        ["reasoning", "reasoning_content"].iter().find_map(|name| message[name].as_str().filter(|own| !own.is_empty()));
+    let reasoning = reasoning.map(str::to_owned).or(inline_reasoning);
+    // A server with no reasoning parser says 0, whatever the model wrote.
+    let has_thought = reasoning.as_ref().is_some_and(|own| !own.is_empty());
+    let believed = |usage: Usage| usage.reasoning_tokens.filter(|tokens| *tokens > 0 || !has_thought);
+    let usage = usage.map(|usage| Usage { reasoning_tokens: believed(usage), ..usage });
     Ok(Completion {
         text,
-        reasoning: reasoning.or(inline_reasoning),
+        reasoning,
         tool_calls: message["tool_calls"].as_array().into_iter().flatten().map(read_tool_call).collect(),
         finish,
         usage,

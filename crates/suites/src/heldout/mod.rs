@@ -32,7 +32,7 @@ pub use self::metrics::metric_specs;
 use self::prompts::Prompts;
 pub use self::prompts::builtin_prompts;
 pub use self::score::unanswered;
-pub use self::settings::{Calling, Settings};
+pub use self::settings::{Calling, Constrain, Settings};
 use crate::{OpenError, PROMPTS_BLOB, PromptError, PromptFiles, Protocol, Verdict, unrunnable};
 
 pub const ID: &str = "heldout";

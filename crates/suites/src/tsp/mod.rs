@@ -39,7 +39,7 @@ pub use self::prompts::builtin_prompts;
 use self::prompts::{Prompts, Step};
 pub(crate) use self::schemas::PacketSchema;
 pub use self::score::{parse_number, unanswered};
-pub use self::settings::Settings;
+pub use self::settings::{Constrain, Settings};
 pub use self::task::{Family, Match, Task, TaskError};
 use crate::{PromptError, PromptFiles, Protocol, Verdict, unrunnable};
 
