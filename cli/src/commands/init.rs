@@ -19,6 +19,7 @@ pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
         "fixture.toml",
         "fixture-replies.toml",
         "endpoint.toml",
+        "gpu.toml",
         "heldout.toml",
         "heldout-dev.toml",
         "tsp/q1-phases.toml",
