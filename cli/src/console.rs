@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,15 +15,36 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use crate::args::LogFormat;
+
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+static LOGS_JSON: AtomicBool = AtomicBool::new(false);
+
+fn write_line(line: String) {
+    // With stderr gone there is nowhere to complain.
+    let _ = BARS.suspend(|| io::stderr().write_all((line + "\n").as_bytes()));
+}
+
 /// Writes a line to stderr, above any progress bar.
 pub fn say(line: impl Display) {
-    let line = printable(&line.to_string()) + "\n";
-    // With stderr gone there is nowhere to complain.
-    let _ = BARS.suspend(|| io::stderr().write_all(line.as_bytes()));
+    say_at(None, line.to_string());
+}
+
+fn say_at(time: Option<jiff::Timestamp>, line: String) {
+    if !LOGS_JSON.load(Ordering::Relaxed) {
+        return write_line(printable(&time.map_or(line.clone(), |time| format!("{time:.0} {line}"))));
+    }
+    let marked = [("error: ", "error"), ("warning: ", "warn")]
+        .into_iter()
+        .find_map(|(mark, level)| Some((level, line.strip_prefix(mark)?)));
+    let (level, message) = marked.unwrap_or(("info", &line));
+    write_line(
+        serde_json::json!({"time": format!("{:.3}", jiff::Timestamp::now()), "level": level, "message": message})
+            .to_string(),
+    );
 }
 
 pub fn warn_of(warnings: &[String]) {
@@ -62,12 +84,13 @@ impl<S: Subscriber> Layer<S> for Log {
             }
             recent.insert(message.clone(), Instant::now());
         }
-        if self.timestamps { say(format_args!("{:.0} {message}", jiff::Timestamp::now())) } else { say(message) }
+        say_at(self.timestamps.then(jiff::Timestamp::now), message);
     }
 }
 
 /// Servers log at `INFO`, with the time.
-pub fn start_logging(level: Level) {
+pub fn start_logging(level: Level, format: LogFormat) {
+    LOGS_JSON.store(format == LogFormat::Json, Ordering::Relaxed);
     let log = Log { timestamps: level == Level::INFO, recent_warnings: Mutex::default() };
     let subscriber = tracing_subscriber::registry().with(Targets::new().with_target("rtin", level)).with(log);
     // It fails only if one is set already.

@@ -18,7 +18,9 @@ use rtin_core::pin::Build;
 use tracing::Level;
 
 use crate::args::{Cli, Command, Corpus, Suite};
-use crate::commands::{bundle, corpus, doctor, fetch, import, init, plan, retrieval, run, runs, serve, submit, tasks};
+use crate::commands::{
+    bundle, corpus, credentials, doctor, fetch, import, init, plan, retrieval, run, runs, serve, storage, submit, tasks,
+};
 
 fn this_build() -> Build {
     Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
@@ -41,15 +43,21 @@ async fn perform(command: Command) -> anyhow::Result<()> {
         Command::Run(args) => run::run(args).await,
         Command::Report(args) => bundle::report(args),
         Command::Show(args) => bundle::show(args),
+        Command::Trace(args) => bundle::trace(args),
         Command::Tune(args) => bundle::tune(args),
         Command::Verify(args) => bundle::verify(args),
         Command::Export(args) => bundle::export(args),
-        Command::Coordinator(args) => serve::coordinator(args).await,
+        Command::Coordinator(args) => serve::coordinator(*args).await,
         Command::Worker(args) => serve::worker(args).await,
         Command::Submit(args) => submit::submit(args).await,
         Command::Status(args) => runs::status(args).await,
         Command::Watch(args) => runs::watch(args).await,
         Command::Cancel(args) => runs::cancel(args).await,
+        Command::Retry(args) => runs::retry(args).await,
+        Command::Revoke(args) => runs::revoke(args).await,
+        Command::Credentials(args) => credentials::credentials(args).await,
+        Command::Login(args) => credentials::login(args).await,
+        Command::Rebuild(args) => storage::rebuild(args).await,
         Command::Runs(args) => runs::runs(args).await,
         Command::Workers(args) => runs::workers(args).await,
         Command::Fetch(args) => fetch::fetch(args).await,
@@ -60,14 +68,20 @@ fn main() -> ExitCode {
     if let Some(code) = rtin_worker::sandbox::play_part().or_else(rtin_runtime::server::play_part) {
         return code;
     }
-    let command = Cli::parse().command;
-    console::start_logging(if matches!(command, Command::Coordinator(_) | Command::Worker(_)) {
-        Level::INFO
-    } else {
-        Level::WARN
-    });
+    let Cli { command, log_format } = Cli::parse();
+    let (level, service) = match command {
+        Command::Coordinator(_) => (Level::INFO, Some("rtin-coordinator")),
+        Command::Worker(_) => (Level::INFO, Some("rtin-worker")),
+        Command::Run(_) => (Level::WARN, Some("rtinctl")),
+        _ => (Level::WARN, None),
+    };
+    console::start_logging(level, log_format);
+    rtin_runtime::install_tls_provider();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let _entered = runtime.enter();
+        service.into_iter().for_each(rtin_telemetry::traces::start);
         let result = runtime.block_on(perform(command));
+        rtin_telemetry::traces::finish();
         // An abandoned model load need not finish.
         runtime.shutdown_background();
         result

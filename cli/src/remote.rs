@@ -1,13 +1,13 @@
 //! Calls to a coordinator's run service.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use rtin_analysis::receipt::ResultState;
 use rtin_proto::address::Coordinators;
+use rtin_proto::connection::{ConnectError, Connection, Link};
 use rtin_proto::v1::run_service_client::RunServiceClient;
 use rtin_proto::v1::{ListRunsRequest, RunPhase, RunRef, RunStatus};
-use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use crate::exit::bad_input;
@@ -15,17 +15,65 @@ use crate::progress::{RunProgress, row_counts};
 
 const REDRAW: Duration = Duration::from_secs(1);
 
-pub type Client = RunServiceClient<Channel>;
+/// Longer than an election takes.
+const LEADER_PATIENCE: Duration = Duration::from_secs(15);
+
+pub type Client = RunServiceClient<Link>;
+
+/// Waits out an election.
+pub async fn reach(coordinators: &Coordinators) -> anyhow::Result<Connection> {
+    let began = Instant::now();
+    loop {
+        match coordinators.connect().await {
+            Err(ConnectError::NoLeader(why)) if began.elapsed() < LEADER_PATIENCE => {
+                if began.elapsed() > 2 * REDRAW {
+                    tracing::warn!("{why}");
+                }
+                tokio::time::sleep(REDRAW / 4).await;
+            }
+            Err(ConnectError::Refused(status)) => return Err(explain(status)),
+            connected => return Ok(connected?),
+        }
+    }
+}
 
 pub async fn connect(coordinators: &Coordinators) -> anyhow::Result<Client> {
-    Ok(RunServiceClient::new(coordinators.connect().await?).max_decoding_message_size(64 << 20))
+    Ok(reach(coordinators).await?.runs())
+}
+
+/// Whether the coordinator would answer the same again.
+pub fn is_final(status: &Status) -> bool {
+    use Code::{FailedPrecondition, InvalidArgument, NotFound, OutOfRange, PermissionDenied, Unauthenticated};
+    matches!(
+        status.code(),
+        NotFound | InvalidArgument | FailedPrecondition | OutOfRange | Unauthenticated | PermissionDenied
+    )
 }
 
 pub fn explain(status: Status) -> anyhow::Error {
-    match status.code() {
-        Code::NotFound => bad_input(format!("{}; `rtinctl runs` lists them", status.message())),
-        Code::InvalidArgument | Code::FailedPrecondition => bad_input(status.message()),
-        _ => anyhow!("the call to the coordinator failed: {}", status.message()),
+    match is_final(&status) {
+        true => bad_input(status.message()),
+        false => anyhow!("the call to the coordinator failed: {}", status.message()),
+    }
+}
+
+/// Makes a call that is harmless to repeat, again if the leader is lost during it.
+pub async fn persist<T>(
+    coordinators: &Coordinators,
+    call: impl AsyncFn(Client) -> Result<T, Status>,
+) -> anyhow::Result<T> {
+    let mut client = connect(coordinators).await?;
+    let mut deadline = None;
+    loop {
+        let status = match call(client.clone()).await {
+            Ok(answer) => return Ok(answer),
+            Err(status) => status,
+        };
+        if is_final(&status) || *deadline.get_or_insert(Instant::now() + LEADER_PATIENCE) < Instant::now() {
+            return Err(explain(status));
+        }
+        tokio::time::sleep(REDRAW).await;
+        client = connect(coordinators).await.unwrap_or(client);
     }
 }
 
@@ -44,7 +92,10 @@ pub async fn follow(coordinators: &Coordinators, run_id: &str) -> anyhow::Result
     loop {
         match follow_once(coordinators, run_id, &mut progress).await {
             Ok(finished) => return Ok(finished),
-            Err(status) if status.code() == Code::NotFound => return Err(explain(status)),
+            Err(status) if is_final(&status) => return Err(explain(status)),
+            Err(status) if status.message().starts_with("no coordinator can lead") => {
+                tracing::warn!("{}", status.message())
+            }
             Err(_) => tracing::warn!("lost the coordinator at {coordinators}; waiting for it to come back"),
         }
         tokio::time::sleep(REDRAW).await;
@@ -56,7 +107,7 @@ async fn follow_once(
     run_id: &str,
     progress: &mut RunProgress,
 ) -> Result<RunStatus, Status> {
-    let mut client = connect(coordinators).await.map_err(|error| Status::unavailable(error.to_string()))?;
+    let mut client = coordinators.connect().await.map_err(Status::from)?.runs();
     let mut updates = client.watch_run(RunRef { run_id: run_id.to_owned() }).await?.into_inner();
     let mut latest = None;
     loop {

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rtin_core::study::from_table;
+use rtin_core::text::{decode, listed_lines};
 use rtin_ledger::files::FolderLock;
 use rtin_planner::TomlFile;
-use rtin_proto::address::Coordinators;
+use rtin_proto::address::{Coordinators, Trust};
 use rtin_worker::sandbox::{LocalSandbox, SandboxSettings};
 use serde::Deserialize;
 
-use crate::args::Address;
+use crate::args::{Address, Trusting};
 use crate::exit::bad_input;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
@@ -20,6 +21,9 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
 #[serde(deny_unknown_fields)]
 struct Settings {
     coordinator: Option<String>,
+    token_file: Option<PathBuf>,
+    ca: Option<PathBuf>,
+    server_name: Option<String>,
     listen: Option<String>,
     state_dir: Option<PathBuf>,
     #[serde(default)]
@@ -30,30 +34,69 @@ fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+pub fn path() -> Option<PathBuf> {
+    variable("RTIN_SETTINGS").or_else(|| Some(dirs::config_dir()?.join("rtinctl/settings.toml")))
+}
+
 fn from_file() -> anyhow::Result<Settings> {
-    let usual = || Some(dirs::config_dir()?.join("rtinctl/settings.toml")).filter(|path| path.exists());
-    let Some(path) = variable("RTIN_SETTINGS").or_else(usual) else { return Ok(Settings::default()) };
+    let Some(path) = path().filter(|path| path.exists() || variable("RTIN_SETTINGS").is_some()) else {
+        return Ok(Settings::default());
+    };
     let file = TomlFile::read(&path)?;
     let mut settings: Settings = from_table(&file.table, "").map_err(|error| file.locate(error))?;
     for folder in settings.sandbox.read.iter_mut().chain(&mut settings.sandbox.path) {
         *folder = std::path::absolute(file.folder().join(&folder))?;
     }
-    Ok(Settings { state_dir: settings.state_dir.map(|folder| file.folder().join(folder)), ..settings })
+    for path in [&mut settings.state_dir, &mut settings.token_file, &mut settings.ca].into_iter().flatten() {
+        *path = file.folder().join(&path);
+    }
+    Ok(settings)
 }
 
 pub fn names_coordinator(address: &Address) -> anyhow::Result<bool> {
     Ok(address.coordinator.is_some() || from_file()?.coordinator.is_some())
 }
 
+pub fn read_pem(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let text = decode(&fs_err::read(path).map_err(bad_input)?).into_owned();
+    if !text.contains("-----BEGIN ") {
+        return Err(bad_input(format!(
+            "{} is not PEM, which has a line such as -----BEGIN CERTIFICATE-----",
+            path.display()
+        )));
+    }
+    Ok(text.into_bytes())
+}
+
+pub fn trust(Trusting { ca, server_name }: &Trusting) -> anyhow::Result<Trust> {
+    Ok(Trust { authority: ca.as_deref().map(read_pem).transpose()?, server_name: server_name.clone() })
+}
+
+/// From the file or, with none, from `RTIN_TOKEN`.
+pub fn token(file: Option<&Path>) -> anyhow::Result<Option<String>> {
+    let Some(file) = file else {
+        return Ok(variable("RTIN_TOKEN").map(|token| token.to_string_lossy().trim().to_owned()));
+    };
+    let bytes = fs_err::read(file).map_err(bad_input)?;
+    let first = listed_lines(&decode(&bytes)).next().map(|(_, token)| token.to_owned());
+    first.map(Some).ok_or_else(|| bad_input(format!("{} holds no token", file.display())))
+}
+
 pub fn coordinators(address: &Address) -> anyhow::Result<Coordinators> {
-    address
-        .coordinator
-        .clone()
-        .or(from_file()?.coordinator)
-        .as_deref()
-        .unwrap_or(DEFAULT_ADDRESS)
-        .parse()
-        .map_err(bad_input)
+    let mut stored = from_file()?;
+    // A remembered token is for the remembered cluster, and is not shown to another.
+    if address.coordinator.as_ref().zip(stored.coordinator.as_ref()).is_some_and(|(given, own)| given != own) {
+        stored = Settings::default();
+    }
+    let token = match token(address.token_file.as_deref())? {
+        None if stored.token_file.is_some() => token(stored.token_file.as_deref())?,
+        given => given,
+    };
+    let Trusting { ca, server_name } = &address.trusting;
+    let trust =
+        trust(&Trusting { ca: ca.clone().or(stored.ca), server_name: server_name.clone().or(stored.server_name) })?;
+    let addresses = address.coordinator.as_deref().or(stored.coordinator.as_deref()).unwrap_or(DEFAULT_ADDRESS);
+    Coordinators::new(addresses, token.as_deref(), &trust).map_err(bad_input)
 }
 
 pub fn listen_address(flag: Option<String>) -> anyhow::Result<String> {

@@ -1,102 +1,158 @@
 //! Leases rows to workers, and commits what they report. It sees manifests, never suites or runtimes.
 //!
-//! Three layers: `service` speaks gRPC and checks signatures; `engine` is one thread that commits in groups and only
-//! then answers; `scheduler` decides, and does no I/O.
+//! `service` speaks gRPC and checks tokens and signatures; `engine` is one thread that commits in groups and only then
+//! answers; `scheduler` decides, and does no I/O. A `term` is one life of an engine, and `election` says whose turn it is.
 
+#[cfg(feature = "etcd")]
+pub mod election;
 mod engine;
 mod home;
 mod scheduler;
 mod service;
+mod term;
+mod tokens;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use rtin_analysis::AnalysisError;
 use rtin_core::keys::{KeyError, SecretKey};
 use rtin_core::pin::Build;
-use rtin_ledger::LedgerError;
+use rtin_core::text::root_cause;
 use rtin_ledger::run::FoldError;
-use rtin_proto::v1::run_service_server::RunServiceServer;
-use rtin_proto::v1::work_service_server::WorkServiceServer;
+use rtin_ledger::{Archive, FolderArchive, LedgerError};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio::time::MissedTickBehavior;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
 
-use crate::engine::{Engine, Input};
+use crate::engine::Engine;
 pub use crate::home::{Home, create_run};
-use crate::service::Service;
-
-const INPUTS_BUFFERED: usize = 4096;
+use crate::term::{RETRY_PAUSE, Role};
+pub use crate::tokens::{Caller, TokenError, Tokens};
 
 pub struct Config {
-    /// The caller holds its folder's lock.
     pub home: Home,
     /// Signs receipts.
     pub key: SecretKey,
     pub build: Build,
+    /// The address at which other coordinators reach this one.
+    pub advertise: String,
+    /// With none, every caller has every role.
+    pub tokens: Option<Arc<Tokens>>,
+    /// A certificate chain and its key, in PEM.
+    pub tls: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-/// After any of these the coordinator stops. All that it acknowledged is in the ledger, and a restart goes on.
+/// All that was acknowledged before any of these is in the ledger.
 #[derive(Debug, thiserror::Error)]
 pub enum CoordinatorError {
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     #[error("run {run_id}: {cause}")]
     Run { run_id: String, cause: LedgerError },
-    #[error("{} is damaged; restore it from a copy: {cause}", folder.display())]
-    Damaged { folder: std::path::PathBuf, cause: rtin_analysis::AnalysisError },
+    #[error("run {run_id} is damaged, or from a later release; restore it from a copy, or upgrade: {cause}")]
+    Damaged { run_id: String, cause: AnalysisError },
     #[error("the scheduler broke a rule of the ledger: {0}")]
     Scheduler(#[from] FoldError),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
+    #[error("the coordinator at {0} leads this cluster, so etcd needs no rebuild; to make one, stop every coordinator")]
+    HasLeader(String),
     #[error(transparent)]
     Key(#[from] KeyError),
+    #[error("--tls-cert and --tls-key cannot be used: {0}")]
+    Tls(String),
     #[error("the gRPC server failed: {0}")]
-    Transport(#[from] tonic::transport::Error),
+    Transport(String),
     #[error("the commit thread failed: {0}")]
     Thread(#[from] tokio::task::JoinError),
 }
 
-/// A coordinator that has read its ledgers and is ready to serve.
+impl CoordinatorError {
+    fn of_run(run_id: &str, cause: AnalysisError) -> Self {
+        match (run_id.to_owned(), cause) {
+            (run_id, AnalysisError::Ledger(cause))
+                if cause.may_pass() || matches!(cause, LedgerError::AheadOfEtcd(_)) =>
+            {
+                Self::Run { run_id, cause }
+            }
+            (run_id, cause) => Self::Damaged { run_id, cause },
+        }
+    }
+
+    fn may_pass(&self) -> bool {
+        matches!(self, Self::Ledger(cause) | Self::Run { cause, .. } if cause.may_pass())
+    }
+
+    #[cfg(feature = "etcd")]
+    fn needs_rebuild(&self) -> bool {
+        matches!(self, Self::Ledger(LedgerError::AheadOfEtcd(_)) | Self::Run { cause: LedgerError::AheadOfEtcd(_), .. })
+    }
+}
+
+/// A coordinator that is ready to serve. One with a folder has read its ledgers.
 pub struct Coordinator {
-    engine: Engine,
-    service: Service,
+    config: Config,
+    server: Server,
+    folder: Option<(Arc<dyn Archive>, Engine)>,
 }
 
 impl Coordinator {
     pub async fn open(config: Config) -> Result<Self, CoordinatorError> {
-        let (inputs, queued) = mpsc::channel(INPUTS_BUFFERED);
-        let service = Service::new(inputs, config.home.clone());
-        Ok(Self { engine: tokio::task::spawn_blocking(|| Engine::open(config, queued)).await??, service })
+        let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(10)));
+        if let Some((certificate, key)) = &config.tls {
+            let tls =
+                ServerTlsConfig::new().identity(Identity::from_pem(certificate, key)).timeout(Duration::from_secs(10));
+            server = server.tls_config(tls).map_err(|error| CoordinatorError::Tls(root_cause(&error)))?;
+        }
+        let archive: Arc<dyn Archive> = match &config.home {
+            Home::Bundle(folder) => Arc::new(FolderArchive::Bundle(folder.clone())),
+            Home::Cluster(folder) => Arc::new(FolderArchive::Cluster(folder.clone())),
+            #[cfg(feature = "etcd")]
+            Home::Shared(_) => return Ok(Self { config, server, folder: None }),
+        };
+        let engine = term::open(&config, Arc::clone(&archive)).await?;
+        Ok(Self { config, server, folder: Some((archive, engine)) })
     }
 
     /// Serves until `stop` is cancelled.
     pub async fn serve(self, listener: TcpListener, stop: CancellationToken) -> Result<(), CoordinatorError> {
-        let Self { engine, service } = self;
-        let mut engine = tokio::task::spawn_blocking(|| engine.run());
-        let server = Server::builder()
-            .http2_keepalive_interval(Some(Duration::from_secs(10)))
-            .add_service(WorkServiceServer::new(service.clone()))
-            .add_service(RunServiceServer::new(service.clone()))
-            .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
-        let clock = async {
-            let mut ticks = tokio::time::interval(scheduler::TICK);
-            // Time in which the coordinator itself stood still must not count against workers.
-            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            loop {
-                ticks.tick().await;
-                let _ = service.send(Input::Tick).await;
+        let Self { config, server, folder } = self;
+        let (role, roles) = watch::channel(Role::Waiting("the coordinator is starting".into()));
+        let leading = async {
+            #[cfg(feature = "etcd")]
+            if let Home::Shared(shared) = &config.home {
+                return shared.take_part(&config, &role, &stop).await;
             }
+            let Some((archive, engine)) = folder else { return Ok(()) };
+            lead_alone(&config, archive, engine, &role, &stop).await
         };
-        let served = tokio::select! {
-            failed = &mut engine => return failed?,
-            served = server => served,
-            () = stop.cancelled() => Ok(()),
-            () = clock => Ok(()),
-        };
-        let _ = service.send(Input::Stop).await;
-        engine.await??;
-        Ok(served?)
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        tokio::select! {
+            biased;
+            led = leading => led,
+            served = service::serve(server, incoming, roles, config.tokens.clone()) => served.map_err(CoordinatorError::Transport),
+        }
+    }
+}
+
+/// A coordinator of a data folder waits out a full disk. That of one bundle leaves it to its user.
+async fn lead_alone(
+    config: &Config,
+    archive: Arc<dyn Archive>,
+    engine: Engine,
+    role: &watch::Sender<Role>,
+    stop: &CancellationToken,
+) -> Result<(), CoordinatorError> {
+    let mut opened = Ok(engine);
+    loop {
+        match async { term::lead(config, Arc::clone(&archive), opened?, role, stop).await }.await {
+            Err(error) if error.may_pass() && matches!(config.home, Home::Cluster(_)) => term::wait(role, error),
+            ended => return ended,
+        }
+        if stop.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE)).await.is_none() {
+            return Ok(());
+        }
+        opened = term::open(config, Arc::clone(&archive)).await;
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::support::endpoint::{Endpoint, echo};
-use crate::support::machine::{Machine, Process};
+use crate::support::machine::{Machine, Process, without_place_and_time};
 use crate::support::studies::{SLOTS, echo_study, examples};
 use crate::support::wait_until;
 
@@ -18,7 +18,7 @@ fn start_coordinator(machine: &mut Machine, listen: &str) -> (Process, String) {
 }
 
 fn start_worker(machine: &Machine, name: &str, config: &str) -> Process {
-    let worker = machine.start(&format!("worker --data {name} --name {name} --config {config}"));
+    let worker = machine.start(&format!("worker --data {name} --name {name} --config {config} --drain-seconds 2"));
     let is_joined = |listed: &Value| listed["name"] == name && listed["connected"] == true;
     wait_until("the worker to join", || machine.ok("workers --json").json().as_array().unwrap().iter().any(is_joined));
     worker
@@ -26,16 +26,6 @@ fn start_worker(machine: &Machine, name: &str, config: &str) -> Process {
 
 fn submit(machine: &Machine, study: &str) -> String {
     machine.ok(&format!("submit {study}")).stdout.trim().to_owned()
-}
-
-fn without_place_and_time(mut rows: Vec<Value>) -> Vec<Value> {
-    for row in &mut rows {
-        row.as_object_mut().unwrap().retain(|name, _| {
-            !["worker", "peak_host_bytes", "peak_concurrent_calls"].contains(&name.as_str())
-                && !name.ends_with("_time_ms")
-        });
-    }
-    rows
 }
 
 #[test]

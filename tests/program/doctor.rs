@@ -29,7 +29,7 @@ fn each_fault_fails_its_own_check_with_a_fix() {
         .ok("doctor --config study.toml")
         .prints("NVIDIA 999.1")
         .prints("131,072 bytes a token")
-        .prints("with 0 workers");
+        .prints("answers, and signs as sha256:");
     assert!(logged(&machine, "launches").is_empty());
     machine.ok("doctor --config study.toml --start").prints("weights = \"sha256:").prints("the server refuses tools");
 

@@ -1,11 +1,12 @@
 //! Tests of the real binary, as its users run it.
 
-#![allow(clippy::unwrap_used, reason = "a helper that cannot go on fails its test")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a helper that cannot go on fails its test")]
 
 #[allow(dead_code, reason = "other test programs use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod bad_input;
 mod cluster;
 #[cfg(target_os = "linux")]
@@ -16,6 +17,7 @@ mod endpoints;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpus;
+mod operations;
 mod results;
 mod resuming;
 mod retrieval;
@@ -26,5 +28,6 @@ mod servers;
 #[cfg(target_os = "linux")]
 mod supervision;
 mod tampering;
+mod telemetry;
 mod tool_use;
 mod tsp;

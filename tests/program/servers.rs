@@ -146,6 +146,8 @@ fn the_probe_keeps_a_study_from_a_server_that_lacks_what_it_needs() {
                  tasks = { source = \"builtin:dev\", limit = 1 }\nprotocol = { calling = \"native\" }\n[model]";
     machine.write("study.toml", format!("{study}{runtime}"));
     machine.run(RUN).exits(2).says("the server refuses tools").says("`tool_parser`");
+    machine.write("unparsed.toml", machine.read("study.toml").replace("\"vllm\"", "\"sglang\""));
+    machine.run("run unparsed.toml").exits(2).says("no parser for tool calls");
     machine.write("behaviour.json", json!({"drops_tools": true}).to_string());
     append_to_study(&machine, "tool_parser = \"hermes\"");
     machine.run(RUN).exits(2).says("the server drops tools");
@@ -212,6 +214,7 @@ fn a_setting_that_cannot_work_is_refused_before_any_launch() {
         ("env = { HF_TOKEN = \"x\" }", "published in the receipt"),
         ("kv_cache = \"10 MiB\"", "one context takes 1.0 GiB"),
         ("url = \"http://127.0.0.1:1\"", "remove `url`"),
+        ("env = { VLLM_BATCH_INVARIANT = \"1\" }", "set `deterministic`"),
         ("gpus = [0]", "none can be chosen"),
         ("gpus = \"all\"", "such as [0, 1]"),
         ("top_k = 20", "under [model]"),
@@ -223,6 +226,19 @@ fn a_setting_that_cannot_work_is_refused_before_any_launch() {
         machine.run(RUN).exits(2).says("study.toml, line").says(advice);
         assert!(logged(&machine, "launches").is_empty());
     }
+}
+
+#[test]
+fn a_windowed_model_is_sized_by_its_window_and_quantization_is_found_in_its_own_file() {
+    let mut machine = served_study("vllm", 1, json!({}));
+    machine.unset_variable("CUDA_VISIBLE_DEVICES");
+    Gpus::install(&mut machine, 1).set(0, "total", 10u64 << 30);
+    machine.edit("model/config.json", "\"llama\"", "\"mistral\",\"sliding_window\":4096");
+    machine.edit("model/config.json", "8192", "131072");
+    machine.write("model/hf_quant_config.json", json!({"quantization": {"quant_algo": "FP8"}}).to_string());
+    set_model(&machine, "context_tokens = 131072");
+    machine.ok(RUN);
+    assert!(machine.read("out/receipt.json").contains("\"quantization\": \"FP8\""));
 }
 
 struct Sidecar(std::process::Child);

@@ -25,6 +25,10 @@ impl Machine {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
+    pub fn variable(&self, name: &str) -> String {
+        self.variables.iter().rfind(|(own, _)| own == name).unwrap().1.clone()
+    }
+
     pub fn unset_variable(&mut self, name: &str) {
         self.variables.retain(|(own, _)| own != name);
     }
@@ -56,9 +60,30 @@ impl Machine {
 
     /// `arguments` are parted at spaces.
     pub fn start(&self, arguments: &str) -> Process {
+        self.spawn(Command::new(env!("CARGO_BIN_EXE_rtinctl")), arguments)
+    }
+
+    pub fn start_program(&self, command: &str) -> Process {
+        let (program, arguments) = command.split_once(' ').unwrap();
+        self.spawn(Command::new(program), arguments)
+    }
+
+    /// For this process alone, `folder` is a disk of 4 MiB. Returns that disk's path as others see it.
+    pub fn start_on_small_disk(&self, folder: &str, arguments: &str) -> (Process, PathBuf) {
+        fs::create_dir_all(self.path(folder)).unwrap();
+        let mut command = Command::new("unshare");
+        let mount = format!("mount -t tmpfs -o size=4m tmpfs {folder} && exec \"$0\" \"$@\"");
+        command.args(["--map-root-user", "--mount", "sh", "-c", &mount, env!("CARGO_BIN_EXE_rtinctl")]);
+        let process = self.spawn(command, arguments);
+        let disk = format!("/proc/{}/cwd/{folder}", process.id()).into();
+        (process, disk)
+    }
+
+    fn spawn(&self, mut command: Command, arguments: &str) -> Process {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rtinctl"));
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("RTIN_")) {
+        for (name, _) in std::env::vars_os()
+            .filter(|(name, _)| ["RTIN_", "OTEL_", "AWS_"].iter().any(|own| name.to_string_lossy().starts_with(own)))
+        {
             command.env_remove(name);
         }
         command
@@ -111,6 +136,22 @@ impl Machine {
     }
 }
 
+/// Writes to the disk until it refuses. Returns the file to remove.
+pub fn fill(disk: &Path) -> PathBuf {
+    let refusal = fs::write(disk.join("filler"), vec![0; 8 << 20]).unwrap_err();
+    assert_eq!(refusal.kind(), std::io::ErrorKind::StorageFull);
+    disk.join("filler")
+}
+
+/// What two runs of one study must agree on.
+pub fn without_place_and_time(mut rows: Vec<Value>) -> Vec<Value> {
+    const OWN: [&str; 5] = ["worker", "attempts", "trace_id", "peak_host_bytes", "peak_concurrent_calls"];
+    for row in &mut rows {
+        row.as_object_mut().unwrap().retain(|name, _| !OWN.contains(&name.as_str()) && !name.ends_with("_time_ms"));
+    }
+    rows
+}
+
 pub fn files_below(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let mut files = BTreeMap::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
@@ -145,6 +186,10 @@ impl Process {
         })
     }
 
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.stderr).unwrap()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
@@ -176,7 +221,8 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(&self.stderr).unwrap_or_default());
+            let log = fs::read_to_string(&self.stderr).unwrap_or_default();
+            eprintln!("{}", &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]);
         }
     }
 }

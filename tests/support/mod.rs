@@ -3,7 +3,9 @@
 pub mod endpoint;
 pub mod gpus;
 pub mod machine;
+pub mod proxy;
 pub mod servers;
+pub mod services;
 pub mod studies;
 
 use std::time::{Duration, Instant};

@@ -8,14 +8,15 @@ use rtin_core::envelope::{Envelope, ROW_TYPE};
 use rtin_core::meter::Stop;
 use rtin_core::row::{Outcome, ROW_FORMAT, Reason, Retry, RowRecord};
 use rtin_core::text::excerpt;
+use rtin_core::trace::TraceId;
 use rtin_core::transcript::{self, TRANSCRIPT_FORMAT, Transcript};
 use rtin_core::{Digest, limits};
 use rtin_proto::v1::Upload;
 
-use crate::Config;
 use crate::brakes::Brakes;
 use crate::material::{Material, MaterialError};
 use crate::meter::{RowMeter, Statement, Surroundings};
+use crate::{Config, Hosted};
 
 const ANSWER_CHARS: usize = 2000;
 const REASON_CHARS: usize = 1000;
@@ -86,12 +87,9 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
     verdict.details.extend(details.map(|details| ("gpu".to_owned(), details)));
     metrics.extend(verdict.metrics);
 
-    let transcript = serde_json::to_vec(&Transcript {
-        format: TRANSCRIPT_FORMAT,
-        calls,
-        output: verdict.output,
-        packets: verdict.packets,
-    })?;
+    let finished_at = Some(Timestamp::now());
+    let whole = Transcript { format: TRANSCRIPT_FORMAT, calls, output: verdict.output, packets: verdict.packets };
+    let transcript = serde_json::to_vec(&whole)?;
     if transcript.len() > limits::TRANSCRIPT_BYTES {
         return Err(AttemptError::TranscriptTooLong);
     }
@@ -113,6 +111,7 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         attempt: job.attempt,
         pins,
         started_at,
+        finished_at,
         outcome,
         reason,
         retry,
@@ -121,8 +120,10 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         metrics,
         transcript: chunks.iter().map(|(digest, _)| *digest).collect(),
         details: verdict.details,
-        trace_id: None,
+        trace_id: Some(TraceId::of_row(&material.run_id, job.index).to_string()),
     };
+    let pin_of = |name: &str| Some(Hosted::serving(&config.models, opened.layout.manifest().model(name)?)?.model.pin());
+    rtin_telemetry::spans::attempt(&record, &whole.calls, &config.name, pin_of);
     let Envelope { payload, signature, .. } = Envelope::sign(ROW_TYPE, serde_json::to_vec(&record)?, &config.key);
     let unsent = {
         let committed = material.committed_chunks();

@@ -61,6 +61,10 @@ impl Backlog {
         self.leases.get(lease).is_some_and(|held| !held.started)
     }
 
+    pub fn unstarted(&self) -> Vec<LeaseRef> {
+        self.leases.iter().filter(|(_, held)| !held.started).map(|(lease, _)| lease.clone()).collect()
+    }
+
     pub fn drop_lease(&mut self, lease: &LeaseRef) {
         self.leases.remove(lease);
         self.queue.retain(|job| job.lease != lease.lease || job.material.run_id != lease.run_id);

@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rtin_core::manifest::ModelSpec;
 use rtin_core::model::{Model, Price};
 use rtin_core::study::RuntimeTable;
+use rtin_telemetry::metrics::WORKER;
 use tokio::sync::{RwLock, Semaphore};
 
 use crate::SpendCap;
@@ -51,6 +53,11 @@ impl Hosted {
         }
     }
 
+    /// The first that fits, which is also how the coordinator chooses.
+    pub(crate) fn serving<'a>(models: &'a [Self], spec: &ModelSpec) -> Option<&'a Self> {
+        models.iter().find(|hosted| hosted.model.pin().objection_to(spec).is_none())
+    }
+
     /// The same model, with slots of its own.
     pub fn for_another_worker(&self) -> Self {
         let Self { model, cap, claim, traffic, .. } = self;
@@ -74,6 +81,7 @@ impl Traffic {
     pub fn enter(&self) -> InFlight<'_> {
         let (calls, peaks) = &mut *self.counts();
         *calls += 1;
+        WORKER.calls_in_flight.inc();
         InFlight { traffic: self, reading: peaks.push(*calls) }
     }
 }
@@ -88,5 +96,6 @@ impl InFlight<'_> {
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.traffic.counts().0 -= 1;
+        WORKER.calls_in_flight.dec();
     }
 }

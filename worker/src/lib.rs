@@ -39,6 +39,8 @@ pub struct Config {
     pub models: Vec<Hosted>,
     pub monitor: Arc<device::Monitor>,
     pub sandbox: Arc<dyn Sandbox>,
+    /// How long rows in flight get to finish once the worker is told to stop.
+    pub drain: std::time::Duration,
     /// Whether to tell the coordinator what the worker warns of. There is no need where both print to one terminal.
     pub sends_notices: bool,
 }

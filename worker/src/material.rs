@@ -8,9 +8,9 @@ use rtin_core::manifest::{Layout, Manifest, ManifestError};
 use rtin_core::sandbox::Sandbox;
 use rtin_core::{Digest, limits};
 use rtin_proto::address::Coordinators;
+use rtin_proto::connection::Connection;
 use rtin_proto::pieces::Joiner;
 use rtin_proto::v1::GetBlobRequest;
-use rtin_proto::v1::work_service_client::WorkServiceClient;
 use rtin_suites::{OpenError, Protocol};
 use tokio::sync::OnceCell;
 use tonic::Status;
@@ -43,6 +43,8 @@ pub struct Material {
     pub configuration_digest: Digest,
     pub cut_offs: CutOffs,
     coordinators: Coordinators,
+    /// The last that worked.
+    connection: Mutex<Option<Connection>>,
     opened: OnceCell<Opened>,
     /// The most recently used is last.
     pages: Mutex<VecDeque<(Digest, Page)>>,
@@ -51,8 +53,8 @@ pub struct Material {
 
 impl Material {
     pub fn new(run_id: String, configuration_digest: Digest, coordinators: Coordinators) -> Self {
-        let (cut_offs, opened, pages, committed_chunks) = Default::default();
-        Self { run_id, configuration_digest, cut_offs, coordinators, opened, pages, committed_chunks }
+        let (cut_offs, connection, opened, pages, committed_chunks) = Default::default();
+        Self { run_id, configuration_digest, cut_offs, coordinators, connection, opened, pages, committed_chunks }
     }
 
     pub async fn open(&self, sandbox: &Arc<dyn Sandbox>) -> Result<&Opened, MaterialError> {
@@ -101,9 +103,14 @@ impl Material {
     }
 
     async fn fetch_once(&self, digest: Digest) -> Result<Vec<u8>, Status> {
-        let channel = self.coordinators.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
+        let kept = self.connection.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let connection = match kept {
+            Some(connection) => connection,
+            None => self.coordinators.connect().await?,
+        };
         let request = GetBlobRequest { run_id: self.run_id.clone(), digest: digest.to_string() };
-        let mut pieces = WorkServiceClient::new(channel).get_blob(request).await?.into_inner();
+        let mut pieces = connection.work().get_blob(request).await?.into_inner();
+        *self.connection.lock().unwrap_or_else(PoisonError::into_inner) = Some(connection);
         let mut joiner = Joiner::new(limits::BLOB_BYTES);
         while let Some(piece) = pieces.message().await? {
             if let Some(bytes) = joiner.push(piece)?.filter(|bytes| Digest::of(bytes) == digest) {

@@ -1,22 +1,22 @@
 //! One connection to a coordinator.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use rtin_proto::address::Coordinators;
+use rtin_core::envelope::{CHALLENGE_TYPE, Envelope};
 use rtin_proto::pieces::PIECE_BYTES;
 use rtin_proto::v1::session_request::Message;
-use rtin_proto::v1::work_service_client::WorkServiceClient;
 use rtin_proto::v1::{Hello, SessionRequest, SessionResponse, TranscriptChunks, Upload, session_response};
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status, Streaming};
 
-use crate::WorkerError;
+use crate::{Config, WorkerError};
 
 const MESSAGES_BUFFERED: usize = 64;
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Session {
     requests: mpsc::Sender<SessionRequest>,
@@ -39,10 +39,10 @@ pub fn is_refusal(status: &Status) -> bool {
 
 impl Session {
     /// Waits `pause`, then tries until a coordinator takes or refuses the worker.
-    pub async fn open(coordinators: Coordinators, hello: Hello, mut pause: Duration) -> Result<Self, WorkerError> {
+    pub async fn open(config: Arc<Config>, hello: Hello, mut pause: Duration) -> Result<Self, WorkerError> {
         loop {
             tokio::time::sleep(pause).await;
-            match Self::try_open(&coordinators, hello.clone()).await {
+            match Self::try_open(&config, hello.clone()).await {
                 Ok(session) => return Ok(session),
                 Err(status) if is_refusal(&status) => return Err(WorkerError::Refused(status.message().to_owned())),
                 Err(status) => tracing::warn!("{}; trying again", status.message()),
@@ -51,11 +51,12 @@ impl Session {
         }
     }
 
-    async fn try_open(coordinators: &Coordinators, hello: Hello) -> Result<Self, Status> {
-        let channel = coordinators.connect().await.map_err(|error| Status::unavailable(error.to_string()))?;
+    async fn try_open(config: &Config, hello: Hello) -> Result<Self, Status> {
+        let connection = config.coordinators.connect().await?;
+        let proof = Envelope::sign(CHALLENGE_TYPE, connection.cluster.challenge.clone(), &config.key).signature;
         let (requests, queued) = mpsc::channel(MESSAGES_BUFFERED);
-        let hello = tokio_stream::once(SessionRequest { message: Some(Message::Hello(hello)) });
-        let responses = WorkServiceClient::new(channel).session(hello.chain(ReceiverStream::new(queued))).await?;
+        let hello = tokio_stream::once(SessionRequest { message: Some(Message::Hello(Hello { proof, ..hello })) });
+        let responses = connection.work().session(hello.chain(ReceiverStream::new(queued))).await?;
         Ok(Self { requests, responses: responses.into_inner(), outbox: VecDeque::new() })
     }
 

@@ -72,6 +72,10 @@ impl Spool {
         self.uploads.keys().copied()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn is_full(&self) -> bool {
         self.bytes >= FULL_BYTES
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rtin_core::Digest;
 use rtin_proto::v1::session_request::Message;
 use rtin_proto::v1::{Goodbye, Heartbeat, Hello, LeaseRef, Notice, UploadAnswer, UploadVerdict, session_response};
+use rtin_telemetry::metrics::WORKER;
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
@@ -21,8 +22,7 @@ use crate::spool::Spool;
 use crate::{Config, WorkerError, hardware};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
-/// How long a stopping worker lets its rows finish, and then how long it waits for the coordinator's answers.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long a stopping worker waits for the coordinator's answers, after its rows have had their time.
 const FAREWELL: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 /// Faults in a row, beyond a few for each slot, that show the server to be at fault rather than some rows.
@@ -82,14 +82,19 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerEr
     loop {
         worker.start_rows();
         if let Some(since) = draining_since {
-            if since.elapsed() >= GRACE {
+            let drain = worker.config.drain;
+            if since.elapsed() >= drain {
                 brakes.interrupted.cancel();
             }
             let is_idle = worker.running.is_empty();
-            if since.elapsed() >= GRACE + FAREWELL || (is_idle && matches!(worker.link, Link::Opening(_))) {
+            // A spool may not outlive its machine, so the worker waits for a leader that is on its way.
+            let has_nothing_to_say = worker.said_goodbye || worker.spool.bytes() == 0;
+            if since.elapsed() >= drain + FAREWELL
+                || (is_idle && has_nothing_to_say && matches!(worker.link, Link::Opening(_)))
+            {
                 break;
             }
-            if is_idle && !std::mem::replace(&mut worker.said_goodbye, true) {
+            if is_idle && matches!(worker.link, Link::Open(_)) && !std::mem::replace(&mut worker.said_goodbye, true) {
                 worker.link.send(Message::Goodbye(Goodbye { cause: brakes.cause().cloned().unwrap_or_default() }));
             }
         }
@@ -123,11 +128,14 @@ impl Worker {
             suites: rtin_suites::versions(),
             models: config.models.iter().map(|hosted| hosted.model.pin().clone().into()).collect(),
             slots,
+            proof: Vec::new(),
         };
+        WORKER.slots.set(slots.into());
+        let config = Arc::new(config);
         Ok(Self {
-            link: Link::Opening(Box::pin(Session::open(config.coordinators.clone(), hello.clone(), Duration::ZERO))),
+            link: Link::Opening(Box::pin(Session::open(Arc::clone(&config), hello.clone(), Duration::ZERO))),
             spool: Spool::open(config.spool.clone())?,
-            config: Arc::new(config),
+            config,
             brakes: Arc::default(),
             hello,
             backlog: Backlog::default(),
@@ -185,11 +193,21 @@ impl Worker {
             self.brakes.halt(&failure);
         }
         self.link.send(self.heartbeat(Vec::new()));
+        WORKER.spool_bytes.set(self.spool.bytes() as i64);
+        // Others can begin on these while the rows in flight finish.
+        if self.brakes.draining.is_cancelled() && matches!(self.link, Link::Open(_)) {
+            self.backlog.unstarted().into_iter().for_each(|lease| self.release(lease));
+        }
         self.pace = [0, self.pace[0]];
     }
 
+    fn release(&mut self, lease: LeaseRef) {
+        self.backlog.drop_lease(&lease);
+        self.link.send(Message::Release(lease));
+    }
+
     fn reconnect(&mut self) {
-        let opening = Session::open(self.config.coordinators.clone(), self.hello.clone(), RECONNECT_PAUSE);
+        let opening = Session::open(Arc::clone(&self.config), self.hello.clone(), RECONNECT_PAUSE);
         self.link = Link::Opening(Box::pin(opening));
     }
 
@@ -238,6 +256,8 @@ impl Worker {
                 return Err(WorkerError::Refused(status.message().to_owned()));
             }
             LinkEvent::Heard(_) => {
+                // A goodbye that the coordinator heard is followed by the answer to every upload.
+                self.said_goodbye &= self.spool.bytes() == 0;
                 if !self.said_goodbye {
                     tracing::warn!("lost the coordinator; rows go on, and are kept until it is back");
                 }
@@ -257,8 +277,7 @@ impl Worker {
             session_response::Message::Answer(answer) => self.on_answer(answer),
             session_response::Message::Recall(lease) => {
                 if self.backlog.is_unstarted(&lease) {
-                    self.backlog.drop_lease(&lease);
-                    self.link.send(Message::Release(lease));
+                    self.release(lease);
                 }
             }
             session_response::Message::Revoke(lease) => self.backlog.drop_lease(&lease),

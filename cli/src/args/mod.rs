@@ -1,11 +1,13 @@
 //! The command line.
 
+mod cluster;
 mod corpus;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+pub use self::cluster::*;
 pub use self::corpus::*;
 
 #[derive(Parser)]
@@ -13,6 +15,15 @@ pub use self::corpus::*;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// How to write warnings and a server's log, on stderr
+    #[arg(long, global = true, env = "RTIN_LOG_FORMAT", value_enum, default_value = "text", help_heading = "Logging")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -34,6 +45,8 @@ pub enum Command {
     Report(Report),
     /// Print one row's calls, packets and verdicts, and each claim's path to its source
     Show(ShowRow),
+    /// Draw one row's trace as a waterfall
+    Trace(Trace),
     /// Choose the recursion trigger's thresholds from a dev run of C4 and C5-forced
     Tune(Report),
     /// Check a bundle's signatures, chain, completeness and figures, offline
@@ -41,7 +54,7 @@ pub enum Command {
     /// Write a bundle's rows
     Export(Export),
     /// Serve runs to workers
-    Coordinator(Coordinator),
+    Coordinator(Box<Coordinator>),
     /// Host a model, and run a coordinator's rows on it
     Worker(Worker),
     /// Send a study to a coordinator, and print the run's id
@@ -52,12 +65,22 @@ pub enum Command {
     Watch(OneRun),
     /// End a run. Its open rows become `missing`
     Cancel(Cancel),
+    /// Open a finished run's `error` and `missing` rows again, on the record
+    Retry(Retry),
     /// List a coordinator's runs
     Runs(Query),
     /// List a coordinator's workers
     Workers(Query),
     /// Download a run's bundle
     Fetch(Fetch),
+    /// Refuse a worker's key from now on
+    Revoke(Revoke),
+    /// Make a cluster's certificates, tokens and signing key
+    Credentials(Credentials),
+    /// Remember a cluster's address, token and authority in the settings file
+    Login(Login),
+    /// Restore etcd's heads from the object store, after etcd was lost
+    Rebuild(Storage),
 }
 
 #[derive(Args)]
@@ -65,13 +88,6 @@ pub struct Json {
     /// Print the result as JSON
     #[arg(long = "json")]
     pub wanted: bool,
-}
-
-#[derive(Args)]
-pub struct Address {
-    /// The coordinator's addresses, with commas between them [default: http://127.0.0.1:7400]
-    #[arg(long, env = "RTIN_COORDINATOR", value_name = "URLS")]
-    pub coordinator: Option<String>,
 }
 
 #[derive(Args)]
@@ -152,6 +168,17 @@ pub struct ShowRow {
 }
 
 #[derive(Args)]
+pub struct Trace {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// The row's number, as `export` has it, or TASK/CONDITION
+    pub row: String,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
 pub struct Verify {
     /// The bundle's folder
     #[arg(value_name = "DIR")]
@@ -182,81 +209,4 @@ pub struct Export {
     /// Include every prompt and reply (jsonl only)
     #[arg(long)]
     pub transcripts: bool,
-}
-
-#[derive(Args)]
-pub struct Coordinator {
-    /// A loopback address and port [default: 127.0.0.1:7400]
-    #[arg(long, env = "RTIN_LISTEN", value_name = "ADDR")]
-    pub listen: Option<String>,
-    /// The folder for ledgers and receipts
-    #[arg(long, env = "RTIN_DATA", value_name = "DIR")]
-    pub data: PathBuf,
-    /// The private key that signs receipts, made if it is absent [default: DIR/signer.key]
-    #[arg(long, env = "RTIN_KEY", value_name = "FILE")]
-    pub key: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Worker {
-    #[command(flatten)]
-    pub address: Address,
-    /// This worker's own folder, for its key and spool
-    #[arg(long, env = "RTIN_DATA", value_name = "DIR")]
-    pub data: PathBuf,
-    /// A file with [model] or [models.NAME]. A study will do
-    #[arg(long, env = "RTIN_CONFIG", value_name = "FILE")]
-    pub config: PathBuf,
-    /// The name in status and in rows [default: the host's, and part of the key's fingerprint]
-    #[arg(long, env = "RTIN_NAME")]
-    pub name: Option<String>,
-}
-
-#[derive(Args)]
-pub struct Query {
-    #[command(flatten)]
-    pub address: Address,
-    #[command(flatten)]
-    pub json: Json,
-}
-
-#[derive(Args)]
-pub struct Submit {
-    /// The study file
-    pub study: PathBuf,
-    /// Follow the run, and print its report
-    #[arg(long)]
-    pub wait: bool,
-    /// Wait, and keep the bundle in this folder
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    #[command(flatten)]
-    pub query: Query,
-}
-
-#[derive(Args)]
-pub struct OneRun {
-    /// The run's id [default: the newest run]
-    pub run: Option<String>,
-    #[command(flatten)]
-    pub query: Query,
-}
-
-#[derive(Args)]
-pub struct Cancel {
-    /// The run's id
-    pub run: String,
-    #[command(flatten)]
-    pub query: Query,
-}
-
-#[derive(Args)]
-pub struct Fetch {
-    /// The run's id [default: the newest run]
-    pub run: Option<String>,
-    /// The bundle's folder [default: runs/ and the run's id]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    #[command(flatten)]
-    pub address: Address,
 }

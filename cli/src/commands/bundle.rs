@@ -99,3 +99,8 @@ pub fn replace_file(
     file.persist(path)?;
     Ok(())
 }
+
+pub fn trace(args: crate::args::Trace) -> anyhow::Result<()> {
+    let waterfall = rtin_analysis::waterfall::Waterfall::of(&Bundle::open(&args.bundle)?, &args.row)?;
+    Ok(if args.json.wanted { print_json(&waterfall) } else { print(waterfall) }?)
+}

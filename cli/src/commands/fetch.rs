@@ -8,8 +8,10 @@ use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
 use rtin_core::limits;
 use rtin_ledger::files::write_durably;
 use rtin_ledger::{SegmentRef, Store};
+use rtin_proto::address::Coordinators;
 use rtin_proto::pieces::Joiner;
 use rtin_proto::v1::{BundlePiece, RunRef};
+use tonic::Status;
 
 use crate::args::Fetch;
 use crate::console::{print, say};
@@ -17,12 +19,12 @@ use crate::exit::bad_input;
 use crate::{remote, settings};
 
 pub async fn fetch(args: Fetch) -> anyhow::Result<()> {
-    let mut client = remote::connect(&settings::coordinators(&args.address)?).await?;
-    let run_id = remote::find_run(&mut client, args.run).await?.run_id;
+    let coordinators = settings::coordinators(&args.address)?;
+    let run_id = remote::find_run(&mut remote::connect(&coordinators).await?, args.run).await?.run_id;
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(Path::new(&run_id).file_name().unwrap_or_default()));
     let _lock = settings::lock(&folder)?;
     let bundle = Bundle::at(&folder);
-    download(&mut client, &run_id, &bundle).await?;
+    download(&coordinators, &run_id, &bundle).await?;
     if !bundle.has_receipt() {
         say("The run is not finished, so the bundle has no receipt yet. The same command brings it up to date.");
     }
@@ -30,13 +32,24 @@ pub async fn fetch(args: Fetch) -> anyhow::Result<()> {
 }
 
 /// Adds to what the folder already has of this run, and verifies a finished one. The caller holds the folder's lock.
-pub async fn download(client: &mut remote::Client, run_id: &str, bundle: &Bundle) -> anyhow::Result<()> {
-    let held = if bundle.has_ledger() { bundle.store().list()? } else { Vec::new() };
-    let mut held = held.into_iter();
-    let mut pieces =
-        client.fetch_bundle(RunRef { run_id: run_id.to_owned() }).await.map_err(remote::explain)?.into_inner();
+pub async fn download(coordinators: &Coordinators, run_id: &str, bundle: &Bundle) -> anyhow::Result<()> {
+    let receive = async |client| match receive(client, run_id, bundle).await {
+        Ok(()) => Ok(Ok(())),
+        Err(error) => error.downcast::<Status>().map_or_else(|own| Ok(Err(own)), Err),
+    };
+    remote::persist(coordinators, receive).await??;
+    if bundle.has_receipt() {
+        rtin_analysis::verify::verify(bundle, &[])
+            .map_err(|error| anyhow!("the fetched bundle does not verify: {error}"))?;
+    }
+    Ok(())
+}
+
+async fn receive(mut client: remote::Client, run_id: &str, bundle: &Bundle) -> anyhow::Result<()> {
+    let mut held = if bundle.has_ledger() { bundle.store().list()? } else { Vec::new() }.into_iter();
+    let mut pieces = client.fetch_bundle(RunRef { run_id: run_id.to_owned() }).await?.into_inner();
     let mut joiner = Joiner::new(2 * limits::BLOB_BYTES);
-    while let Some(BundlePiece { path, piece }) = pieces.message().await.map_err(remote::explain)? {
+    while let Some(BundlePiece { path, piece }) = pieces.message().await? {
         let Some(bytes) = joiner.push(piece.unwrap_or_default())? else { continue };
         let segment = path.strip_prefix(LEDGER).and_then(|rest| SegmentRef::from_file_name(rest.strip_prefix('/')?));
         if segment.is_none() && !RECEIPT_FILES.contains(&path.as_str()) {
@@ -52,11 +65,11 @@ pub async fn download(client: &mut remote::Client, run_id: &str, bundle: &Bundle
             }
             None => fs_err::create_dir_all(bundle.path(LEDGER))?,
         }
+        // A run that has grown past its receipt was retried, and that receipt is now in its ledger.
+        if segment.is_some() && bundle.has_receipt() {
+            RECEIPT_FILES.iter().rev().try_for_each(|file| fs_err::remove_file(bundle.path(file)))?;
+        }
         write_durably(&bundle.path(&path), &bytes)?;
-    }
-    if bundle.has_receipt() {
-        rtin_analysis::verify::verify(bundle, &[])
-            .map_err(|error| anyhow!("the fetched bundle does not verify: {error}"))?;
     }
     Ok(())
 }

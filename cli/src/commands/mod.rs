@@ -1,5 +1,6 @@
 pub mod bundle;
 pub mod corpus;
+pub mod credentials;
 pub mod doctor;
 pub mod fetch;
 pub mod import;
@@ -10,5 +11,6 @@ pub mod retrieval;
 pub mod run;
 pub mod runs;
 pub mod serve;
+pub mod storage;
 pub mod submit;
 pub mod tasks;

@@ -12,7 +12,7 @@ use rtin_core::Digest;
 use rtin_core::sandbox::Sandbox;
 use rtin_core::text::counted;
 use rtin_ledger::files::load_or_create_key;
-use rtin_ledger::{Blob, RunState};
+use rtin_ledger::{Blob, FolderArchive, RunState};
 use rtin_planner::heldout::Retrieved;
 use rtin_planner::{Draft, Frozen, Purpose};
 use rtin_proto::address::Coordinators;
@@ -28,6 +28,9 @@ use crate::console::{say, warn_of};
 use crate::exit::Interrupted;
 use crate::models::{Hosting, Opened, Wanted};
 use crate::{embedder, remote, settings, signals, this_build};
+
+/// Someone who presses Ctrl-C is waiting.
+const DRAIN: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub async fn run(args: Run) -> anyhow::Result<()> {
     let draft = Draft::read(&args.study, if args.fixture { Purpose::Rehearse } else { Purpose::Run })?;
@@ -77,14 +80,18 @@ async fn run_opened(draft: Draft, bundle: &Bundle, opened: &mut Opened, start: S
     }
     let state = settings::state_folder()?;
     let key = load_or_create_key(&state.join("signer.key"))?;
-    let home = Home::Bundle(bundle.folder().to_owned());
     let run_id = match stored {
         Some(run) => run.run_id().to_owned(),
         None => {
             let commits =
                 opened.by_name.iter().filter_map(|(name, model)| Some((name.clone(), model.pin().commit.clone()?)));
             let Frozen { manifest, blobs } = draft.freeze(&commits.collect(), retrieved)?;
-            create_run(&home, Blob::new(manifest), blobs.into_iter().map(Blob::new).collect(), this_build())?
+            create_run(
+                &FolderArchive::Bundle(bundle.folder().to_owned()),
+                Blob::new(manifest),
+                blobs.into_iter().map(Blob::new).collect(),
+                this_build(),
+            )?
         }
     };
     // The id may come from someone else's bundle, so it does not name a folder itself.
@@ -92,7 +99,9 @@ async fn run_opened(draft: Draft, bundle: &Bundle, opened: &mut Opened, start: S
     let _lock = settings::lock(&private)?;
     let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
     let sandbox = settings::sandbox(&[bundle.folder()])?;
-    let coordinator = Coordinator::open(rtin_coordinator::Config { home, key, build: this_build() }).await?;
+    let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
+    let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens: None, tls: None };
+    let coordinator = Coordinator::open(config).await?;
 
     let resume_hint = format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
     match drive(coordinator, hosted, sandbox, &private, &run_id, stop).await {
@@ -133,7 +142,7 @@ async fn drive(
     stop: CancellationToken,
 ) -> anyhow::Result<Option<RunStatus>> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let coordinators: Coordinators = listener.local_addr()?.to_string().parse()?;
+    let coordinators = Coordinators::new(&listener.local_addr()?.to_string(), None, &Default::default())?;
     let (stop_workers, stop_coordinator) = (CancellationToken::new(), CancellationToken::new());
     let mut serving = JoinSet::new();
     serving.spawn(coordinator.serve(listener, stop_coordinator.clone()));
@@ -155,6 +164,7 @@ async fn drive(
             models,
             monitor: Arc::clone(&monitor),
             sandbox: Arc::clone(&sandbox),
+            drain: DRAIN,
             sends_notices: false,
         };
         workers.spawn(rtin_worker::run(config, stop_workers.clone()));

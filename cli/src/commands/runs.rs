@@ -1,12 +1,16 @@
-//! `status`, `watch`, `cancel`, `runs` and `workers`.
+//! `status`, `watch`, `cancel`, `retry`, `revoke`, `runs` and `workers`.
 
+use rtin_analysis::Bundle;
 use rtin_analysis::report::plain_table;
 use rtin_core::text::{counted, grouped};
+use rtin_ledger::FolderArchive;
 use rtin_proto::address::Coordinators;
-use rtin_proto::v1::{ListRunsRequest, ListWorkersRequest, RunPhase, RunRef, RunStatus, WorkerStatus};
+use rtin_proto::v1::{
+    ListRunsRequest, ListWorkersRequest, RevokeKeyRequest, RunPhase, RunRef, RunStatus, WorkerStatus,
+};
 use serde_json::{Value, json};
 
-use crate::args::{Cancel, OneRun, Query};
+use crate::args::{Cancel, OneRun, Query, Retry, Revoke};
 use crate::console::{print, print_json, say};
 use crate::exit::Interrupted;
 use crate::progress::row_counts;
@@ -33,6 +37,7 @@ pub fn status_json(status: &RunStatus) -> Value {
         "phase": phase(status),
         "result_state": status.result_state,
         "started_at": status.started_at,
+        "priority": status.priority,
         "rows": row_counts(status),
         "leased_rows": status.leased_rows,
         "workers": status.workers,
@@ -93,6 +98,48 @@ pub async fn cancel(args: Cancel) -> anyhow::Result<()> {
     print_status(&status, &args.query)
 }
 
+fn retry_bundle(bundle: &Bundle, query: &Query) -> anyhow::Result<()> {
+    let _lock = settings::lock(bundle.folder())?;
+    let archive = FolderArchive::Bundle(bundle.folder().to_owned());
+    let mut run = rtin_ledger::run::resume(&archive, "")?;
+    rtin_analysis::sealing::retry(&archive, &mut run)?;
+    let rows = run.state.counts();
+    if query.json.wanted {
+        return Ok(print_json(&json!({"run_id": run.state.run_id(), "rows": rows}))?);
+    }
+    Ok(print(format_args!(
+        "Reopened {}. The `rtinctl run` that made {} now runs them.",
+        counted(rows.missing, "row"),
+        bundle.folder().display()
+    ))?)
+}
+
+pub async fn retry(args: Retry) -> anyhow::Result<()> {
+    // `fetch` names a folder after its run, and that run is the coordinator's to retry.
+    let is_path = args.run.contains('/') || !args.run.starts_with(|first: char| first.is_ascii_digit());
+    if let Some(bundle) = Bundle::open(args.run.as_ref()).ok().filter(|_| is_path) {
+        return retry_bundle(&bundle, &args.query);
+    }
+    let status =
+        connect(&args.query).await?.retry_run(RunRef { run_id: args.run }).await.map_err(explain)?.into_inner();
+    say(format_args!("Reopened. Follow it with `rtinctl watch {}`.", status.run_id));
+    print_status(&status, &args.query)
+}
+
+pub async fn revoke(args: Revoke) -> anyhow::Result<()> {
+    let revoked = connect(&args.query)
+        .await?
+        .revoke_key(RevokeKeyRequest { worker: args.worker })
+        .await
+        .map_err(explain)?
+        .into_inner();
+    say("A worker's token can enrol a new key. If it has leaked, replace it too.");
+    Ok(match args.query.json.wanted {
+        true => print_json(&json!({"name": revoked.name, "key": revoked.key})),
+        false => print(format_args!("Revoked {}, the key of {}.", revoked.key, revoked.name)),
+    }?)
+}
+
 pub async fn runs(query: Query) -> anyhow::Result<()> {
     let runs = connect(&query).await?.list_runs(ListRunsRequest {}).await.map_err(explain)?.into_inner().runs;
     if query.json.wanted {
@@ -111,6 +158,7 @@ fn worker_json(worker: &WorkerStatus) -> Value {
         "name": worker.name,
         "key": worker.key,
         "connected": worker.connected,
+        "benched": worker.benched,
         "models": pins.collect::<Vec<_>>(),
         "slots": worker.slots,
         "leased_rows": worker.leased_rows,
@@ -127,7 +175,13 @@ pub async fn workers(query: Query) -> anyhow::Result<()> {
     }
     let row = |worker: &WorkerStatus| {
         let models: Vec<_> = worker.models.iter().map(|pin| format!("{} ({})", pin.model_id, pin.runtime)).collect();
-        let link = if worker.connected { "connected" } else { "out of touch" };
+        let link = if worker.benched {
+            "benched"
+        } else if worker.connected {
+            "connected"
+        } else {
+            "out of touch"
+        };
         let counts = [worker.slots.into(), worker.leased_rows, worker.reported_rows].map(grouped);
         [worker.name.clone(), link.to_owned(), models.join(", ")].into_iter().chain(counts).collect()
     };

@@ -1,11 +1,17 @@
 //! `submit`: freezes a study here, and sends it to a coordinator.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use rtin_analysis::Bundle;
+use rtin_core::Digest;
 use rtin_core::keys::random_hex;
 use rtin_core::study::worker_models;
 use rtin_planner::{Draft, Frozen, Purpose};
+use rtin_proto::address::Coordinators;
 use rtin_proto::pieces;
 use rtin_proto::v1::SubmitRequest;
 use rtin_runtime::hub::Hub;
@@ -33,6 +39,31 @@ async fn resolve_commits(draft: &Draft) -> anyhow::Result<BTreeMap<String, Strin
     Ok(commits)
 }
 
+/// The id of a submission whose reply has not come. It is kept on disk, so that the same command after a lost reply
+/// finds the run that was made.
+struct Ticket {
+    id: String,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Ticket {
+    /// `None` without a state folder, or while another `submit` of the same study is under way.
+    fn take(study: Digest, coordinators: &Coordinators) -> Option<Self> {
+        let folder = settings::state_folder().ok()?.join("submitting");
+        std::fs::create_dir_all(&folder).ok()?;
+        let path = folder.join(Digest::of_parts([study.hex(), coordinators.to_string()]).short());
+        let mut file = File::options().create(true).append(true).open(&path).ok()?;
+        file.try_lock().ok()?;
+        if file.metadata().ok()?.len() == 0 {
+            file.write_all(random_hex(16).ok()?.as_bytes()).ok()?;
+        } else {
+            say("An earlier submit of this study got no reply. If it made a run, this is that run.");
+        }
+        Some(Self { id: std::fs::read_to_string(&path).ok()?, path, _lock: file })
+    }
+}
+
 pub async fn submit(args: Submit) -> anyhow::Result<()> {
     let draft = Draft::read(&args.study, Purpose::Submit)?;
     warn_of(&draft.warnings);
@@ -40,16 +71,30 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
     if let Some(taken) = args.out.as_ref().filter(|folder| Bundle::open(folder).is_ok()) {
         return Err(bad_input(format!("{} holds another run; choose another --out", taken.display())));
     }
-    let mut client = remote::connect(&coordinators).await?;
+    remote::connect(&coordinators).await?;
     let _lock = args.out.as_deref().map(settings::lock).transpose()?;
     let commits = resolve_commits(&draft).await?;
     let retrieved = embedder::candidate_sets(&draft).await?;
+    let frozen = draft.layout().manifest();
+    let study = Digest::of_parts([frozen.study_digest.0, frozen.corpus.digest.0]);
     let Frozen { manifest, blobs } = draft.freeze(&commits, retrieved)?;
 
-    let submission_id = random_hex(16)?;
-    let pieces = [manifest].into_iter().chain(blobs).flat_map(pieces::split);
-    let requests = pieces.map(move |piece| SubmitRequest { submission_id: submission_id.clone(), piece: Some(piece) });
-    let submitted = client.submit(tokio_stream::iter(requests)).await.map_err(remote::explain)?.into_inner();
+    let ticket = if args.id.is_none() { Ticket::take(study, &coordinators) } else { None };
+    let own_id = args.id.or_else(|| Some(ticket.as_ref()?.id.clone())).map_or_else(|| random_hex(16), Ok)?;
+    let (submission_id, priority) = (Digest::of_parts([study.hex(), own_id]).hex(), args.priority);
+    let strings = Arc::new([vec![manifest], blobs].concat());
+    let send = async |mut client: remote::Client| {
+        let (strings, submission_id) = (Arc::clone(&strings), submission_id.clone());
+        let pieces = (0..strings.len()).flat_map(move |position| pieces::split(strings[position].clone()));
+        let requests = pieces.map(move |piece| SubmitRequest {
+            submission_id: submission_id.clone(),
+            piece: Some(piece),
+            priority,
+        });
+        client.submit(tokio_stream::iter(requests)).await
+    };
+    let submitted = remote::persist(&coordinators, send).await?.into_inner();
+    ticket.into_iter().try_for_each(|ticket| fs_err::remove_file(ticket.path))?;
     let run_id = &submitted.run_id;
     if !args.wait && args.out.is_none() {
         say(format_args!("Submitted. Follow it with `rtinctl watch {run_id} --coordinator {coordinators}`."));
@@ -60,7 +105,7 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
     let finished = follow_until_stopped(&coordinators, run_id).await?;
     let scratch = tempfile::tempdir()?;
     let bundle = Bundle::at(args.out.as_deref().unwrap_or(scratch.path()));
-    download(&mut remote::connect(&coordinators).await?, run_id, &bundle).await?;
+    download(&coordinators, run_id, &bundle).await?;
     print_report(&bundle, args.query.json.wanted)?;
     remote::require_success(&finished)
 }

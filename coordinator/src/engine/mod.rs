@@ -1,113 +1,131 @@
 //! The one thread that owns the ledgers. It takes all the inputs that are waiting, lets the scheduler decide, commits,
-//! and only then lets anyone hear of the result.
+//! and only then lets anyone hear of the result. After any failed write it is dropped, and another reads the ledgers anew.
 
+mod checkpoints;
+mod input;
+mod observe;
+mod requests;
 mod runs;
 mod sessions;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rtin_analysis::Receipt;
+use rtin_analysis::sealing;
 use rtin_core::Digest;
-use rtin_core::envelope::Envelope;
-use rtin_core::row::RowRecord;
-use rtin_ledger::Blob;
-use rtin_ledger::chain::BlobHandle;
-use rtin_ledger::cluster::ClusterLog;
-use rtin_ledger::run::RowRefusal;
-use rtin_proto::v1::{RunStatus, WorkerStatus};
-use tokio::sync::{mpsc, oneshot};
+use rtin_core::keys::SecretKey;
+use rtin_core::pin::Build;
+use rtin_ledger::cluster::{ClusterLog, Listing};
+use rtin_ledger::run::{FoldError, Resumed, RowRefusal, resume};
+use rtin_ledger::{Archive, Event};
+use rtin_telemetry::metrics::COORDINATOR;
+use tokio::sync::mpsc;
 
+use self::checkpoints::Checkpoints;
+pub use self::input::{CheckedRow, FromWorker, Input, Question, Reply, Submission};
+use self::observe::Observer;
 use self::runs::Runs;
 use self::sessions::Sessions;
 pub use self::sessions::{Outbox, SessionId};
-use crate::scheduler::{LeaseId, Notice, Profile, Reception, Scheduler, WorkerView};
-use crate::{Config, CoordinatorError, Home, create_run};
+use crate::CoordinatorError;
+use crate::scheduler::{Order, Profile, Reception, Scheduler};
 
 /// Bounds the number of segments that a fast run writes.
 const LEAST_TIME_BETWEEN_COMMITS: Duration = Duration::from_millis(20);
 const MOST_INPUTS_PER_COMMIT: usize = 8192;
 
-/// An attempt whose signature has been checked.
-pub struct CheckedRow {
-    pub envelope: Envelope,
-    pub record: RowRecord,
-    pub chunks: Vec<Blob>,
-}
-
-pub enum FromWorker {
-    Heartbeat { wanted_rows: u32, held: Vec<LeaseId>, notices: Vec<Notice> },
-    Upload { id: u64, row: Result<Box<CheckedRow>, RowRefusal> },
-    Release(LeaseId),
-    Goodbye { cause: String },
-    Disconnected,
-}
-
-/// A manifest that has been checked, with every blob that it names.
-pub struct Submission {
-    pub id: String,
-    pub manifest: Blob,
-    pub blobs: Vec<Blob>,
-}
-
-/// Answered after the commit that follows.
-pub enum Question {
-    Run(String, oneshot::Sender<Option<RunStatus>>),
-    Runs(oneshot::Sender<Vec<RunStatus>>),
-    Workers(oneshot::Sender<Vec<WorkerStatus>>),
-    Blob(String, Digest, oneshot::Sender<Option<BlobHandle>>),
-}
-
-pub enum Input {
-    Joined { session: SessionId, profile: Box<Profile>, outbox: Outbox },
-    FromWorker(SessionId, FromWorker),
-    Submit(Submission, oneshot::Sender<Option<RunStatus>>),
-    Cancel(String),
-    Ask(Question),
-    Tick,
-    Stop,
-}
-
 pub struct Engine {
-    config: Config,
-    inputs: mpsc::Receiver<Input>,
+    archive: Arc<dyn Archive>,
+    build: Build,
     scheduler: Scheduler,
+    /// `None` for one bundle, to which nothing can be submitted.
     cluster: Option<ClusterLog>,
     runs: Runs,
     sessions: Sessions,
+    checkpoints: Checkpoints,
+    observer: Observer,
     /// What waits for the next commit.
     answers: Vec<(SessionId, u64, Reception)>,
     questions: Vec<Question>,
 }
 
 impl Engine {
-    pub fn open(config: Config, inputs: mpsc::Receiver<Input>) -> Result<Self, CoordinatorError> {
-        let cluster = config.home.open_cluster_log()?;
-        let run_ids: Vec<String> = match (&config.home, &cluster) {
-            (Home::Cluster(_), Some(cluster)) => cluster.run_ids().map(str::to_owned).collect(),
-            // The bundle's own ledger has the id.
-            _ => vec![String::new()],
-        };
-        let (scheduler, sessions, answers, questions) = Default::default();
-        let runs = Runs::new(config.key.clone());
-        let mut engine = Self { config, inputs, scheduler, cluster, runs, sessions, answers, questions };
-        run_ids.iter().try_for_each(|run_id| engine.take_up(run_id))?;
+    pub fn open(
+        archive: Arc<dyn Archive>,
+        is_cluster: bool,
+        key: SecretKey,
+        build: Build,
+    ) -> Result<Self, CoordinatorError> {
+        let cluster = is_cluster.then(|| ClusterLog::open(&*archive)).transpose()?;
+        // A bundle's own ledger has its run's id.
+        let only = || vec![Listing { run_id: String::new(), submission: String::new(), priority: 0, summary: None }];
+        let listings = cluster.as_ref().map_or_else(only, |cluster| cluster.state().runs.clone());
+        let (signer, last_signer) =
+            (key.public().fingerprint(), cluster.as_ref().and_then(|cluster| cluster.state().signer));
+        let (scheduler, sessions, checkpoints, observer, answers, questions) = Default::default();
+        let runs = Runs::new(Arc::clone(&archive), key);
+        let mut engine =
+            Self { archive, build, scheduler, cluster, runs, sessions, checkpoints, observer, answers, questions };
+        if last_signer != Some(signer) {
+            last_signer.inspect(|last| {
+                tracing::warn!("the last leader signed as {last}; give every coordinator the same --key")
+            });
+            engine.record(Event::SignerChanged { key: signer })?;
+        }
+        listings.into_iter().try_for_each(|listing| engine.load(listing))?;
+        // A coordinator that cannot write must not say that it leads.
+        engine.commit_and_answer()?;
         Ok(engine)
     }
 
-    fn take_up(&mut self, run_id: &str) -> Result<(), CoordinatorError> {
-        let bundle = self.config.home.bundle(run_id);
-        Receipt::require_its_ledger(&bundle)
-            .map_err(|cause| CoordinatorError::Damaged { folder: bundle.folder().to_owned(), cause })?;
-        let blame = |cause| CoordinatorError::Run { run_id: bundle.folder().display().to_string(), cause };
-        if let Some(state) = self.runs.load(&bundle).map_err(blame)? {
-            self.scheduler.on_run_opened(state, &self.config.build)?;
+    fn record(&mut self, event: Event) -> Result<(), FoldError> {
+        self.cluster.as_mut().map_or(Ok(()), |cluster| cluster.record(event))
+    }
+
+    fn is_revoked(&self, key: Digest) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.state().revoked.contains(&key))
+    }
+
+    fn load(&mut self, Listing { run_id, priority, summary, .. }: Listing) -> Result<(), CoordinatorError> {
+        if let Some(summary) = summary {
+            self.runs.list_finished(summary, priority);
+            return Ok(());
         }
+        let run = resume(&*self.archive, &run_id).map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?;
+        let Some(summary) =
+            sealing::summary(&*self.archive, &run).map_err(|cause| CoordinatorError::of_run(&run_id, cause))?
+        else {
+            let (read, all) = (run.segments_read, run.chain.head().map_or(0, |head| head.sequence));
+            tracing::info!("took up run {}, reading {read} of its {all} segments", run.state.run_id());
+            return self.take_up(run, priority);
+        };
+        self.record(Event::RunFinished(Box::new(summary.clone())))?;
+        self.runs.list_finished(summary, priority);
         Ok(())
     }
 
-    pub fn run(mut self) -> Result<(), CoordinatorError> {
+    fn take_up(&mut self, run: Resumed, priority: i32) -> Result<(), CoordinatorError> {
+        let Some(state) = self.runs.list_unfinished(run, priority) else { return Ok(()) };
+        let keys = state.enrolments().iter().map(|enrolment| enrolment.key.fingerprint());
+        let revoked: Vec<_> = keys.filter(|key| self.is_revoked(*key) && !state.is_revoked(*key)).collect();
+        self.scheduler.on_run_opened(state, priority, &self.build)?;
+        Ok(revoked.into_iter().try_for_each(|key| self.scheduler.on_key_revoked(key))?)
+    }
+
+    pub fn run(mut self, inputs: mpsc::Receiver<Input>) -> Result<(), CoordinatorError> {
+        let served = self.serve(inputs);
+        observe::set_gauges(&Scheduler::default());
+        self.sessions = Sessions::default();
+        // A store that has failed would fail these too, and the next term makes them.
+        if served.is_ok() {
+            self.runs.wait_for_receipts();
+        }
+        served
+    }
+
+    fn serve(&mut self, mut inputs: mpsc::Receiver<Input>) -> Result<(), CoordinatorError> {
         let (mut batch, mut is_stopping) = (Vec::new(), false);
-        while !is_stopping && self.inputs.blocking_recv_many(&mut batch, MOST_INPUTS_PER_COMMIT) > 0 {
+        while !is_stopping && inputs.blocking_recv_many(&mut batch, MOST_INPUTS_PER_COMMIT) > 0 {
             let began = Instant::now();
             for input in batch.drain(..) {
                 is_stopping |= matches!(input, Input::Stop);
@@ -117,33 +135,48 @@ impl Engine {
                 self.scheduler.dispatch()?;
             }
             if self.commit_and_answer()? {
+                self.checkpoint();
                 std::thread::sleep(LEAST_TIME_BETWEEN_COMMITS.saturating_sub(began.elapsed()));
             }
         }
-        self.runs.wait_for_receipts();
         Ok(())
     }
 
     fn on_input(&mut self, input: Input) -> Result<(), CoordinatorError> {
         match input {
-            Input::Joined { session, profile, outbox } => {
-                self.cluster.iter_mut().try_for_each(|cluster| cluster.enrol(&profile.enrolment))?;
-                tracing::info!("worker {} joined", profile.enrolment.worker);
-                self.sessions.open(session, outbox);
-                self.scheduler.on_joined(*profile);
-            }
+            Input::Joined { session, profile, outbox } => self.on_joined(session, *profile, outbox)?,
             Input::FromWorker(session, message) if self.sessions.is_current(session) => {
                 self.on_message(session, message)?
             }
             Input::FromWorker(..) | Input::Stop => {}
-            Input::Submit(submission, reply) => {
-                let run_id = self.on_submit(submission)?;
-                self.questions.push(Question::Run(run_id, reply));
-            }
+            Input::Submit(submission, reply) => self.on_submit(*submission, reply)?,
             Input::Cancel(run_id) => self.scheduler.on_cancel(&run_id)?,
+            Input::Retry(run_id, reply) => self.on_retry(run_id, reply)?,
+            Input::Revoke(worker, reply) => self.on_revoke(&worker, reply)?,
             Input::Ask(question) => self.questions.push(question),
-            Input::Tick => self.scheduler.on_tick()?,
+            Input::Tick => {
+                self.scheduler.on_tick()?;
+                observe::set_gauges(&self.scheduler);
+            }
         }
+        Ok(())
+    }
+
+    fn on_joined(&mut self, session: SessionId, profile: Profile, outbox: Outbox) -> Result<(), CoordinatorError> {
+        self.sessions.open(session, outbox);
+        if self.is_revoked(session.key) {
+            self.sessions.order(session.key, Order::Expel);
+            return Ok(());
+        }
+        if self
+            .cluster
+            .as_ref()
+            .is_some_and(|cluster| cluster.state().keys.get(&session.key) != Some(&profile.enrolment))
+        {
+            self.record(Event::KeyEnrolled(Box::new(profile.enrolment.clone())))?;
+        }
+        tracing::info!("worker {} joined", profile.enrolment.worker);
+        self.scheduler.on_joined(profile);
         Ok(())
     }
 
@@ -159,6 +192,10 @@ impl Engine {
                     Ok(row) => self.on_row(*row)?,
                     Err(refusal) => Reception::Refused(refusal.to_string()),
                 };
+                if let Reception::Refused(why) = &reception {
+                    tracing::warn!("a row from {key} was refused: {why}");
+                    COORDINATOR.refused_uploads.inc();
+                }
                 self.answers.push((session, id, reception));
             }
             FromWorker::Release(lease) => self.scheduler.on_release(key, &lease)?,
@@ -171,39 +208,38 @@ impl Engine {
         Ok(())
     }
 
-    fn on_row(&mut self, CheckedRow { envelope, record, chunks }: CheckedRow) -> Result<Reception, CoordinatorError> {
-        let Some(ledger) = self.runs.open_ledger(&record.run_id) else { return Ok(Reception::RunClosed) };
+    fn on_row(
+        &mut self,
+        CheckedRow { envelope, record, chunks, received }: CheckedRow,
+    ) -> Result<Reception, CoordinatorError> {
+        let Some(ledger) = self.runs.open.get_mut(&record.run_id) else { return Ok(Reception::RunClosed) };
         if let Some(missing) = ledger.first_missing(&record.transcript, &chunks) {
             return Ok(Reception::Refused(RowRefusal::MissingChunk(missing).to_string()));
         }
         let reception = self.scheduler.on_row(envelope, &record)?;
-        if reception == Reception::Recorded {
+        if let Reception::Recorded(standing) = reception {
             ledger.blobs.extend(chunks);
+            self.observer.on_attempt(record, received, standing);
         }
         Ok(reception)
     }
 
-    fn on_submit(&mut self, Submission { id, manifest, blobs }: Submission) -> Result<String, CoordinatorError> {
-        let Some(cluster) = &mut self.cluster else { return Ok(String::new()) };
-        if let Some(run_id) = cluster.run_of_submission(&id).filter(|_| !id.is_empty()) {
-            return Ok(run_id.to_owned());
-        }
-        let run_id = create_run(&self.config.home, manifest, blobs, self.config.build.clone())?;
-        cluster.list_run(&run_id, &id)?;
-        tracing::info!("run {run_id} was submitted");
-        self.take_up(&run_id)?;
-        Ok(run_id)
-    }
-
-    /// Returns whether anything was written.
+    /// Returns whether a run was written to.
     fn commit_and_answer(&mut self) -> Result<bool, CoordinatorError> {
+        for summary in self.runs.collect_receipts()? {
+            self.record(Event::RunFinished(Box::new(summary)))?;
+        }
+        // A run's chain copies from the cluster's, so that one goes first.
+        self.cluster.iter_mut().try_for_each(|cluster| cluster.commit())?;
         let effects = self.scheduler.take_effects();
         let has_written = !effects.events.is_empty();
         for (run_id, events) in effects.events {
-            self.runs.commit(&run_id, &events).map_err(|cause| CoordinatorError::Run { run_id, cause })?;
+            let began = Instant::now();
+            self.runs.commit(&run_id, &events).map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?;
+            COORDINATOR.commit_seconds.observe(began.elapsed().as_secs_f64());
+            self.observer.on_events(&run_id, &events);
         }
         effects.sealed.into_iter().for_each(|view| self.runs.on_sealed(view));
-        self.runs.collect_receipts();
 
         for (session, id, reception) in self.answers.drain(..) {
             self.sessions.answer(session, id, reception);
@@ -217,27 +253,18 @@ impl Engine {
         Ok(has_written)
     }
 
-    /// An asker that has gone away needs no answer.
-    fn answer(&mut self, question: Question) {
-        match question {
-            Question::Run(run_id, reply) => drop(reply.send(self.runs.status(&run_id, &self.scheduler))),
-            Question::Runs(reply) => drop(reply.send(self.runs.statuses(&self.scheduler))),
-            Question::Workers(reply) => drop(reply.send(self.scheduler.workers().map(worker_status).collect())),
-            Question::Blob(run_id, digest, reply) => {
-                drop(reply.send(self.runs.open_ledger(&run_id).and_then(|ledger| ledger.chain.locate(digest).ok())));
-            }
+    /// Just after a commit, the scheduler's states are those of the ledgers.
+    fn checkpoint(&mut self) {
+        let Some(cluster) = self.cluster.as_ref().filter(|_| self.checkpoints.is_ready()) else { return };
+        let archive = Arc::clone(&self.archive);
+        if self.checkpoints.overdue(cluster.chain()).is_some() {
+            return self.checkpoints.store(cluster.chain(), archive, || cluster.checkpoint());
         }
-    }
-}
-
-fn worker_status(WorkerView { profile, connected, leased_rows, reported_rows }: WorkerView<'_>) -> WorkerStatus {
-    WorkerStatus {
-        name: profile.enrolment.worker.clone(),
-        key: profile.enrolment.key.fingerprint().to_string(),
-        connected,
-        models: profile.pins.iter().cloned().map(Into::into).collect(),
-        slots: profile.slots,
-        leased_rows: leased_rows.into(),
-        reported_rows,
+        let overdue =
+            self.runs.open.values().filter_map(|ledger| Some((self.checkpoints.overdue(&ledger.chain)?, ledger)));
+        if let Some((_, ledger)) = overdue.max_by_key(|(segments, _)| *segments) {
+            let take = || self.scheduler.state_of(ledger.chain.id())?.checkpoint(&ledger.chain, ledger.started_at);
+            self.checkpoints.store(&ledger.chain, archive, take);
+        }
     }
 }

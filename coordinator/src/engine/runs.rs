@@ -1,23 +1,25 @@
 //! Every run that the coordinator knows, from its open ledger to its receipt.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use rtin_analysis::bundle::LEDGER;
+use jiff::Timestamp;
 use rtin_analysis::receipt::ResultState;
-use rtin_analysis::{AnalysisError, Bundle, Receipt};
+use rtin_analysis::{AnalysisError, sealing};
 use rtin_core::Digest;
 use rtin_core::keys::SecretKey;
-use rtin_ledger::event::Ending;
-use rtin_ledger::files::remove_unfinished_writes;
-use rtin_ledger::run::{Depth, Replayed, replay};
-use rtin_ledger::{Blob, Chain, Event, LedgerError, RunState};
+use rtin_ledger::event::{Ending, Summary};
+use rtin_ledger::run::Resumed;
+use rtin_ledger::{Archive, Blob, Chain, Event, LedgerError, RunState};
 use rtin_proto::v1::{RunPhase, RunStatus};
 
+use crate::CoordinatorError;
 use crate::scheduler::{RunView, Scheduler};
 
 pub struct OpenLedger {
     pub chain: Chain,
+    pub started_at: Timestamp,
     /// Transcript chunks for the next commit.
     pub blobs: Vec<Blob>,
 }
@@ -31,92 +33,119 @@ impl OpenLedger {
 }
 
 struct Entry {
-    bundle: Bundle,
     name: String,
-    started_at: String,
+    started_at: Timestamp,
+    priority: i32,
     /// As the run stood when it was sealed.
     view: RunView,
-    result_state: ResultState,
+    summary: Option<Summary>,
 }
 
 pub struct Runs {
+    archive: Arc<dyn Archive>,
     key: SecretKey,
     /// Oldest first.
     order: Vec<String>,
     entries: HashMap<String, Entry>,
-    open: HashMap<String, OpenLedger>,
+    pub open: HashMap<String, OpenLedger>,
     /// Receipts take a while, so they are made off the commit thread.
-    sealing: HashMap<String, JoinHandle<Result<Receipt, AnalysisError>>>,
+    sealing: HashMap<String, JoinHandle<Result<Option<Summary>, AnalysisError>>>,
 }
 
 impl Runs {
-    pub fn new(key: SecretKey) -> Self {
-        Self { key, order: Vec::new(), entries: HashMap::new(), open: HashMap::new(), sealing: HashMap::new() }
+    pub fn new(archive: Arc<dyn Archive>, key: SecretKey) -> Self {
+        let (order, entries, open, sealing) = Default::default();
+        Self { archive, key, order, entries, open, sealing }
     }
 
     fn list(&mut self, entry: Entry) {
-        self.order.push(entry.view.run_id.clone());
-        self.entries.insert(entry.view.run_id.clone(), entry);
+        let run_id = entry.view.run_id.clone();
+        if self.entries.insert(run_id.clone(), entry).is_none() {
+            self.order.push(run_id);
+        }
     }
 
-    /// Returns the run's state if it is open. A sealed run without its receipt gets one.
-    pub fn load(&mut self, bundle: &Bundle) -> Result<Option<RunState>, LedgerError> {
-        if let Some(Receipt { run_id, name, started_at, ending, metric_records, result_state, .. }) =
-            Receipt::stored(bundle)
-        {
-            let view = RunView { run_id, rows: metric_records.rows, ending, ..RunView::default() };
-            self.list(Entry { bundle: bundle.clone(), name, started_at: started_at.to_string(), view, result_state });
-            return Ok(None);
-        }
-        let Replayed { chain, state, started_at, .. } = replay(bundle.store(), Depth::Fold, |_, _| {})?;
-        remove_unfinished_writes(bundle.folder())?;
-        remove_unfinished_writes(&bundle.path(LEDGER))?;
+    pub fn list_finished(&mut self, summary: Summary, priority: i32) {
+        let view = RunView {
+            run_id: summary.run_id.clone(),
+            rows: summary.rows,
+            ending: Some(summary.ending),
+            ..RunView::default()
+        };
         self.list(Entry {
-            bundle: bundle.clone(),
+            name: summary.name.clone(),
+            started_at: summary.started_at,
+            priority,
+            view,
+            summary: Some(summary),
+        });
+    }
+
+    /// Returns the run's state if it is open. A sealed one gets its receipt.
+    pub fn list_unfinished(
+        &mut self,
+        Resumed { chain, state, started_at, .. }: Resumed,
+        priority: i32,
+    ) -> Option<RunState> {
+        self.list(Entry {
             name: state.manifest().name.clone(),
-            started_at: started_at.to_string(),
+            started_at,
+            priority,
             view: RunView::bare(&state),
-            result_state: ResultState::AwaitingLocalRun,
+            summary: None,
         });
         if state.ending().is_some() {
             self.on_sealed(RunView::bare(&state));
-            return Ok(None);
+            return None;
         }
-        self.open.insert(state.run_id().to_owned(), OpenLedger { chain, blobs: Vec::new() });
-        Ok(Some(state))
+        self.open.insert(state.run_id().to_owned(), OpenLedger { chain, started_at, blobs: Vec::new() });
+        Some(state)
     }
 
-    pub fn open_ledger(&mut self, run_id: &str) -> Option<&mut OpenLedger> {
-        self.open.get_mut(run_id)
+    /// The run's priority, and its summary once it has a receipt. `None` for an unknown run.
+    pub fn find(&self, run_id: &str) -> Option<(i32, Option<&Summary>)> {
+        self.entries.get(run_id).map(|entry| (entry.priority, entry.summary.as_ref()))
     }
 
     pub fn commit(&mut self, run_id: &str, events: &[Event]) -> Result<(), LedgerError> {
-        let OpenLedger { chain, blobs } = self.open_ledger(run_id).ok_or(LedgerError::NoRun)?;
+        let OpenLedger { chain, blobs, .. } = self.open.get_mut(run_id).ok_or(LedgerError::NoRun)?;
         chain.commit(events, std::mem::take(blobs))
     }
 
     pub fn on_sealed(&mut self, view: RunView) {
         self.open.remove(&view.run_id);
         let Some(entry) = self.entries.get_mut(&view.run_id) else { return };
-        let (bundle, key) = (entry.bundle.clone(), self.key.clone());
-        self.sealing.insert(view.run_id.clone(), std::thread::spawn(move || Receipt::issue(&bundle, &key)));
+        let (archive, run_id, key) = (Arc::clone(&self.archive), view.run_id.clone(), self.key.clone());
+        let issue = move || {
+            let receipt = sealing::issue(&*archive, &run_id, &key)?;
+            archive.set_checkpoint(&run_id, None)?;
+            Ok(receipt.summary())
+        };
+        self.sealing.insert(view.run_id.clone(), std::thread::spawn(issue));
         entry.view = view;
     }
 
-    pub fn collect_receipts(&mut self) {
+    /// The runs that have just got their receipts. A store that fails ends the term, and the next tries again.
+    pub fn collect_receipts(&mut self) -> Result<Vec<Summary>, CoordinatorError> {
+        let mut finished = Vec::new();
         for (run_id, thread) in self.sealing.extract_if(|_, thread| thread.is_finished()) {
             let Some(entry) = self.entries.get_mut(&run_id) else { continue };
-            let issued = thread.join().map_err(|_| "the analysis crashed".to_owned());
-            match issued.and_then(|issued| issued.map_err(|error| error.to_string())) {
-                Ok(receipt) => {
-                    tracing::info!("run {run_id} is finished: {}", receipt.result_state.name());
-                    entry.result_state = receipt.result_state;
+            let cause = match thread.join() {
+                Ok(Ok(Some(summary))) => {
+                    tracing::info!("run {run_id} is finished: {}", summary.result_state);
+                    rtin_telemetry::spans::run(&run_id, &summary.name, summary.started_at, &summary.result_state);
+                    finished.push(entry.summary.insert(summary).clone());
+                    continue;
                 }
-                Err(cause) => {
-                    entry.view.notes.push(format!("no receipt could be made, and a restart tries again: {cause}"))
+                Ok(Err(AnalysisError::Ledger(cause))) if cause.may_pass() => {
+                    return Err(CoordinatorError::Run { run_id, cause });
                 }
-            }
+                Ok(Err(error)) => error.to_string(),
+                _ => "the analysis crashed".to_owned(),
+            };
+            entry.view.notes.push(format!("no receipt could be made, and a restart tries again: {cause}"));
         }
+        Ok(finished)
     }
 
     pub fn wait_for_receipts(self) {
@@ -130,17 +159,20 @@ impl Runs {
             None if self.sealing.contains_key(run_id) => (RunPhase::Sealing, entry.view.clone()),
             None => (RunPhase::Finished, entry.view.clone()),
         };
+        let result_state =
+            entry.summary.as_ref().map_or(ResultState::AwaitingLocalRun.name(), |summary| &summary.result_state);
         Some(RunStatus {
             run_id: view.run_id,
             name: entry.name.clone(),
             phase: phase.into(),
-            result_state: entry.result_state.name().to_owned(),
+            result_state: result_state.to_owned(),
             cancelled: view.ending == Some(Ending::Cancelled),
             rows: Some(view.rows.into()),
             leased_rows: view.leased_rows,
             workers: view.workers,
             notes: view.notes,
-            started_at: entry.started_at.clone(),
+            started_at: entry.started_at.to_string(),
+            priority: entry.priority,
         })
     }
 

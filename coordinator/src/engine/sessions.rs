@@ -48,7 +48,7 @@ impl Sessions {
 
     pub fn answer(&mut self, session: SessionId, id: u64, reception: Reception) {
         let (verdict, reason) = match reception {
-            Reception::Recorded | Reception::AlreadyRecorded => (UploadVerdict::Committed, String::new()),
+            Reception::Recorded(_) | Reception::AlreadyRecorded => (UploadVerdict::Committed, String::new()),
             Reception::RunClosed => (UploadVerdict::RunClosed, String::new()),
             Reception::Refused(reason) => (UploadVerdict::Refused, reason),
         };
@@ -70,6 +70,10 @@ impl Sessions {
             Order::Revoke((run_id, lease)) => Message::Revoke(LeaseRef { run_id, lease }),
             Order::RunClosed(run_id) => Message::RunClosed(run_id),
             Order::Dismiss => return self.close(key),
+            Order::Expel => {
+                let refusal = Err(Status::permission_denied(format!("its key, {key}, is revoked")));
+                return drop(self.0.remove(&key).map(|(_, outbox)| outbox.try_send(refusal)));
+            }
         };
         self.send(key, message);
     }

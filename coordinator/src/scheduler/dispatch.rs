@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rtin_core::Digest;
+use rtin_core::manifest::Lineup;
 use rtin_ledger::Event;
 use rtin_ledger::event::Lease;
 use rtin_ledger::run::{FoldError, LeaseState};
 
-use super::run::Run;
+use super::run::{Queue, Run};
 use super::worker::{Holding, Link, Profile, Worker};
 use super::{LeaseId, Order, Scheduler};
 
@@ -28,15 +29,22 @@ impl Scheduler {
         worker.leases.keys().filter_map(|id| self.lease(id)).map(|(_, lease)| lease.open_rows()).sum()
     }
 
+    /// Whether the worker may be given rows, when it has room for them.
+    fn is_available(&self, key: Digest, worker: &Worker) -> bool {
+        worker.link == Link::Ready && worker.wanted_rows > 0 && self.bench.benching(key, self.now).is_none()
+    }
+
     /// Grants one shard at a time, each to the worker that holds least.
     pub fn dispatch(&mut self) -> Result<(), FoldError> {
-        let is_available = |worker: &Worker| {
-            worker.link == Link::Ready
-                && !worker.leases.keys().filter_map(|id| self.lease(id)).any(|(_, lease)| lease.alone)
-        };
-        let available = self.workers.iter().filter(|(_, worker)| is_available(worker));
+        let runs_one_alone =
+            |worker: &Worker| worker.leases.keys().filter_map(|id| self.lease(id)).any(|(_, lease)| lease.alone);
+        let available =
+            self.workers.iter().filter(|(key, worker)| self.is_available(**key, worker) && !runs_one_alone(worker));
         let mut turns: BinaryHeap<_> =
             available.map(|(key, worker)| Reverse((self.held_rows(worker), *key, worker.wanted_rows))).collect();
+        for run in &mut self.runs {
+            run.emptying.take_if(|emptying| !turns.iter().any(|Reverse((_, key, _))| key == emptying));
+        }
         while let Some(Reverse((held, key, wanted))) = turns.pop() {
             if held < wanted
                 && let Some(granted) = self.grant_next(key, held)?
@@ -47,21 +55,45 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Serves runs oldest first. Returns the number of rows granted, or `None` if the worker can be given no more.
+    /// The run's lineups in which rows have failed on this worker, and that another could take.
+    fn lineups_for_others(&self, run: &Run, key: Digest) -> Vec<usize> {
+        let has_failed_here =
+            |queue: &Queue| queue.failed.values().chain(queue.suspects.values().flatten()).any(|own| *own == key);
+        let is_served_elsewhere = |lineup: &Lineup| {
+            let mut others =
+                self.workers.iter().filter(|(other, worker)| **other != key && self.is_available(**other, worker));
+            others.any(|(_, worker)| worker.profile.pins_for(&run.state, lineup).is_ok())
+        };
+        let lineups = run.queues.iter().zip(&run.state.manifest().lineups).enumerate();
+        lineups
+            .filter(|(_, (queue, lineup))| has_failed_here(queue) && is_served_elsewhere(lineup))
+            .map(|(position, _)| position)
+            .collect()
+    }
+
+    /// Serves the highest priority first and, within one, the run that holds fewest rows. Returns the number of rows
+    /// granted, or `None` if the worker can be given no more.
     fn grant_next(&mut self, key: Digest, held: u32) -> Result<Option<u32>, FoldError> {
-        let Some(worker) = self.workers.get_mut(&key) else { return Ok(None) };
-        for run in &mut self.runs {
+        let mut positions: Vec<_> = (0..self.runs.len()).collect();
+        positions
+            .sort_by_key(|position| (Reverse(self.runs[*position].priority), self.runs[*position].state.leased_rows()));
+        for position in positions {
+            let for_others = self.lineups_for_others(&self.runs[position], key);
+            let is_for_others = |lineup, failed_on| failed_on == key && for_others.contains(&lineup);
+            let (run, Some(worker)) = (&mut self.runs[position], self.workers.get_mut(&key)) else { break };
             let lineups = lineups_for(run, &worker.profile);
-            if let Some((shard, rows)) = run.take_shard(&lineups, worker.warm_prefix) {
+            if let Some((shard, rows)) = run.take_shard(&lineups, worker.warm_prefix, is_for_others) {
                 self.effects.orders.push((key, grant(run, worker, shard, &rows, false)?));
                 return Ok(Some(rows.len() as u32));
             }
-            // A busy worker gets nothing from later runs, so that it empties.
-            if let Some((shard, row)) = run.next_suspect(&lineups) {
-                if held == 0 {
+            run.emptying.take_if(|emptying| *emptying == key);
+            match run.next_suspect(&lineups, is_for_others) {
+                Some((shard, row)) if held == 0 => {
                     self.effects.orders.push((key, grant(run, worker, shard, &[row], true)?));
+                    break;
                 }
-                break;
+                Some(_) if *run.emptying.get_or_insert(key) == key => break,
+                _ => {}
             }
         }
         Ok(None)
@@ -85,7 +117,7 @@ impl Scheduler {
         }
 
         let mut recalls = Vec::new();
-        for (_, worker, held) in loads.iter().filter(|(_, worker, _)| worker.wanted_rows > 0) {
+        for (_, worker, held) in loads.iter().filter(|(key, worker, _)| self.is_available(*key, worker)) {
             let mut free_slots = worker.profile.slots.saturating_sub(*held);
             let can_run = |run: &Run, lease: &LeaseState| {
                 lineups_for(run, &worker.profile).contains(&run.state.layout().shard_parts(lease.shard).1)

@@ -34,13 +34,15 @@ impl RunView {
 pub struct WorkerView<'a> {
     pub profile: &'a Profile,
     pub connected: bool,
+    pub benched: bool,
     pub leased_rows: u32,
     pub reported_rows: u64,
 }
 
 impl Scheduler {
     pub fn workers(&self) -> impl Iterator<Item = WorkerView<'_>> {
-        self.workers.values().map(|worker| WorkerView {
+        self.workers.iter().map(|(key, worker)| WorkerView {
+            benched: self.bench.benching(*key, self.now).is_some(),
             profile: &worker.profile,
             connected: worker.link != Link::Broken,
             leased_rows: self.held_rows(worker),
@@ -48,14 +50,18 @@ impl Scheduler {
         })
     }
 
+    /// Every open run's state.
+    pub fn runs(&self) -> impl Iterator<Item = &RunState> {
+        self.runs.iter().map(|run| &run.state)
+    }
+
     /// `None` unless the run is open.
     pub fn explain(&self, run_id: &str) -> Option<RunView> {
-        let position = self.run_position(run_id)?;
-        let run = &self.runs[position];
+        let run = &self.runs[self.run_position(run_id)?];
         let lineups = &run.state.manifest().lineups;
         let mut view = RunView::bare(&run.state);
         let (mut served, mut about_workers) = (BTreeSet::new(), Vec::new());
-        for worker in self.workers.values() {
+        for (key, worker) in &self.workers {
             let Profile { enrolment, pins, .. } = &worker.profile;
             let own_leases = worker.leases.keys().filter(|(id, _)| id == run_id);
             let held: u64 = own_leases.map(|(_, lease)| u64::from(run.open_rows(*lease))).sum();
@@ -72,8 +78,17 @@ impl Scheduler {
                 continue;
             }
             let can_serve = lineups_for(run, &worker.profile);
-            if !can_serve.is_empty() {
+            if let Some(why) = self.bench.benching(*key, self.now).filter(|_| !can_serve.is_empty()) {
+                about_workers.push(format!("{} is benched for a while: {why}", enrolment.worker));
+                continue;
+            } else if !can_serve.is_empty() {
                 view.workers += 1;
+                let is_closed = worker.link == Link::Ready && worker.wanted_rows == 0;
+                about_workers.extend(
+                    is_closed.then(|| {
+                        format!("{} takes no more rows: it is draining, or its spool is full", enrolment.worker)
+                    }),
+                );
                 for notice in worker.notices.iter().filter(|notice| ["", run_id].contains(&notice.run_id.as_str())) {
                     match notice.run_id.is_empty() {
                         true => about_workers.push(format!("{}: {}", enrolment.worker, notice.text)),
@@ -97,11 +112,12 @@ impl Scheduler {
         if waiting(run).any(|(_, only_suspects)| only_suspects) {
             view.notes.push("rows that lost workers held twice are running one at a time".to_owned());
         }
-        if view.leased_rows == 0
-            && view.workers > 0
-            && self.runs[..position].iter().any(|earlier| waiting(earlier).next().is_some())
-        {
-            view.notes.push("waiting behind an earlier run".to_owned());
+        let ahead = self.runs.iter().filter(|other| other.state.leased_rows() > 0).max_by_key(|other| other.priority);
+        if let Some(other) = ahead.filter(|_| view.leased_rows == 0 && view.workers > 0) {
+            view.notes.push(match other.priority > run.priority {
+                true => format!("waiting behind run {}, which has priority {}", other.state.run_id(), other.priority),
+                false => "waiting for a worker to finish rows of other runs".to_owned(),
+            });
         }
         let halted = self.halted.iter().rev().filter(|(profile, _)| !lineups_for(run, profile).is_empty());
         view.notes.extend(halted.map(|(profile, cause)| format!("{} stopped: {cause}", profile.enrolment.worker)));
@@ -113,7 +129,6 @@ impl Scheduler {
 
 /// Each lineup that has rows waiting, and whether all of them must run alone.
 fn waiting(run: &Run) -> impl Iterator<Item = (usize, bool)> {
-    let queues =
-        run.queues.iter().enumerate().filter(|(_, queue)| !queue.shards.is_empty() || !queue.suspects.is_empty());
-    queues.map(|(lineup, queue)| (lineup, queue.shards.is_empty()))
+    let queues = run.queues.iter().enumerate().filter(|(_, queue)| queue.has_shards() || !queue.suspects.is_empty());
+    queues.map(|(lineup, queue)| (lineup, !queue.has_shards()))
 }

@@ -1,9 +1,12 @@
 //! Decides who runs what. Each `on_<event>` changes state and notes its effects; the caller commits the events and
 //! only then sends the orders. Time is a count of ticks.
 
+mod bench;
 mod dispatch;
 mod explain;
 mod run;
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -14,11 +17,12 @@ use std::time::Duration;
 use rtin_core::Digest;
 use rtin_core::envelope::Envelope;
 use rtin_core::pin::Build;
-use rtin_core::row::RowRecord;
+use rtin_core::row::{Retry, RowRecord};
 use rtin_ledger::event::{Ending, LossCause};
 use rtin_ledger::run::{FoldError, RowRefusal, Standing};
 use rtin_ledger::{Event, RunState};
 
+use self::bench::Bench;
 pub use self::explain::{RunView, WorkerView};
 use self::run::Run;
 use self::worker::{Link, Worker};
@@ -45,11 +49,13 @@ pub enum Order {
     RunClosed(String),
     /// End the worker's session.
     Dismiss,
+    /// End it, and say that its key is revoked.
+    Expel,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reception {
-    Recorded,
+    Recorded(Standing),
     AlreadyRecorded,
     RunClosed,
     Refused(String),
@@ -72,6 +78,7 @@ pub struct Scheduler {
     workers: BTreeMap<Digest, Worker>,
     /// Workers that left for a cause, and have not come back. The latest is last.
     halted: VecDeque<(Profile, String)>,
+    bench: Bench,
     now: u64,
     effects: Effects,
 }
@@ -79,6 +86,11 @@ pub struct Scheduler {
 impl Scheduler {
     fn run_position(&self, run_id: &str) -> Option<usize> {
         self.runs.iter().position(|run| run.state.run_id() == run_id)
+    }
+
+    /// With every event applied, committed or not. `None` unless the run is open.
+    pub fn state_of(&self, run_id: &str) -> Option<&RunState> {
+        Some(&self.runs[self.run_position(run_id)?].state)
     }
 
     pub fn take_effects(&mut self) -> Effects {
@@ -89,20 +101,23 @@ impl Scheduler {
     }
 
     /// Takes up a new run, or one that an earlier coordinator left open. Its workers get time to come back.
-    pub fn on_run_opened(&mut self, state: RunState, build: &Build) -> Result<(), FoldError> {
+    pub fn on_run_opened(&mut self, state: RunState, priority: i32, build: &Build) -> Result<(), FoldError> {
         for (number, lease) in (0..).zip(state.leases()).filter(|(_, lease)| lease.open_rows() > 0) {
             let Some(enrolment) = state.enrolment(lease.key) else { continue };
             let worker = self.workers.entry(lease.key).or_insert_with(|| Worker::absent(enrolment.clone(), self.now));
             worker.leases.insert((state.run_id().to_owned(), number), Default::default());
         }
-        self.runs.push(Run::open(state, build)?);
+        self.runs.push(Run::open(state, priority, build)?);
         self.settle_run(self.runs.len() - 1)
     }
 
+    /// A joining worker's first heartbeat says what it holds, and is answered with any order that still applies.
     pub fn on_joined(&mut self, profile: Profile) {
+        let key = profile.enrolment.key.fingerprint();
+        self.effects.orders.retain(|(to, _)| *to != key);
         self.halted.retain(|(earlier, _)| earlier.enrolment.key != profile.enrolment.key);
         let absent = || Worker::absent(profile.enrolment.clone(), self.now);
-        let worker = self.workers.entry(profile.enrolment.key.fingerprint()).or_insert_with(absent);
+        let worker = self.workers.entry(key).or_insert_with(absent);
         (worker.profile, worker.link, worker.last_heard) = (profile, Link::Joining, self.now);
     }
 
@@ -127,7 +142,7 @@ impl Scheduler {
                 self.effects.orders.push((key, Order::RunClosed(id.0)));
             }
         }
-        dropped.into_keys().try_for_each(|id| self.close_lease(&id, Closing::Lost))
+        self.close_leases(key, dropped.into_keys().collect(), Closing::Lost)
     }
 
     /// `record` is the envelope's payload, and its signature has been checked.
@@ -148,16 +163,43 @@ impl Scheduler {
                 holding.is_recallable = false;
             }
         }
+        let fault =
+            record.reason.as_ref().filter(|reason| record.retry == Some(Retry::Counted) || reason.code == "fault");
         if standing == Standing::Failed {
-            run.requeue(record.index)?;
+            run.requeue(record.index, fault.map(|_| key))?;
+        }
+        match fault {
+            Some(fault) => self.on_failure(key, &fault.message),
+            None if record.outcome.is_result() => self.bench.on_result(key, self.now),
+            None => {}
         }
         self.settle_run(position)?;
-        Ok(Reception::Recorded)
+        Ok(Reception::Recorded(standing))
+    }
+
+    fn on_failure(&mut self, key: Digest, why: &str) {
+        let is_sound_peer = |(other, worker): (&Digest, &Worker)| {
+            *other != key && worker.link == Link::Ready && worker.reported_rows > 0 && self.bench.is_sound(*other)
+        };
+        let has_sound_peer = self.workers.iter().any(is_sound_peer);
+        if self.bench.on_failure(key, why, self.now, has_sound_peer) {
+            let held = self.workers.get(&key).into_iter().flat_map(|worker| worker.leases.keys());
+            self.effects.orders.extend(held.map(|id| (key, Order::Recall(id.clone()))));
+        }
+    }
+
+    /// Every open run that knows the key refuses it from here on. Its rows move, and are not to blame.
+    pub fn on_key_revoked(&mut self, key: Digest) -> Result<(), FoldError> {
+        for run in self.runs.iter_mut().filter(|run| run.state.enrolment(key).is_some() && !run.state.is_revoked(key)) {
+            run.record(Event::KeyRevoked { key })?;
+        }
+        self.effects.orders.push((key, Order::Expel));
+        self.remove_worker(key, Closing::Withdrawn)
     }
 
     pub fn on_release(&mut self, key: Digest, id: &LeaseId) -> Result<(), FoldError> {
         let was_held = self.workers.get_mut(&key).and_then(|worker| worker.leases.remove(id)).is_some();
-        if was_held { self.close_lease(id, Closing::Released) } else { Ok(()) }
+        if was_held { self.close_lease(key, id, Closing::Released) } else { Ok(()) }
     }
 
     /// `cause` is empty when the worker was told to stop.
@@ -178,6 +220,7 @@ impl Scheduler {
 
     pub fn on_tick(&mut self) -> Result<(), FoldError> {
         self.now += 1;
+        self.bench.on_tick(self.now);
         let is_gone = |worker: &Worker| {
             self.now - worker.last_heard > SILENCE_TICKS || (worker.link == Link::Broken && worker.leases.is_empty())
         };
@@ -194,20 +237,28 @@ impl Scheduler {
     fn remove_worker(&mut self, key: Digest, closing: Closing) -> Result<(), FoldError> {
         let Some(worker) = self.workers.remove(&key) else { return Ok(()) };
         self.effects.orders.push((key, Order::Dismiss));
-        worker.leases.into_keys().try_for_each(|id| self.close_lease(&id, closing))
+        self.close_leases(key, worker.leases.into_keys().collect(), closing)
     }
 
-    fn close_lease(&mut self, (run_id, lease): &LeaseId, closing: Closing) -> Result<(), FoldError> {
+    fn close_leases(&mut self, key: Digest, leases: Vec<LeaseId>, closing: Closing) -> Result<(), FoldError> {
+        let is_own =
+            |(run_id, lease): &LeaseId| self.run_position(run_id).is_some_and(|at| !self.runs[at].is_inherited(*lease));
+        if closing == Closing::Lost && leases.iter().any(is_own) {
+            self.on_failure(key, "the worker was lost, or gave up its rows");
+        }
+        leases.iter().try_for_each(|id| self.close_lease(key, id, closing))
+    }
+
+    fn close_lease(&mut self, key: Digest, (run_id, lease): &LeaseId, closing: Closing) -> Result<(), FoldError> {
         let Some(position) = self.run_position(run_id) else { return Ok(()) };
         let (run, lease) = (&mut self.runs[position], *lease);
-        let event = match closing {
+        let is_blamed = closing == Closing::Lost && !run.is_inherited(lease);
+        run.record(match closing {
             Closing::Released => Event::Released { lease },
-            Closing::Lost if run.is_inherited(lease) => Event::Lost { lease, cause: LossCause::Outage },
-            Closing::Lost => Event::Lost { lease, cause: LossCause::Worker },
-        };
-        run.record(event)?;
+            _ => Event::Lost { lease, cause: if is_blamed { LossCause::Worker } else { LossCause::Outage } },
+        })?;
         let rows: Vec<_> = run.state.lease(lease).iter().flat_map(|lease| lease.rows()).collect();
-        rows.into_iter().try_for_each(|row| run.requeue(row))?;
+        rows.into_iter().try_for_each(|row| run.requeue(row, is_blamed.then_some(key)))?;
         self.settle_run(position)
     }
 
@@ -230,8 +281,10 @@ impl Scheduler {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Closing {
     Released,
     Lost,
+    /// The coordinator took the lease away.
+    Withdrawn,
 }

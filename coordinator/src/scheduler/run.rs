@@ -1,7 +1,8 @@
 //! An open run: its folded state, and the rows that wait for a worker.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use rtin_core::Digest;
 use rtin_core::envelope::Envelope;
 use rtin_core::pin::Build;
 use rtin_core::row::{Reason, RowRecord};
@@ -20,12 +21,23 @@ pub(super) struct Queue {
     pub shards: BTreeSet<u32>,
     /// Those of `shards` that have a prompt prefix, under it.
     by_prefix: BTreeSet<(u32, u32)>,
-    /// Rows that must run alone.
-    pub suspects: BTreeSet<u32>,
+    /// Shards with rows that failed on a worker, with its key. They are not among `shards`.
+    pub failed: BTreeMap<u32, Digest>,
+    /// Rows that must run alone, with the worker that was last lost holding each.
+    pub suspects: BTreeMap<u32, Option<Digest>>,
+}
+
+impl Queue {
+    pub fn has_shards(&self) -> bool {
+        !self.shards.is_empty() || !self.failed.is_empty()
+    }
 }
 
 pub(super) struct Run {
     pub state: RunState,
+    pub priority: i32,
+    /// The worker that is being let run empty, so that it can take a row that must run alone.
+    pub emptying: Option<Digest>,
     /// By the lineup's position in the manifest.
     pub queues: Vec<Queue>,
     /// Leases below this number were granted by an earlier coordinator.
@@ -39,13 +51,20 @@ fn is_suspect(row: &RowState) -> bool {
 }
 
 impl Run {
-    pub fn open(state: RunState, build: &Build) -> Result<Self, FoldError> {
+    pub fn open(state: RunState, priority: i32, build: &Build) -> Result<Self, FoldError> {
         let queues = state.manifest().lineups.iter().map(|_| Queue::default()).collect();
-        let mut run = Self { first_own_lease: state.leases().len() as u64, state, queues, events: Vec::new() };
+        let mut run = Self {
+            first_own_lease: state.leases().len() as u64,
+            state,
+            priority,
+            emptying: None,
+            queues,
+            events: Vec::new(),
+        };
         if run.first_own_lease > 0 {
             run.record(Event::Resumed { build: build.clone() })?;
         }
-        (0..run.state.layout().row_count()).try_for_each(|row| run.requeue(row))?;
+        (0..run.state.layout().row_count()).try_for_each(|row| run.requeue(row, None))?;
         Ok(run)
     }
 
@@ -80,7 +99,7 @@ impl Run {
     }
 
     /// Queues the row if it needs a worker, or sets it aside if no worker survives it.
-    pub fn requeue(&mut self, index: u32) -> Result<(), FoldError> {
+    pub fn requeue(&mut self, index: u32, failed_on: Option<Digest>) -> Result<(), FoldError> {
         let state = self.state.rows()[index as usize];
         let Some(row) = self.state.layout().row(index).filter(|_| state.needs_worker()) else { return Ok(()) };
         if state.deaths_alone >= DEATHS_ALONE_BEFORE_SET_ASIDE {
@@ -89,8 +108,12 @@ impl Run {
         }
         let queue = &mut self.queues[self.state.layout().shard_parts(row.shard).1];
         if is_suspect(&state) {
-            queue.suspects.insert(index);
-        } else {
+            queue.suspects.insert(index, failed_on);
+        } else if let Some(key) = failed_on {
+            queue.shards.remove(&row.shard);
+            row.task.prefix.map(|prefix| queue.by_prefix.remove(&(prefix, row.shard)));
+            queue.failed.insert(row.shard, key);
+        } else if !queue.failed.contains_key(&row.shard) {
             queue.shards.insert(row.shard);
             queue.by_prefix.extend(row.task.prefix.map(|prefix| (prefix, row.shard)));
         }
@@ -98,18 +121,32 @@ impl Run {
     }
 
     /// The next shard among these lineups', preferring a warm prefix, with its waiting rows in their seeded order.
-    pub fn take_shard(&mut self, lineups: &[usize], warm_prefix: Option<u32>) -> Option<(u32, Vec<u32>)> {
+    /// `is_for_others` tells from a lineup, and the worker on which a shard of it failed, whether to leave that shard.
+    pub fn take_shard(
+        &mut self,
+        lineups: &[usize],
+        warm_prefix: Option<u32>,
+        is_for_others: impl Fn(usize, Digest) -> bool,
+    ) -> Option<(u32, Vec<u32>)> {
         loop {
             let queues = || lineups.iter().map(|lineup| &self.queues[*lineup]);
             let first_with = |prefix| {
                 queues().filter_map(|queue| queue.by_prefix.range((prefix, 0)..=(prefix, u32::MAX)).next()).min()
             };
             let warm = warm_prefix.and_then(first_with).map(|(_, shard)| shard);
-            let shard = *warm.or_else(|| queues().filter_map(|queue| queue.shards.first()).min())?;
+            let failed = lineups.iter().find_map(|lineup| {
+                self.queues[*lineup]
+                    .failed
+                    .iter()
+                    .find(|(_, key)| !is_for_others(*lineup, **key))
+                    .map(|(shard, _)| shard)
+            });
+            let shard = *failed.or(warm).or_else(|| queues().filter_map(|queue| queue.shards.first()).min())?;
 
             let (layout, prefix) = (self.state.layout(), self.prefix_of(shard));
             let queue = &mut self.queues[layout.shard_parts(shard).1];
             queue.shards.remove(&shard);
+            queue.failed.remove(&shard);
             prefix.map(|prefix| queue.by_prefix.remove(&(prefix, shard)));
             let is_waiting = |row: &RowState| row.needs_worker() && !is_suspect(row);
             let mut rows: Vec<_> =
@@ -122,17 +159,17 @@ impl Run {
     }
 
     /// The first row among these lineups' that must run alone, with its shard. It stays queued until it is leased.
-    pub fn next_suspect(&mut self, lineups: &[usize]) -> Option<(u32, u32)> {
+    pub fn next_suspect(
+        &mut self,
+        lineups: &[usize],
+        is_for_others: impl Fn(usize, Digest) -> bool,
+    ) -> Option<(u32, u32)> {
         let rows = self.state.rows();
-        for lineup in lineups {
+        let row = lineups.iter().find_map(|lineup| {
             let suspects = &mut self.queues[*lineup].suspects;
-            while let Some(row) = suspects.first().copied() {
-                if rows[row as usize].needs_worker() {
-                    return Some((self.state.layout().row(row)?.shard, row));
-                }
-                suspects.remove(&row);
-            }
-        }
-        None
+            suspects.retain(|row, _| rows[*row as usize].needs_worker());
+            suspects.iter().find(|(_, key)| !key.is_some_and(|key| is_for_others(*lineup, key))).map(|(row, _)| *row)
+        })?;
+        Some((self.state.layout().row(row)?.shard, row))
     }
 }

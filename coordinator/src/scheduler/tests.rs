@@ -1,7 +1,5 @@
 use std::sync::Arc;
 
-use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
 use rtin_core::keys::SecretKey;
 use rtin_core::manifest::{Layout, Manifest};
 use rtin_core::metric;
@@ -19,14 +17,14 @@ const RUN: &str = "run";
 struct Leased(u8, u64, u32, u32);
 
 /// A scheduler, and a second fold of the events that it emits, as a restart or `verify` would make.
-struct Bench {
+struct Rig {
     scheduler: Scheduler,
     ledger: RunState,
     wins: Vec<u32>,
     other_orders: Vec<Order>,
 }
 
-fn profile(worker: u8, pin: Pin) -> Profile {
+pub(super) fn profile(worker: u8, pin: Pin) -> Profile {
     let key = SecretKey::from_seed([worker; 32]).public();
     let enrolment =
         Enrolment { key, worker: format!("w{worker}"), build: Build::default(), hardware: Default::default() };
@@ -37,22 +35,22 @@ fn key(worker: u8) -> Digest {
     profile(worker, testing::pin()).enrolment.key.fingerprint()
 }
 
-impl Bench {
+impl Rig {
     fn new(manifest: Manifest) -> Self {
         let ledger = RunState::new(RUN, Digest::ZERO, Arc::new(Layout::new(manifest).unwrap()), Build::default());
-        let mut bench = Self {
+        let mut rig = Self {
             scheduler: Scheduler::default(),
             wins: vec![0; ledger.rows().len()],
             ledger,
             other_orders: Vec::new(),
         };
-        bench.restart();
-        bench
+        rig.restart();
+        rig
     }
 
     fn restart(&mut self) {
         self.scheduler = Scheduler::default();
-        self.scheduler.on_run_opened(self.ledger.clone(), &Build::default()).unwrap();
+        self.scheduler.on_run_opened(self.ledger.clone(), 0, &Build::default()).unwrap();
     }
 
     fn join_holding(&mut self, worker: u8, wanted_rows: u32, held: &[u64]) -> Vec<Leased> {
@@ -114,13 +112,13 @@ impl Bench {
     }
 }
 
-fn bench(tasks: usize) -> Bench {
-    Bench::new(testing::manifest(tasks, &["C0", "C4"]))
+fn rig(tasks: usize) -> Rig {
+    Rig::new(testing::manifest(tasks, &["C0", "C4"]))
 }
 
 #[test]
 fn a_shard_goes_whole_to_one_worker_in_a_shuffled_order() {
-    let leased = bench(20).join(0, 39);
+    let leased = rig(20).join(0, 39);
     assert_eq!(leased.len(), 40);
     assert!(leased.chunks(2).all(|pair| pair[0].1 == pair[1].1 && pair[0].2 / 2 == pair[1].2 / 2));
     let baseline_first = leased.chunks(2).filter(|pair| pair[0].2 % 2 == 0).count();
@@ -131,82 +129,85 @@ fn a_shard_goes_whole_to_one_worker_in_a_shuffled_order() {
 fn a_worker_gets_the_shards_that_share_its_warm_prefix_first() {
     let mut manifest = testing::manifest(4, &["C0"]);
     (0..).zip(&mut manifest.corpus.tasks).for_each(|(n, task)| task.prefix = Some(n % 2));
-    assert_eq!(Bench::new(manifest).join(0, 4).iter().map(|row| row.2).collect::<Vec<_>>(), [0, 2, 1, 3]);
+    assert_eq!(Rig::new(manifest).join(0, 4).iter().map(|row| row.2).collect::<Vec<_>>(), [0, 2, 1, 3]);
 }
 
 #[test]
 fn the_first_result_wins_even_under_a_lost_lease() {
-    let mut bench = bench(2);
-    let slow = bench.join(0, 1);
-    bench.wait_out_silence();
-    let second = bench.join(1, 1);
+    let mut rig = rig(2);
+    let slow = rig.join(0, 1);
+    rig.wait_out_silence();
+    let second = rig.join(1, 1);
     assert_eq!((second[0].2, second[0].3), (slow[0].2, 2));
 
-    assert_eq!([bench.report(slow[0]), bench.report(slow[0])], [Reception::Recorded, Reception::AlreadyRecorded]);
-    assert_eq!(bench.report(second[0]), Reception::Recorded);
-    assert!(matches!(bench.report(Leased(0, second[1].1, second[1].2, 2)), Reception::Refused(_)));
-    bench.commit();
-    assert_eq!((bench.wins.iter().sum::<u32>(), bench.ledger.counts().completed), (1, 1));
+    assert_eq!(
+        [rig.report(slow[0]), rig.report(slow[0])],
+        [Reception::Recorded(Standing::Won), Reception::AlreadyRecorded]
+    );
+    assert_eq!(rig.report(second[0]), Reception::Recorded(Standing::Superseded));
+    assert!(matches!(rig.report(Leased(0, second[1].1, second[1].2, 2)), Reception::Refused(_)));
+    rig.commit();
+    assert_eq!((rig.wins.iter().sum::<u32>(), rig.ledger.counts().completed), (1, 1));
 }
 
 #[test]
 fn faults_are_bounded_and_interruptions_are_free() {
-    let mut bench = Bench::new(testing::manifest(1, &["C0"]));
-    let mut row = bench.join(0, 1);
+    let mut rig = Rig::new(testing::manifest(1, &["C0"]));
+    let mut row = rig.join(0, 1);
     for retry in [Retry::Free, Retry::Counted, Retry::Free, Retry::Counted, Retry::Counted] {
-        bench.report_as(row[0], Some(retry));
-        row = bench.commit();
+        rig.report_as(row[0], Some(retry));
+        row = rig.commit();
     }
-    assert_eq!((row.len(), bench.ledger.counts().error, bench.ledger.ending()), (0, 1, Some(Ending::Finished)));
+    assert_eq!((row.len(), rig.ledger.counts().error, rig.ledger.ending()), (0, 1, Some(Ending::Finished)));
 }
 
 #[test]
 fn only_the_row_that_kills_workers_is_blamed() {
-    let mut bench = bench(2);
+    let mut rig = rig(2);
     for _ in 0..10 {
-        let mut held = bench.join(0, 8);
+        let mut held = rig.join(0, 8);
         while !held.is_empty() && held.iter().all(|row| row.2 != 1) {
-            held.into_iter().for_each(|row| drop(bench.report(row)));
-            held = bench.commit();
+            held.into_iter().for_each(|row| drop(rig.report(row)));
+            held = rig.commit();
         }
     }
-    assert_eq!((bench.ledger.counts().completed, bench.ledger.errors().keys().collect::<Vec<_>>()), (3, vec![&1]));
+    assert_eq!((rig.ledger.counts().completed, rig.ledger.errors().keys().collect::<Vec<_>>()), (3, vec![&1]));
 }
 
 #[test]
 fn a_restart_keeps_held_leases_and_blames_no_row_for_the_others() {
-    let mut bench = bench(3);
-    let first = bench.join(0, 4);
-    bench.restart();
-    let again = bench.join_holding(0, 4, &[first[0].1, 99]);
+    let mut rig = rig(3);
+    let first = rig.join(0, 4);
+    rig.restart();
+    let again = rig.join_holding(0, 4, &[first[0].1, 99]);
     assert_eq!(again.iter().map(|row| (row.2, row.3)).collect::<Vec<_>>(), [(first[2].2, 2), (first[3].2, 2)]);
-    assert_eq!(bench.other_orders, [Order::Revoke((RUN.into(), 99))]);
-    assert!(bench.ledger.rows().iter().all(|row| row.deaths == 0) && bench.ledger.builds().len() == 2);
+    assert_eq!(rig.other_orders, [Order::Revoke((RUN.into(), 99))]);
+    assert!(rig.ledger.rows().iter().all(|row| row.deaths == 0) && rig.ledger.builds().len() == 2);
 }
 
 #[test]
 fn an_idle_worker_takes_an_unstarted_shard_at_no_cost_in_attempts() {
-    let mut bench = bench(2);
-    let all = bench.join(0, 4);
-    assert_eq!(bench.join(1, 2), []);
-    bench.scheduler.on_tick().unwrap();
-    bench.commit();
+    let mut rig = rig(2);
+    let all = rig.join(0, 4);
+    assert_eq!(rig.join(1, 2), []);
+    rig.scheduler.on_tick().unwrap();
+    rig.commit();
     let id = (RUN.to_owned(), all[3].1);
-    assert_eq!(bench.other_orders, [Order::Recall(id.clone())]);
-    bench.scheduler.on_release(key(0), &id).unwrap();
-    assert_eq!(bench.commit().iter().map(|row| (row.0, row.3)).collect::<Vec<_>>(), [(1, 1), (1, 1)]);
+    assert_eq!(rig.other_orders, [Order::Recall(id.clone())]);
+    rig.scheduler.on_release(key(0), &id).unwrap();
+    assert_eq!(rig.commit().iter().map(|row| (row.0, row.3)).collect::<Vec<_>>(), [(1, 1), (1, 1)]);
 }
 
 #[test]
 fn the_first_pin_binds_the_run_and_status_says_who_is_passed_over() {
-    let mut bench = bench(3);
-    assert_eq!(bench.scheduler.explain(RUN).unwrap().notes, ["waiting for a worker that serves model"]);
-    bench.join(0, 1);
-    bench.scheduler.on_joined(profile(1, Pin { quantization: Some("q4".into()), ..testing::pin() }));
-    bench.scheduler.on_joined(Profile { suites: [("test".into(), "2".into())].into(), ..profile(2, testing::pin()) });
-    (1..=2).for_each(|worker| bench.scheduler.on_heartbeat(key(worker), 9, Vec::new()).unwrap());
-    assert_eq!(bench.commit(), []);
-    let mut notes = bench.scheduler.explain(RUN).unwrap().notes;
+    let mut rig = rig(3);
+    assert_eq!(rig.scheduler.explain(RUN).unwrap().notes, ["waiting for a worker that serves model"]);
+    rig.join(0, 1);
+    rig.scheduler.on_joined(profile(1, Pin { quantization: Some("q4".into()), ..testing::pin() }));
+    rig.scheduler.on_joined(Profile { suites: [("test".into(), "2".into())].into(), ..profile(2, testing::pin()) });
+    (1..=2).for_each(|worker| rig.scheduler.on_heartbeat(key(worker), 9, Vec::new()).unwrap());
+    assert_eq!(rig.commit(), []);
+    let mut notes = rig.scheduler.explain(RUN).unwrap().notes;
     notes.sort();
     let expected = [
         "w1 is passed over: quantization is q4, but the run is pinned to unset",
@@ -217,46 +218,52 @@ fn the_first_pin_binds_the_run_and_status_says_who_is_passed_over() {
 
 #[test]
 fn an_upload_after_a_cancel_is_answered() {
-    let mut bench = bench(1);
-    let rows = bench.join(0, 1);
-    bench.scheduler.on_cancel(RUN).unwrap();
-    assert_eq!(bench.report(rows[0]), Reception::RunClosed);
-    bench.commit();
-    assert_eq!((bench.ledger.ending(), bench.ledger.counts().missing), (Some(Ending::Cancelled), 2));
+    let mut rig = rig(1);
+    let rows = rig.join(0, 1);
+    rig.scheduler.on_cancel(RUN).unwrap();
+    assert_eq!(rig.report(rows[0]), Reception::RunClosed);
+    rig.commit();
+    assert_eq!((rig.ledger.ending(), rig.ledger.counts().missing), (Some(Ending::Cancelled), 2));
 }
 
 #[test]
-fn under_any_mix_of_faults_every_row_ends_exactly_once() {
-    for seed in 0..40 {
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut below = |bound: usize| random.next_u32() as usize % bound;
-        let mut bench = bench(5);
-        // Every row ever leased, so that reports also come late and twice.
-        let mut leased = bench.join(0, 3);
-        for _ in 0..40 {
-            let worker = below(3) as u8;
-            let row = leased[below(leased.len())];
-            match below(10) {
-                _ if bench.ledger.ending().is_some() => break,
-                0 | 1 => leased.extend(bench.join(worker, 3)),
-                2 => bench.scheduler.on_goodbye(key(worker), String::new()).unwrap(),
-                3 => bench.scheduler.on_release(key(row.0), &(RUN.into(), row.1)).unwrap(),
-                4 => (0..=SILENCE_TICKS).for_each(|_| bench.scheduler.on_tick().unwrap()),
-                5 => bench.restart(),
-                6 => drop(bench.report_as(row, Some(Retry::Counted))),
-                _ => drop(bench.report(row)),
-            }
-            leased.extend(bench.commit());
-        }
-        bench.wait_out_silence();
-        let mut held = bench.join(3, 4);
-        while let Some(row) = held.pop() {
-            bench.report(row);
-            held.extend(bench.commit());
-        }
-        assert_eq!(bench.ledger.ending(), Some(Ending::Finished), "seed {seed}");
-        let was_set_aside =
-            |row: u32| bench.ledger.errors().get(&row).is_some_and(|reason| reason.code == "worker_lost");
-        assert!((0..).zip(&bench.wins).all(|(row, wins)| wins + u32::from(was_set_aside(row)) == 1), "seed {seed}");
+fn runs_share_a_worker_equally_within_a_priority() {
+    let mut rig = rig(20);
+    for (run_id, priority) in [("peer", 0), ("late", -1), ("urgent", 1)] {
+        let layout = Layout::new(testing::manifest(if priority > 0 { 2 } else { 20 }, &["C0", "C4"])).unwrap();
+        let state = RunState::new(run_id, Digest::ZERO, Arc::new(layout), Build::default());
+        rig.scheduler.on_run_opened(state, priority, &Build::default()).unwrap();
     }
+    rig.join(0, 16);
+    let views = ["urgent", RUN, "peer", "late"].map(|run_id| rig.scheduler.explain(run_id).unwrap());
+    assert_eq!(views.each_ref().map(|view| view.leased_rows), [4, 6, 6, 0]);
+    assert_eq!(views[3].notes, ["waiting behind run urgent, which has priority 1"]);
+}
+
+#[test]
+fn a_failing_worker_is_benched_beside_a_sound_one_and_ruins_no_row() {
+    let mut rig = Rig::new(testing::manifest(30, &["C0"]));
+    let mut held = [rig.join(0, 1), rig.join(1, 1)].concat();
+    let (mut failures, mut was_benched) = (0, false);
+    while !held.is_empty() {
+        let row = held.remove(0);
+        failures += u32::from(row.0 == 1);
+        rig.report_as(row, (row.0 == 1).then_some(Retry::Counted));
+        held.extend(rig.commit());
+        was_benched |= rig.scheduler.explain(RUN).is_some_and(|view| view.notes.concat().contains("w1 is benched"));
+    }
+    assert_eq!((failures, was_benched, rig.ledger.counts().completed), (5, true, 30));
+    (0..120).for_each(|_| rig.scheduler.on_tick().and(rig.scheduler.on_heartbeat(key(1), 1, Vec::new())).unwrap());
+    assert!(rig.scheduler.workers().map(|worker| worker.benched).eq([false]));
+}
+
+#[test]
+fn a_revoked_keys_rows_are_refused_and_move_without_blame() {
+    let mut rig = rig(1);
+    let rows = rig.join(0, 1);
+    rig.report(rows[0]);
+    rig.scheduler.on_key_revoked(key(0)).unwrap();
+    assert!(matches!(rig.report(rows[1]), Reception::Refused(why) if why.contains("revoked")));
+    assert_eq!(rig.join(1, 1).iter().map(|row| row.2).collect::<Vec<_>>(), [rows[1].2]);
+    assert!(rig.ledger.counts().completed == 1 && rig.ledger.rows().iter().all(|row| row.deaths == 0));
 }

@@ -1,5 +1,6 @@
 //! The gRPC services. Whatever can be checked without state is checked here, off the commit thread.
 
+mod gate;
 mod runs;
 mod work;
 
@@ -7,46 +8,107 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use tokio::sync::{mpsc, oneshot};
+use rtin_core::limits::MESSAGE_BYTES;
+use rtin_ledger::LedgerError;
+use rtin_proto::v1::run_service_server::{self, RunServiceServer};
+use rtin_proto::v1::work_service_server::{self, WorkServiceServer};
+use tokio::sync::{oneshot, watch};
 use tokio_stream::Stream;
 use tonic::Status;
+use tonic::service::Routes;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
 
-use crate::Home;
-use crate::engine::Input;
+use self::gate::Gate;
+use crate::Tokens;
+use crate::engine::{Input, Reply};
+use crate::term::{Role, Term};
 
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 #[derive(Clone)]
-pub struct Service {
-    inputs: mpsc::Sender<Input>,
-    home: Home,
+struct Service {
+    role: watch::Receiver<Role>,
     sessions_begun: Arc<AtomicU64>,
 }
 
 fn stopping<E>(_: E) -> Status {
-    Status::unavailable("the coordinator is stopping")
+    Status::unavailable("the coordinator has stopped leading")
 }
 
 impl Service {
-    pub fn new(inputs: mpsc::Sender<Input>, home: Home) -> Self {
-        Self { inputs, home, sessions_begun: Arc::default() }
-    }
-
-    pub async fn send(&self, input: Input) -> Result<(), Status> {
-        self.inputs.send(input).await.map_err(stopping)
-    }
-
-    async fn ask<T>(&self, input: impl FnOnce(oneshot::Sender<T>) -> Input) -> Result<T, Status> {
-        let (reply, answer) = oneshot::channel();
-        self.send(input(reply)).await?;
-        answer.await.map_err(stopping)
+    fn term(&self) -> Result<Arc<Term>, Status> {
+        match &*self.role.borrow() {
+            Role::Leading(term) => Ok(Arc::clone(term)),
+            Role::Following(..) => Err(stopping(())),
+            Role::Waiting(why) => Err(Status::unavailable(why)),
+        }
     }
 }
 
-/// Runs file work off the async threads.
-async fn blocking<T: Send + 'static, E: ToString>(
-    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+impl Term {
+    async fn send(&self, input: Input) -> Result<(), Status> {
+        self.inputs.send(input).await.map_err(stopping)
+    }
+
+    async fn ask<T>(&self, input: impl FnOnce(Reply<T>) -> Input) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.send(input(reply)).await?;
+        answer.await.map_err(stopping)?
+    }
+}
+
+/// Runs the archive's work off the async threads.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, LedgerError> + Send + 'static,
 ) -> Result<T, Status> {
-    let work = move || work().map_err(|error| Status::internal(error.to_string()));
-    tokio::task::spawn_blocking(work).await.map_err(stopping)?
+    let explain = |error: LedgerError| {
+        if error.may_pass() { Status::unavailable(error.to_string()) } else { Status::internal(error.to_string()) }
+    };
+    tokio::task::spawn_blocking(work).await.map_err(stopping)?.map_err(explain)
+}
+
+/// The server as a whole is healthy for as long as it runs, and its two services while there is a leader.
+pub async fn serve(
+    server: Server,
+    incoming: TcpIncoming,
+    mut role: watch::Receiver<Role>,
+    tokens: Option<Arc<Tokens>>,
+) -> Result<(), String> {
+    let service = Service { role: role.clone(), sessions_begun: Arc::default() };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        let described = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(rtin_proto::DESCRIPTORS);
+        described.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::new(WorkServiceServer::new(service.clone()).max_decoding_message_size(MESSAGE_BYTES))
+        .add_service(RunServiceServer::new(service).max_decoding_message_size(MESSAGE_BYTES))
+        .add_service(health)
+        .add_service(reflection().build_v1().map_err(|error| error.to_string())?)
+        .add_service(reflection().build_v1alpha().map_err(|error| error.to_string())?);
+    let gate = Gate { routes: routes.prepare(), role: role.clone(), tokens };
+    let report_health = async {
+        loop {
+            let is_waiting = matches!(*role.borrow_and_update(), Role::Waiting(_));
+            for name in [run_service_server::SERVICE_NAME, work_service_server::SERVICE_NAME] {
+                reporter
+                    .set_service_status(
+                        name,
+                        if is_waiting { ServingStatus::NotServing } else { ServingStatus::Serving },
+                    )
+                    .await;
+            }
+            if role.changed().await.is_err() {
+                return Ok(());
+            }
+        }
+    };
+    tokio::select! {
+        served = server.serve_with_incoming(tower::service_fn(move |request| gate.clone().handle(request)), incoming) => {
+            served.map_err(|error| rtin_core::text::root_cause(&error))
+        }
+        ended = report_health => ended,
+    }
 }

@@ -1,46 +1,61 @@
 //! What people and their programs call.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
 use rtin_core::limits;
 use rtin_core::manifest::Manifest;
 use rtin_core::text::excerpt;
-use rtin_ledger::{Blob, Store};
+use rtin_ledger::run::resume;
+use rtin_ledger::{Blob, LedgerError};
+use rtin_proto::WireError;
 use rtin_proto::pieces::{self, Joiner};
 use rtin_proto::v1::run_service_server::RunService;
 use rtin_proto::v1::{
-    BundlePiece, ListRunsRequest, ListRunsResponse, ListWorkersRequest, ListWorkersResponse, RunPhase, RunRef,
-    RunStatus, SubmitRequest,
+    BundlePiece, Cluster, GetClusterRequest, ListRunsRequest, ListRunsResponse, ListWorkersRequest,
+    ListWorkersResponse, RevokeKeyRequest, RunPhase, RunRef, RunStatus, SubmitRequest, WorkerStatus,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, Service, blocking, stopping};
-use crate::Home;
 use crate::engine::{Input, Question, Submission};
 use crate::scheduler::TICK;
+use crate::term::Term;
+use crate::{CoordinatorError, create_run};
 
-async fn receive_submission(mut requests: Streaming<SubmitRequest>) -> Result<Submission, Status> {
+const SEGMENTS_FETCHED_TOGETHER: usize = 16;
+
+/// The manifest, and every blob that it names. `first` is the stream's first message.
+async fn receive_study(
+    first: SubmitRequest,
+    mut requests: Streaming<SubmitRequest>,
+) -> Result<(Blob, Vec<Blob>), Status> {
     let mut joiner = Joiner::new(limits::BLOB_BYTES);
-    let (mut id, mut manifest, mut awaited, mut blobs) = (None, None, HashSet::new(), Vec::new());
-    while let Some(SubmitRequest { submission_id, piece }) = requests.message().await? {
-        id.get_or_insert_with(|| excerpt(&submission_id, limits::NAME_CHARS));
-        let Some(blob) = joiner.push(piece.unwrap_or_default())?.map(Blob::new) else { continue };
-        if manifest.is_none() {
-            let layout = Manifest::open(blob.bytes()).map_err(|error| Status::invalid_argument(error.to_string()))?;
-            awaited.extend(layout.manifest().blob_digests());
-            manifest = Some(blob);
-        } else if awaited.remove(&blob.digest()) {
-            blobs.push(blob);
+    let (mut next, mut bytes, mut manifest, mut awaited, mut blobs) =
+        (Some(first), 0, None, HashSet::new(), Vec::new());
+    while let Some(piece) = next.map(|request| request.piece.unwrap_or_default()) {
+        bytes += piece.data.len();
+        if bytes > limits::SUBMISSION_BYTES {
+            return Err(WireError::TooLong(limits::SUBMISSION_BYTES).into());
         }
+        match joiner.push(piece)?.map(Blob::new) {
+            Some(blob) if manifest.is_none() => {
+                let layout =
+                    Manifest::open(blob.bytes()).map_err(|error| Status::invalid_argument(error.to_string()))?;
+                awaited.extend(layout.manifest().blob_digests());
+                manifest = Some(blob);
+            }
+            blob => blobs.extend(blob.filter(|blob| awaited.remove(&blob.digest()))),
+        }
+        next = requests.message().await?;
     }
     if let Some(missing) = awaited.iter().min() {
         return Err(Status::invalid_argument(format!("the manifest names {missing}, which was not sent")));
     }
-    let manifest = manifest.ok_or_else(|| Status::invalid_argument("no manifest was sent"))?;
-    Ok(Submission { id: id.unwrap_or_default(), manifest, blobs })
+    Ok((manifest.ok_or_else(|| Status::invalid_argument("no manifest was sent"))?, blobs))
 }
 
 /// A stream that `produce` fills. Its task ends at the first send after the caller has gone.
@@ -59,10 +74,16 @@ where
     Response::new(Box::pin(ReceiverStream::new(replies)))
 }
 
-impl Service {
+impl Term {
     async fn status(&self, run_id: &str) -> Result<RunStatus, Status> {
-        let status = self.ask(|reply| Input::Ask(Question::Run(run_id.to_owned(), reply))).await?;
-        status.ok_or_else(|| Status::not_found(format!("there is no run `{}`", excerpt(run_id, 80))))
+        self.ask(|reply| Input::Ask(Question::Run(run_id.to_owned(), reply))).await
+    }
+}
+
+impl Service {
+    fn cluster_term(&self) -> Result<Arc<Term>, Status> {
+        let alone = || Status::failed_precondition("this coordinator belongs to one `rtinctl run`");
+        Some(self.term()?).filter(|term| term.is_cluster).ok_or_else(alone)
     }
 }
 
@@ -71,26 +92,41 @@ impl RunService for Service {
     type WatchRunStream = Replies<RunStatus>;
     type FetchBundleStream = Replies<BundlePiece>;
 
+    async fn get_cluster(&self, _: Request<GetClusterRequest>) -> Result<Response<Cluster>, Status> {
+        Ok(Response::new(self.term()?.cluster.clone()))
+    }
+
     async fn submit(&self, request: Request<Streaming<SubmitRequest>>) -> Result<Response<RunStatus>, Status> {
-        if matches!(self.home, Home::Bundle(_)) {
-            return Err(Status::failed_precondition("this coordinator belongs to one `rtinctl run`"));
+        let (term, mut requests) = (self.cluster_term()?, request.into_inner());
+        let first = requests.message().await?.unwrap_or_default();
+        let (id, priority) = (excerpt(&first.submission_id, limits::NAME_CHARS), first.priority);
+        let (manifest, blobs) = receive_study(first, requests).await?;
+        if let Some(earlier) = term.ask(|reply| Input::Ask(Question::Submission(id.clone(), reply))).await? {
+            return Ok(Response::new(earlier));
         }
-        let submission = receive_submission(request.into_inner()).await?;
-        self.ask(|reply| Input::Submit(submission, reply)).await?.map(Response::new).ok_or_else(|| stopping(()))
+        // A large corpus takes a while to store, and other runs' commits do not wait for it.
+        let (archive, build) = (Arc::clone(&term.archive), term.cluster.build.clone().unwrap_or_default().into());
+        let create = move || match create_run(&*archive, manifest, blobs, build) {
+            Ok(run_id) => resume(&*archive, &run_id),
+            Err(CoordinatorError::Ledger(error)) => Err(error),
+            Err(other) => Err(LedgerError::Unavailable(other.to_string())),
+        };
+        let submission = Box::new(Submission { id, priority, run: blocking(create).await? });
+        term.ask(|reply| Input::Submit(submission, reply)).await.map(Response::new)
     }
 
     async fn get_run(&self, request: Request<RunRef>) -> Result<Response<RunStatus>, Status> {
-        self.status(&request.get_ref().run_id).await.map(Response::new)
+        self.term()?.status(&request.get_ref().run_id).await.map(Response::new)
     }
 
     async fn watch_run(&self, request: Request<RunRef>) -> Result<Response<Self::WatchRunStream>, Status> {
-        let mut status = self.status(&request.get_ref().run_id).await?;
-        let service = self.clone();
+        let term = self.term()?;
+        let mut status = term.status(&request.get_ref().run_id).await?;
         Ok(stream_from(|sender| async move {
             sender.send(Ok(status.clone())).await.map_err(stopping)?;
             while status.phase() != RunPhase::Finished && !sender.is_closed() {
                 tokio::time::sleep(TICK).await;
-                let latest = service.status(&status.run_id).await?;
+                let latest = term.status(&status.run_id).await?;
                 if latest != status {
                     sender.send(Ok(latest.clone())).await.map_err(stopping)?;
                     status = latest;
@@ -101,36 +137,62 @@ impl RunService for Service {
     }
 
     async fn cancel_run(&self, request: Request<RunRef>) -> Result<Response<RunStatus>, Status> {
-        self.send(Input::Cancel(request.get_ref().run_id.clone())).await?;
-        self.get_run(request).await
+        let (term, run_id) = (self.term()?, request.into_inner().run_id);
+        term.send(Input::Cancel(run_id.clone())).await?;
+        term.status(&run_id).await.map(Response::new)
+    }
+
+    async fn retry_run(&self, request: Request<RunRef>) -> Result<Response<RunStatus>, Status> {
+        self.cluster_term()?.ask(|reply| Input::Retry(request.into_inner().run_id, reply)).await.map(Response::new)
+    }
+
+    async fn revoke_key(&self, request: Request<RevokeKeyRequest>) -> Result<Response<WorkerStatus>, Status> {
+        self.cluster_term()?.ask(|reply| Input::Revoke(request.into_inner().worker, reply)).await.map(Response::new)
     }
 
     async fn list_runs(&self, _: Request<ListRunsRequest>) -> Result<Response<ListRunsResponse>, Status> {
-        Ok(Response::new(ListRunsResponse { runs: self.ask(|reply| Input::Ask(Question::Runs(reply))).await? }))
+        Ok(Response::new(ListRunsResponse { runs: self.term()?.ask(|reply| Input::Ask(Question::Runs(reply))).await? }))
     }
 
     async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Result<Response<ListWorkersResponse>, Status> {
-        Ok(Response::new(ListWorkersResponse {
-            workers: self.ask(|reply| Input::Ask(Question::Workers(reply))).await?,
-        }))
+        let workers = self.term()?.ask(|reply| Input::Ask(Question::Workers(reply))).await?;
+        Ok(Response::new(ListWorkersResponse { workers }))
     }
 
     async fn fetch_bundle(&self, request: Request<RunRef>) -> Result<Response<Self::FetchBundleStream>, Status> {
-        // The id names a folder, so it is taken from the engine and not from the caller.
-        let status = self.status(&request.get_ref().run_id).await?;
-        let bundle = self.home.bundle(&status.run_id);
-        let has_receipt = status.phase() == RunPhase::Finished && bundle.has_receipt();
+        let (term, run_id) = (self.term()?, request.into_inner().run_id);
+        // The id names a folder, so the engine must know it.
+        let head = term.ask(|reply| Input::Ask(Question::ReceiptHead(run_id.clone(), reply))).await?;
         Ok(stream_from(|sender| async move {
-            let store = bundle.store();
-            let segments =
-                blocking(move || store.list()).await?.into_iter().map(|segment| format!("{LEDGER}/{segment}"));
-            for path in segments.chain(RECEIPT_FILES.iter().filter(|_| has_receipt).map(|file| (*file).to_owned())) {
-                let file = bundle.path(&path);
-                for piece in pieces::split(blocking(|| fs_err::read(file)).await?) {
-                    sender.send(Ok(BundlePiece { path: path.clone(), piece: Some(piece) })).await.map_err(stopping)?;
+            let store = term.archive.store(&run_id);
+            let listing = Arc::clone(&store);
+            let mut segments = blocking(move || listing.list()).await?;
+            segments.retain(|segment| head.is_none_or(|head| segment.sequence <= head.sequence));
+            for group in segments.chunks(SEGMENTS_FETCHED_TOGETHER) {
+                let (store, own) = (Arc::clone(&store), group.to_vec());
+                for (segment, bytes) in group.iter().zip(blocking(move || store.read_many(&own)).await?) {
+                    send_file(&sender, format!("{LEDGER}/{segment}"), bytes).await?;
                 }
+            }
+            for (head, name) in head.into_iter().flat_map(|head| RECEIPT_FILES.map(|name| (head, name))) {
+                let (archive, run_id) = (Arc::clone(&term.archive), run_id.clone());
+                let bytes = blocking(move || archive.receipt_file(&run_id, head, name)).await?;
+                let gone =
+                    || Status::aborted(format!("the run's {name} is gone; if it was just retried, fetch it again"));
+                send_file(&sender, name.to_owned(), bytes.ok_or_else(gone)?).await?;
             }
             Ok(())
         }))
     }
+}
+
+async fn send_file(
+    sender: &mpsc::Sender<Result<BundlePiece, Status>>,
+    path: String,
+    bytes: Vec<u8>,
+) -> Result<(), Status> {
+    for piece in pieces::split(bytes) {
+        sender.send(Ok(BundlePiece { path: path.clone(), piece: Some(piece) })).await.map_err(stopping)?;
+    }
+    Ok(())
 }

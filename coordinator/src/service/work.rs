@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
 
-use rtin_core::envelope::Envelope;
+use jiff::Timestamp;
+use rtin_core::envelope::{CHALLENGE_TYPE, Envelope};
 use rtin_core::keys::PublicKey;
 use rtin_core::text::excerpt;
 use rtin_core::{Digest, limits};
@@ -21,6 +22,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{Replies, Service, blocking};
 use crate::engine::{CheckedRow, FromWorker, Input, Question, SessionId};
 use crate::scheduler::{Notice, Profile};
+use crate::term::Term;
 
 /// A worker holds at most this many rows ahead, and each causes at most a lease, a recall and an answer.
 const MOST_WANTED_ROWS: u32 = 1 << 16;
@@ -28,13 +30,20 @@ const RESPONSES_BUFFERED: usize = 4 * MOST_WANTED_ROWS as usize;
 const MOST_NOTICES: usize = 32;
 const NOTICE_CHARS: usize = 1000;
 
-fn profile(hello: Hello) -> Result<Profile, Status> {
+fn profile(hello: Hello, challenge: &[u8]) -> Result<Profile, Status> {
     let enrolment = Enrolment {
         key: PublicKey::from_bytes(&hello.public_key).map_err(|error| Status::invalid_argument(error.to_string()))?,
         worker: excerpt(&hello.name, limits::NAME_CHARS),
         build: hello.build.unwrap_or_default().into(),
         hardware: hello.hardware.unwrap_or_default().into(),
     };
+    let proof = Envelope { payload: challenge.to_vec(), key: enrolment.key.fingerprint(), signature: hello.proof };
+    if !proof.is_signed_by(CHALLENGE_TYPE, &enrolment.key) {
+        // An honest worker gets here when the leader changes between its two calls, and it then tries again.
+        return Err(Status::failed_precondition(
+            "the Hello's proof is not its key's signature of this leader's challenge",
+        ));
+    }
     let pins = hello.models.into_iter().map(TryInto::try_into).collect::<Result<_, WireError>>()?;
     Ok(Profile { enrolment, suites: hello.suites, pins, slots: hello.slots })
 }
@@ -50,10 +59,10 @@ fn check_upload(upload: Upload, chunks: Vec<Vec<u8>>, key: &PublicKey) -> Result
         .map(Blob::new)
         .filter(|chunk| named.contains(&chunk.digest()))
         .collect();
-    Ok(Box::new(CheckedRow { envelope, record, chunks }))
+    Ok(Box::new(CheckedRow { envelope, record, chunks, received: Timestamp::now() }))
 }
 
-impl Service {
+impl Term {
     /// Passes a worker's messages to the engine until its stream ends.
     async fn relay(
         &self,
@@ -113,20 +122,24 @@ impl WorkService for Service {
         let Some(Message::Hello(hello)) = requests.message().await?.and_then(|request| request.message) else {
             return Err(Status::invalid_argument("a session begins with Hello"));
         };
-        let profile = Box::new(profile(hello)?);
+        let term = self.term()?;
+        let profile = Box::new(profile(hello, &term.cluster.challenge)?);
         let (key, name) = (profile.enrolment.key, profile.enrolment.worker.clone());
         let session = SessionId { key: key.fingerprint(), number: self.sessions_begun.fetch_add(1, Ordering::Relaxed) };
         let (outbox, responses) = mpsc::channel(RESPONSES_BUFFERED);
-        self.send(Input::Joined { session, profile, outbox }).await?;
+        let complaints = outbox.downgrade();
+        term.send(Input::Joined { session, profile, outbox }).await?;
 
         // The task ends with the worker's stream.
-        let service = self.clone();
         tokio::spawn(async move {
-            match service.relay(session, key, requests).await {
+            match term.relay(session, key, requests).await {
                 Ok(()) => tracing::info!("worker {name} left"),
-                Err(status) => tracing::info!("worker {name} is cut off: {}", status.message()),
+                Err(status) => {
+                    tracing::info!("worker {name} is cut off: {}", status.message());
+                    complaints.upgrade().map(|outbox| outbox.try_send(Err(status)));
+                }
             }
-            service.send(Input::FromWorker(session, FromWorker::Disconnected)).await
+            term.send(Input::FromWorker(session, FromWorker::Disconnected)).await
         });
         Ok(Response::new(Box::pin(ReceiverStream::new(responses))))
     }
@@ -134,8 +147,7 @@ impl WorkService for Service {
     async fn get_blob(&self, request: Request<GetBlobRequest>) -> Result<Response<Self::GetBlobStream>, Status> {
         let GetBlobRequest { run_id, digest } = request.into_inner();
         let digest: Digest = digest.parse().map_err(WireError::from)?;
-        let handle = self.ask(|reply| Input::Ask(Question::Blob(run_id, digest, reply))).await?;
-        let handle = handle.ok_or_else(|| Status::not_found("no open run has this blob"))?;
+        let handle = self.term()?.ask(|reply| Input::Ask(Question::Blob(run_id, digest, reply))).await?;
         let bytes = blocking(move || handle.read()).await?;
         Ok(Response::new(Box::pin(tokio_stream::iter(pieces::split(bytes).map(Ok)))))
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use rtin_core::manifest::Manifest;
 use rtin_ledger::FolderStore;
+pub use rtin_ledger::folder::LEDGER;
 use rtin_ledger::run::{Depth, replay};
 
 use crate::AnalysisError;
 
-pub const LEDGER: &str = "ledger";
 pub const RECEIPT: &str = "receipt.json";
 pub const SIGNED_RECEIPT: &str = "receipt.dsse.json";
 pub const SIGNER: &str = "signer.pub";

@@ -107,7 +107,7 @@ pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -
         ("repeat", json!(key.repeat)),
         ("outcome", json!(outcome)),
         (metric::PASSED, json!(metrics.get(metric::PASSED).and_then(Metric::count) == Some(1))),
-        ("attempts", json!(row_state.attempts)),
+        ("attempts", json!(row_state.attempts - row_state.excused)),
         ("worker", json!(winner.map(|(_, worker)| worker))),
         ("answer", json!(record.and_then(|record| record.answer.as_ref()))),
         ("reason", json!(reason.map(|reason| &reason.message))),
@@ -116,6 +116,7 @@ pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -
         ("stratum", json!(row.group.stratum)),
         ("cluster", json!(row.task.cluster)),
         ("row", json!(row.index)),
+        ("trace_id", json!(record.and_then(|record| record.trace_id.as_ref()))),
         ("family", json!(row.group.labels.get("family"))),
     ];
     let mut fields: Map<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();

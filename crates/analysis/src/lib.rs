@@ -7,6 +7,7 @@ pub mod findings;
 pub mod receipt;
 pub mod recursion;
 pub mod report;
+pub mod sealing;
 pub mod show;
 pub mod statistics;
 mod table;
@@ -14,6 +15,7 @@ mod table;
 mod tests;
 mod validity;
 pub mod verify;
+pub mod waterfall;
 
 pub use bundle::Bundle;
 pub use receipt::Receipt;

@@ -9,9 +9,8 @@ use rtin_core::keys::SecretKey;
 use rtin_core::manifest::ModelSpec;
 use rtin_core::pin::{Build, Hardware, Pin};
 use rtin_ledger::event::Ending;
-use rtin_ledger::files::write_durably;
 use rtin_ledger::run::Depth;
-use rtin_ledger::{LedgerError, SegmentRef, Store};
+use rtin_ledger::{Archive, LedgerError, SegmentRef, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -105,12 +104,12 @@ pub(crate) struct Preamble {
     pub analysis_version: u32,
     pub result_state: String,
     pub receipt_digest: Digest,
-    raw_artifact_refs: HeadOnly,
+    pub raw_artifact_refs: HeadOnly,
 }
 
 #[derive(Deserialize)]
-struct HeadOnly {
-    ledger_head: SegmentRef,
+pub(crate) struct HeadOnly {
+    pub ledger_head: SegmentRef,
 }
 
 impl Preamble {
@@ -198,15 +197,7 @@ impl Receipt {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
-    /// Signs the receipt of a sealed run, and writes it into the bundle.
-    pub fn issue(bundle: &Bundle, key: &SecretKey) -> Result<Self, AnalysisError> {
-        let receipt = Self::recompute(bundle)?;
-        receipt.ending.ok_or(AnalysisError::Unfinished)?;
-        receipt.write(bundle, key)?;
-        Ok(receipt)
-    }
-
-    pub(crate) fn write(&self, bundle: &Bundle, key: &SecretKey) -> Result<(), AnalysisError> {
+    pub(crate) fn write(&self, archive: &dyn Archive, key: &SecretKey) -> Result<(), AnalysisError> {
         let (text, head) = (self.to_text()?, self.raw_artifact_refs.ledger_head);
         let statement = Statement {
             kind: STATEMENT_V1.to_owned(),
@@ -216,7 +207,7 @@ impl Receipt {
         };
         let signed = Envelope::sign(STATEMENT_TYPE, serde_json::to_vec(&statement)?, key).to_json(STATEMENT_TYPE)?;
         for (file, content) in RECEIPT_FILES.into_iter().zip([key.public().to_pem()?, signed, text]) {
-            write_durably(&bundle.path(file), content.as_bytes())?;
+            archive.set_receipt_file(&self.run_id, head, file, Some(content.as_bytes()))?;
         }
         Ok(())
     }
@@ -230,12 +221,6 @@ impl Receipt {
         let (preamble, segments) = (Preamble::parse(&bundle.read(RECEIPT)?)?, bundle.store().list()?);
         let is_there = segments.contains(&preamble.raw_artifact_refs.ledger_head);
         if is_there { Ok(()) } else { preamble.check_head(segments.last().copied()) }
-    }
-
-    /// The stored receipt, if it can be read and names the ledger's head. Nothing else about it is checked.
-    pub fn stored(bundle: &Bundle) -> Option<Self> {
-        let receipt: Self = serde_json::from_slice(&bundle.read(RECEIPT).ok()?).ok()?;
-        (bundle.store().list().ok()?.last() == Some(&receipt.raw_artifact_refs.ledger_head)).then_some(receipt)
     }
 }
 

@@ -48,7 +48,7 @@ fn name_of(layout: &Layout, row: Row<'_>) -> String {
 }
 
 /// `wanted` is a row's number, its name, or enough of its name to pick one.
-fn find<'a>(layout: &'a Layout, wanted: &str) -> Result<Row<'a>, AnalysisError> {
+pub(crate) fn find<'a>(layout: &'a Layout, wanted: &str) -> Result<Row<'a>, AnalysisError> {
     let refuse = |why: String| Err(AnalysisError::Unsuited(printable(&why)));
     if let Some(row) = wanted.parse().ok().and_then(|index| layout.row(index)) {
         return Ok(row);

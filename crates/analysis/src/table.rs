@@ -5,13 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rtin_core::Digest;
 use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::{self, Metric};
 use rtin_core::row::{Outcome, RowRecord};
-use rtin_ledger::RunState;
 use rtin_ledger::run::{Attempt, Depth, Replayed, Standing, replay};
+use rtin_ledger::{RunState, Store};
 
 use crate::findings::{Cost, Ratio};
 use crate::{AnalysisError, Bundle};
@@ -144,8 +145,12 @@ impl Gathered {
 
 impl Table {
     pub fn read(bundle: &Bundle, depth: Depth) -> Result<Self, AnalysisError> {
+        Self::of(bundle.store(), depth)
+    }
+
+    pub fn of(store: Arc<dyn Store>, depth: Depth) -> Result<Self, AnalysisError> {
         let mut gathered = Gathered::default();
-        let run = replay(bundle.store(), depth, |state, attempt| gathered.add(state, attempt))?;
+        let run = replay(store, depth, |state, attempt| gathered.add(state, attempt))?;
         gathered.prepare(run.state.layout());
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();

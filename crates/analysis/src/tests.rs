@@ -78,7 +78,12 @@ fn run_on(pin: Pin, manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) 
     }
     events.push(Event::Sealed { ending });
     run.chain.commit(&events, Vec::new()).unwrap();
-    Run { receipt: Receipt::issue(&bundle, &key()).unwrap(), bundle, _folder: folder }
+    Run {
+        receipt: crate::sealing::issue(&rtin_ledger::FolderArchive::Bundle(bundle.folder().into()), "", &key())
+            .unwrap(),
+        bundle,
+        _folder: folder,
+    }
 }
 
 pub fn run(manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) -> Run {
@@ -229,7 +234,7 @@ fn a_signed_receipt_that_misstates_its_ledger_fails() {
     let resign = |mut receipt: Receipt| {
         receipt.receipt_digest = Digest::ZERO;
         receipt.receipt_digest = Digest::of(serde_json::to_string_pretty(&receipt).unwrap() + "\n");
-        receipt.write(&bundle, &key()).unwrap();
+        receipt.write(&rtin_ledger::FolderArchive::Bundle(bundle.folder().into()), &key()).unwrap();
         verify(&bundle, &[])
     };
     assert!(resign(receipt.clone()).unwrap().recomputed);

@@ -16,6 +16,7 @@ pub mod row;
 pub mod sandbox;
 pub mod study;
 pub mod text;
+pub mod trace;
 pub mod transcript;
 
 pub use digest::Digest;

@@ -15,6 +15,9 @@ pub const ROWS_PER_SHARD: u64 = 100_000;
 pub const BOOTSTRAP_ITERATIONS: u32 = 1_000_000;
 pub const SLOTS: u32 = 4096;
 pub const BLOB_BYTES: usize = 1024 * MIB;
+pub const SUBMISSION_BYTES: usize = 4096 * MIB;
+/// One gRPC message. It holds the record of the longest transcript.
+pub const MESSAGE_BYTES: usize = 16 * MIB;
 pub const TRANSCRIPT_BYTES: usize = 512 * MIB;
 /// Fresh samples that `spend = "fill"` draws for one row.
 pub const SAMPLES_PER_ROW: u32 = 1024;

@@ -174,7 +174,7 @@ impl Pin {
             (
                 lacks::TOOLS,
                 needs(Need::Tools),
-                "the study calls tools natively; give the server a `tool_parser` or a `chat_template` with tools, or \
+                "the study calls tools natively; use a template with tools and, on vLLM or SGLang, a `tool_parser`, or \
                  set calling = \"json\" under [protocol]",
             ),
             (

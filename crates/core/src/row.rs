@@ -54,6 +54,16 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::ContextOverflow => "context_overflow",
+            Self::BudgetExceeded => "budget_exceeded",
+            Self::Error => "error",
+            Self::Missing => "missing",
+        }
+    }
+
     /// A result counts as it stands and is never retried.
     pub fn is_result(self) -> bool {
         matches!(self, Self::Completed | Self::ContextOverflow | Self::BudgetExceeded)
@@ -143,6 +153,8 @@ pub struct RowRecord {
     /// The digest of the pin behind each model that the row needs, by the model's name in the manifest.
     pub pins: BTreeMap<String, Digest>,
     pub started_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,

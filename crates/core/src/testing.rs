@@ -82,6 +82,7 @@ pub fn record(run_id: &str, configuration_digest: Digest, row: Row<'_>, lease: u
         attempt,
         pins: [(MODEL.to_owned(), pin().digest())].into(),
         started_at: jiff::Timestamp::UNIX_EPOCH,
+        finished_at: None,
         outcome: Outcome::Completed,
         reason: None,
         retry: None,

@@ -42,6 +42,16 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// UTF-8, or what a byte order mark says.
+pub fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The trimmed lines that are neither blank nor `#` comments, with their numbers.
+pub fn listed_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
+
 /// Such as "1.5 GiB".
 pub fn sized(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()

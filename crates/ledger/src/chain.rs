@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rtin_core::Digest;
+use serde::{Deserialize, Serialize};
 
 use crate::segment::{self, Header, SegmentError};
 use crate::{Blob, Event, LedgerError, SegmentRef, Store};
@@ -12,8 +13,16 @@ use crate::{Blob, Event, LedgerError, SegmentRef, Store};
 /// Reading one blob unpacks its whole segment, so a commit with more than this is spread over several.
 const BLOB_BYTES_PER_SEGMENT: usize = 2 << 20;
 
+const SEGMENTS_READ_TOGETHER: usize = 16;
+
 pub struct Chain {
     store: Arc<dyn Store>,
+    index: Index,
+}
+
+/// All that a chain keeps in memory.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Index {
     id: String,
     segments: Vec<SegmentRef>,
     /// Each blob's position in `segments`.
@@ -61,48 +70,60 @@ fn blame(segment: SegmentRef) -> impl Fn(SegmentError) -> LedgerError {
 impl Chain {
     /// A chain with no segments yet, in an empty store.
     pub fn new(store: Arc<dyn Store>, id: &str) -> Self {
-        Self { store, id: id.to_owned(), segments: Vec::new(), blobs: HashMap::new() }
+        Self { store, index: Index { id: id.to_owned(), ..Index::default() } }
     }
 
-    /// Reads every segment in order, one at a time. `visit` sees the chain as it stood after that segment.
-    pub fn read(
-        store: Arc<dyn Store>,
-        id_if_empty: &str,
+    pub(crate) fn restore(store: Arc<dyn Store>, index: Index) -> Self {
+        Self { store, index }
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.index
+    }
+
+    /// Reads the segments that follow this chain's head, a few at a time. `visit` sees the chain as it stood after each.
+    pub fn catch_up(
+        mut self,
         mut visit: impl FnMut(&Chain, Segment) -> Result<(), LedgerError>,
     ) -> Result<Self, LedgerError> {
-        let mut chain = Self::new(store, id_if_empty);
-        for reference in chain.store.list()? {
-            let expected = chain.segments.len() as u64 + 1;
-            if reference.sequence > expected {
-                return Err(LedgerError::MissingSegment(expected));
+        let listed = self.store.list_after(self.index.segments.len() as u64)?;
+        for references in listed.chunks(SEGMENTS_READ_TOGETHER) {
+            for (reference, bytes) in references.iter().copied().zip(self.store.read_many(references)?) {
+                let segment = self.follow_with(reference, bytes)?;
+                visit(&self, segment)?;
             }
-            if reference.sequence < expected {
-                return Err(LedgerError::Forked(reference.sequence));
-            }
-            let bytes = chain.store.read(reference)?;
-            let digest = Digest::of(&bytes);
-            if digest != reference.digest {
-                return Err(blame(reference)(SegmentError::Changed(digest)));
-            }
-            let (header, events) = segment::unpack_events(&bytes).map_err(blame(reference))?;
-            if chain.segments.is_empty() {
-                chain.id.clone_from(&header.chain);
-            }
-            if (&header.chain, header.sequence, header.previous) != (&chain.id, expected, chain.head_digest()) {
-                return Err(blame(reference)(SegmentError::BrokenLink));
-            }
-            chain.extend(reference, &header.blobs);
-            visit(&chain, Segment { reference, header, events, bytes })?;
         }
-        Ok(chain)
+        Ok(self)
+    }
+
+    fn follow_with(&mut self, reference: SegmentRef, bytes: Vec<u8>) -> Result<Segment, LedgerError> {
+        let expected = self.index.segments.len() as u64 + 1;
+        reference.require_sequence(expected)?;
+        let digest = Digest::of(&bytes);
+        if digest != reference.digest {
+            return Err(blame(reference)(SegmentError::Changed(digest)));
+        }
+        let (header, events) = segment::unpack_events(&bytes).map_err(blame(reference))?;
+        if self.index.segments.is_empty() {
+            self.index.id.clone_from(&header.chain);
+        }
+        if (&header.chain, header.sequence, header.previous) != (&self.index.id, expected, self.head_digest()) {
+            return Err(blame(reference)(SegmentError::BrokenLink));
+        }
+        self.extend(reference, &header.blobs);
+        Ok(Segment { reference, header, events, bytes })
+    }
+
+    pub fn contains(&self, segment: SegmentRef) -> bool {
+        self.index.segments.binary_search(&segment).is_ok()
     }
 
     pub fn id(&self) -> &str {
-        &self.id
+        &self.index.id
     }
 
     pub fn head(&self) -> Option<SegmentRef> {
-        self.segments.last().copied()
+        self.index.segments.last().copied()
     }
 
     fn head_digest(&self) -> Option<Digest> {
@@ -110,12 +131,12 @@ impl Chain {
     }
 
     pub fn has_blob(&self, digest: Digest) -> bool {
-        self.blobs.contains_key(&digest)
+        self.index.blobs.contains_key(&digest)
     }
 
     pub fn locate(&self, digest: Digest) -> Result<BlobHandle, LedgerError> {
-        let position = self.blobs.get(&digest).ok_or(LedgerError::MissingBlob(digest))?;
-        Ok(BlobHandle { store: Arc::clone(&self.store), segment: self.segments[*position as usize], digest })
+        let position = self.index.blobs.get(&digest).ok_or(LedgerError::MissingBlob(digest))?;
+        Ok(BlobHandle { store: Arc::clone(&self.store), segment: self.index.segments[*position as usize], digest })
     }
 
     /// Stores the blobs that the chain lacks, then the events, and returns once all are durable. The events land
@@ -138,23 +159,23 @@ impl Chain {
 
     fn append(&mut self, events: &[Event], blobs: &[Blob]) -> Result<(), LedgerError> {
         let header = Header {
-            chain: self.id.clone(),
-            sequence: self.segments.len() as u64 + 1,
+            chain: self.index.id.clone(),
+            sequence: self.index.segments.len() as u64 + 1,
             previous: self.head_digest(),
             at: Timestamp::now(),
             blobs: blobs.iter().map(Blob::digest).collect(),
         };
         let bytes = segment::pack(&header, events, blobs).map_err(LedgerError::Pack)?;
         let reference = SegmentRef { sequence: header.sequence, digest: Digest::of(&bytes) };
-        self.store.append(reference, &bytes)?;
+        self.store.append(self.head(), reference, &bytes)?;
         self.extend(reference, &header.blobs);
         Ok(())
     }
 
     fn extend(&mut self, reference: SegmentRef, blobs: &[Digest]) {
-        let position = self.segments.len() as u32;
-        self.blobs.extend(blobs.iter().map(|digest| (*digest, position)));
-        self.segments.push(reference);
+        let position = self.index.segments.len() as u32;
+        self.index.blobs.extend(blobs.iter().map(|digest| (*digest, position)));
+        self.index.segments.push(reference);
     }
 }
 
@@ -164,7 +185,7 @@ mod tests {
     use crate::FolderStore;
 
     fn read(folder: &std::path::Path) -> Result<Chain, LedgerError> {
-        Chain::read(Arc::new(FolderStore::at(folder)), "", |_, segment| segment.blobs().map(drop))
+        Chain::new(Arc::new(FolderStore::at(folder)), "").catch_up(|_, segment| segment.blobs().map(drop))
     }
 
     fn written(folder: &std::path::Path, lease: u64) -> Chain {
@@ -184,15 +205,16 @@ mod tests {
 
         let mut stored = 0;
         let store = Arc::new(FolderStore::at(folder.path()));
-        let reread = Chain::read(store, "", |_, segment| segment.blobs().map(|blobs| stored += blobs.len())).unwrap();
-        assert_eq!((stored, reread.segments.len(), reread.id()), (4, 6, "run"));
+        let reread =
+            Chain::new(store, "").catch_up(|_, segment| segment.blobs().map(|blobs| stored += blobs.len())).unwrap();
+        assert_eq!((stored, reread.index.segments.len(), reread.id()), (4, 6, "run"));
         assert_eq!(reread.locate(large[1].digest()).unwrap().read().unwrap(), large[1].bytes());
     }
 
     #[test]
     fn a_segment_from_another_history_breaks_the_link() {
         let (ours, theirs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (own, foreign) = (written(ours.path(), 0).segments[1], written(theirs.path(), 1).segments[1]);
+        let (own, foreign) = (written(ours.path(), 0).index.segments[1], written(theirs.path(), 1).index.segments[1]);
         std::fs::remove_file(ours.path().join(own.to_string())).unwrap();
         assert!(matches!(read(ours.path()), Err(LedgerError::MissingSegment(2))));
         std::fs::copy(theirs.path().join(foreign.to_string()), ours.path().join(foreign.to_string())).unwrap();

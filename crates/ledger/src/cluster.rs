@@ -1,64 +1,109 @@
 //! The cluster chain, which lists a coordinator's runs and the keys that have joined it.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rtin_core::Digest;
+use serde::{Deserialize, Serialize};
 
-use crate::event::Enrolment;
+use crate::checkpoint::{self, Checkpoint};
+use crate::event::{Enrolment, Summary};
 use crate::run::FoldError;
-use crate::{Chain, Event, LedgerError, Store};
+use crate::store::{Archive, CLUSTER};
+use crate::{Chain, Event, LedgerError};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub run_id: String,
+    pub submission: String,
+    pub priority: i32,
+    /// `None` until the run has a receipt.
+    pub summary: Option<Summary>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct ClusterState {
+    /// Oldest first.
+    pub runs: Vec<Listing>,
+    pub keys: BTreeMap<Digest, Enrolment>,
+    pub revoked: BTreeSet<Digest>,
+    pub signer: Option<Digest>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored(#[serde(with = "checkpoint::as_json")] ClusterState);
 
 pub struct ClusterLog {
     chain: Chain,
-    /// Run ids with their submission ids, oldest first.
-    runs: Vec<(String, String)>,
-    keys: HashMap<Digest, Enrolment>,
+    state: Stored,
+    /// Applied to the state and not yet committed.
+    events: Vec<Event>,
+}
+
+impl ClusterState {
+    fn set_summary(&mut self, run_id: &str, summary: Option<Summary>) -> Result<(), FoldError> {
+        let listing = self.runs.iter_mut().rfind(|listing| listing.run_id == run_id);
+        listing.ok_or(FoldError::Broken("the run is not listed"))?.summary = summary;
+        Ok(())
+    }
+
+    fn apply(&mut self, event: Event) -> Result<(), FoldError> {
+        match event {
+            Event::RunListed { run_id, submission, priority } => {
+                self.runs.push(Listing { run_id, submission, priority, summary: None })
+            }
+            Event::RunFinished(summary) => self.set_summary(&summary.run_id.clone(), Some(*summary))?,
+            Event::RunReopened { run_id } => self.set_summary(&run_id, None)?,
+            Event::KeyEnrolled(enrolment) => drop(self.keys.insert(enrolment.key.fingerprint(), *enrolment)),
+            Event::KeyRevoked { key } => drop(self.revoked.insert(key)),
+            Event::SignerChanged { key } => self.signer = Some(key),
+            _ => return Err(FoldError::OutOfPlace),
+        }
+        Ok(())
+    }
+
+    /// An empty submission id matches none.
+    pub fn run_of_submission(&self, submission: &str) -> Option<&str> {
+        self.runs
+            .iter()
+            .rfind(|listing| !submission.is_empty() && listing.submission == submission)
+            .map(|listing| listing.run_id.as_str())
+    }
 }
 
 impl ClusterLog {
-    pub fn open(store: Arc<dyn Store>) -> Result<Self, LedgerError> {
-        let (mut runs, mut keys) = (Vec::new(), HashMap::new());
-        let chain = Chain::read(store, "cluster", |_, segment| {
-            for (position, event) in segment.events.into_iter().enumerate() {
-                match event {
-                    Event::RunListed { run_id, submission } => runs.push((run_id, submission)),
-                    Event::KeyEnrolled(enrolment) => drop(keys.insert(enrolment.key.fingerprint(), *enrolment)),
-                    _ => {
-                        return Err(LedgerError::Event {
-                            segment: segment.reference,
-                            position,
-                            problem: FoldError::OutOfPlace,
-                        });
-                    }
-                }
-            }
-            Ok(())
+    pub fn open(archive: &dyn Archive) -> Result<Self, LedgerError> {
+        archive.recover(CLUSTER)?;
+        let fresh = || (Chain::new(archive.store(CLUSTER), CLUSTER), Stored::default());
+        let (chain, mut state) = checkpoint::restore(archive, CLUSTER)?.unwrap_or_else(fresh);
+        let chain = chain.catch_up(|_, segment| {
+            let blame = |position, problem| LedgerError::Event { segment: segment.reference, position, problem };
+            let mut events = segment.events.into_iter().enumerate();
+            events.try_for_each(|(position, event)| state.0.apply(event).map_err(|problem| blame(position, problem)))
         })?;
-        Ok(Self { chain, runs, keys })
+        Ok(Self { chain, state, events: Vec::new() })
     }
 
-    pub fn run_ids(&self) -> impl Iterator<Item = &str> {
-        self.runs.iter().map(|(run_id, _)| run_id.as_str())
+    pub fn state(&self) -> &ClusterState {
+        &self.state.0
     }
 
-    pub fn run_of_submission(&self, submission: &str) -> Option<&str> {
-        self.runs.iter().find(|(_, listed)| listed == submission).map(|(run_id, _)| run_id.as_str())
+    pub fn chain(&self) -> &Chain {
+        &self.chain
     }
 
-    pub fn list_run(&mut self, run_id: &str, submission: &str) -> Result<(), LedgerError> {
-        self.chain.commit(&[Event::RunListed { run_id: run_id.into(), submission: submission.into() }], Vec::new())?;
-        self.runs.push((run_id.into(), submission.into()));
+    pub fn record(&mut self, event: Event) -> Result<(), FoldError> {
+        self.state.0.apply(event.clone())?;
+        self.events.push(event);
         Ok(())
     }
 
-    /// Records the key, unless it is already on record with the same details.
-    pub fn enrol(&mut self, enrolment: &Enrolment) -> Result<(), LedgerError> {
-        let key = enrolment.key.fingerprint();
-        if self.keys.get(&key) != Some(enrolment) {
-            self.chain.commit(&[Event::KeyEnrolled(Box::new(enrolment.clone()))], Vec::new())?;
-            self.keys.insert(key, enrolment.clone());
-        }
-        Ok(())
+    /// Makes all that was recorded durable.
+    pub fn commit(&mut self) -> Result<(), LedgerError> {
+        if self.events.is_empty() { Ok(()) } else { self.chain.commit(&std::mem::take(&mut self.events), Vec::new()) }
+    }
+
+    /// `None` while anything is uncommitted.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        self.events.is_empty().then(|| Checkpoint::take(&self.chain, &self.state))?
     }
 }

@@ -24,4 +24,23 @@ pub enum LedgerError {
     NoRun,
     #[error("a segment could not be packed: {0}")]
     Pack(SegmentError),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("the ledger has another writer")]
+    Fenced,
+    #[error(
+        "the store has commits of {0} that etcd does not know, so etcd was lost, restored or is another cluster's; stop \
+         every coordinator, and run `rtinctl rebuild` with the same --etcd and --objects"
+    )]
+    AheadOfEtcd(String),
+}
+
+impl LedgerError {
+    /// Whether trying again may succeed with nobody's help.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Io(error) => error.kind() != std::io::ErrorKind::NotFound,
+            other => matches!(other, Self::Unavailable(_) | Self::Fenced),
+        }
+    }
 }

@@ -1,11 +1,14 @@
 //! What a chain records. A release may add events; it never changes the meaning of one.
 
+use jiff::Timestamp;
 use rtin_core::Digest;
 use rtin_core::envelope::Envelope;
 use rtin_core::keys::PublicKey;
 use rtin_core::pin::{Build, Hardware, Pin};
-use rtin_core::row::Reason;
+use rtin_core::row::{OutcomeCounts, Reason};
 use serde::{Deserialize, Serialize};
+
+use crate::SegmentRef;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -56,15 +59,42 @@ pub enum Event {
     Sealed {
         ending: Ending,
     },
-    /// Opens a sealed run's `error` and `missing` rows again. `receipt` is the digest of the receipt it supersedes.
+    /// Opens a sealed run's `error` and `missing` rows again. `receipt` is the digest of the receipt it supersedes,
+    /// and `signed` names the blob that holds that receipt's envelope.
     Reopened {
         receipt: Digest,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signed: Option<Digest>,
     },
     /// On the cluster chain: a run exists. `submission` makes a repeated request harmless.
     RunListed {
         run_id: String,
         submission: String,
+        #[serde(default)]
+        priority: i32,
     },
+    /// On the cluster chain: the run has a receipt, so a takeover need not read it.
+    RunFinished(Box<Summary>),
+    /// On the cluster chain: the run's summary no longer holds.
+    RunReopened {
+        run_id: String,
+    },
+    /// On the cluster chain: receipts are signed with this key from here on.
+    SignerChanged {
+        key: Digest,
+    },
+}
+
+/// What a list of runs shows of a finished one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub run_id: String,
+    pub name: String,
+    pub started_at: Timestamp,
+    pub head: SegmentRef,
+    pub ending: Ending,
+    pub rows: OutcomeCounts,
+    pub result_state: String,
 }
 
 impl From<Envelope> for Event {
@@ -99,7 +129,7 @@ pub struct Lease {
 pub enum LossCause {
     /// The worker fell silent, or came back without the lease.
     Worker,
-    /// The coordinator was down as well, so the loss says nothing about the rows.
+    /// The coordinator was down as well, or ended the lease itself, so the loss says nothing about the rows.
     Outage,
 }
 

@@ -1,6 +1,7 @@
-//! Where one chain's segments are kept.
+//! Where segments are kept.
 
 use std::fmt;
+use std::sync::Arc;
 
 use rtin_core::Digest;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,14 @@ pub struct SegmentRef {
 }
 
 impl SegmentRef {
+    pub(crate) fn require_sequence(self, expected: u64) -> Result<(), LedgerError> {
+        match self.sequence.cmp(&expected) {
+            std::cmp::Ordering::Greater => Err(LedgerError::MissingSegment(expected)),
+            std::cmp::Ordering::Less => Err(LedgerError::Forked(self.sequence)),
+            std::cmp::Ordering::Equal => Ok(()),
+        }
+    }
+
     pub fn from_file_name(name: &str) -> Option<Self> {
         let (sequence, digest) = name.strip_suffix(".seg")?.split_once('-')?;
         let segment = Self { sequence: sequence.parse().ok()?, digest: Digest::from_hex(digest).ok()? };
@@ -29,11 +38,55 @@ impl fmt::Display for SegmentRef {
 }
 
 pub trait Store: Send + Sync {
-    /// The committed segments, in order.
-    fn list(&self) -> Result<Vec<SegmentRef>, LedgerError>;
+    /// The committed segments with a higher sequence number, in order.
+    fn list_after(&self, sequence: u64) -> Result<Vec<SegmentRef>, LedgerError>;
+
+    fn list(&self) -> Result<Vec<SegmentRef>, LedgerError> {
+        self.list_after(0)
+    }
 
     fn read(&self, segment: SegmentRef) -> Result<Vec<u8>, LedgerError>;
 
-    /// Makes `segment` the head. On return it survives a power cut; after an error it may or may not be there.
-    fn append(&self, segment: SegmentRef, bytes: &[u8]) -> Result<(), LedgerError>;
+    /// A store that is far away reads them together.
+    fn read_many(&self, segments: &[SegmentRef]) -> Result<Vec<Vec<u8>>, LedgerError> {
+        segments.iter().map(|segment| self.read(*segment)).collect()
+    }
+
+    /// Makes `segment` the head, if `previous` is. On return it survives a power cut; after an error it may or may not
+    /// be there.
+    fn append(&self, previous: Option<SegmentRef>, segment: SegmentRef, bytes: &[u8]) -> Result<(), LedgerError>;
+}
+
+/// The name of the chain that lists runs and keys. Every other chain goes by its run's id.
+pub const CLUSTER: &str = "cluster";
+
+/// Writes a new run's first segments.
+pub type Opening<'a> = Box<dyn FnOnce(Arc<dyn Store>) -> Result<(), LedgerError> + 'a>;
+
+/// All of a coordinator's chains, and the files that are derived from them.
+pub trait Archive: Send + Sync {
+    fn store(&self, chain: &str) -> Arc<dyn Store>;
+
+    /// Finishes or clears away what the chain's last writer left half done. It comes before any append.
+    fn recover(&self, chain: &str) -> Result<(), LedgerError>;
+
+    fn create(&self, run_id: &str, opening: Opening<'_>) -> Result<(), LedgerError>;
+
+    /// `None` when the chain has none.
+    fn checkpoint(&self, chain: &str) -> Result<Option<Vec<u8>>, LedgerError>;
+
+    /// `None` removes it.
+    fn set_checkpoint(&self, chain: &str, bytes: Option<&[u8]>) -> Result<(), LedgerError>;
+
+    /// One of the files of the receipt for `head`. A folder keeps only one receipt, whatever its head.
+    fn receipt_file(&self, run_id: &str, head: SegmentRef, name: &str) -> Result<Option<Vec<u8>>, LedgerError>;
+
+    /// `None` removes it.
+    fn set_receipt_file(
+        &self,
+        run_id: &str,
+        head: SegmentRef,
+        name: &str,
+        bytes: Option<&[u8]>,
+    ) -> Result<(), LedgerError>;
 }

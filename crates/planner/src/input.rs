@@ -57,7 +57,7 @@ pub(crate) fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputE
 #[derive(Clone, Debug)]
 pub struct TomlFile {
     path: PathBuf,
-    text: String,
+    pub text: String,
     pub table: toml::Table,
 }
 

@@ -13,7 +13,7 @@ use crate::embedded::{self, ModelFolder};
 use crate::hub::{Hub, Progress};
 use crate::openai::client::Client;
 use crate::server::files::{self, Files};
-use crate::server::shape::Shape;
+use crate::server::shape::{Shape, read_config};
 use crate::server::{Placement, flags};
 
 /// The server's program, if it can be run.
@@ -36,7 +36,9 @@ pub fn find_program(runtime: &RuntimeTable, base: &Path) -> Result<PathBuf, Runt
 /// Asks the server at `url` for its models, which also tries the key. Returns whether it lists this one, if it lists any.
 pub async fn lists_model(table: &ModelTable) -> Result<Option<bool>, RuntimeError> {
     let client = Client::of(&RuntimeTable { timeout_seconds: Some(10), ..table.runtime.clone() })?;
-    let asked = tokio::time::timeout(Duration::from_secs(15), client.ask("/v1/models", None)).await;
+    // llama-server lists its models without a key.
+    let path = if table.runtime.kind == RuntimeKind::LlamaServer { "/props" } else { "/v1/models" };
+    let asked = tokio::time::timeout(Duration::from_secs(15), client.ask(path, None)).await;
     match asked.map_err(|_| RuntimeError::Server(format!("{} is busy; try again", client.origin())))? {
         Ok(listed) => Ok(listed["data"].as_array().map(|cards| cards.iter().any(|card| card["id"] == *table.id))),
         Err(trouble) => match client.explain(trouble) {
@@ -91,11 +93,11 @@ pub async fn fit(
                     }
                 };
             }
-            let folder = hub.fetch(&table.id, &commit, embedded::is_description, progress).await?;
+            let folder = hub.fetch(&table.id, &commit, files::is_description, progress).await?;
             (ModelFolder::snapshot(folder, &commit), hub.size_of(&table.id, &commit, embedded::is_weights).await?)
         }
     };
-    let config = folder.optional_json("config.json")?;
+    let config = read_config(&folder)?;
     let stored_as = if ["dtype", "torch_dtype"].iter().any(|key| config[key] == "float32") { 4 } else { 2 };
     let is_quantized = !config["quantization_config"].is_null();
     let weights_bytes = |float_bytes: u64| {

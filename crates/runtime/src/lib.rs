@@ -16,6 +16,7 @@ use rtin_core::model::Model;
 use rtin_core::study::{ModelTable, RuntimeKind};
 
 use self::embedded::{Embedded, LoadError, ModelFolder, SentenceEmbedder};
+pub use self::http::install_tls_provider;
 use self::hub::{Hub, HubError, Progress};
 use self::server::{Placement, Server};
 

@@ -137,7 +137,9 @@ impl Node {
             return Err(ClaimError::Unmet(format!("{why}, so none can be chosen or watched; {fix}")));
         }
         if count > 0 || runtime.price_per_gpu_hour.is_some() {
-            tracing::warn!("{why}, so GPU memory and energy will be null");
+            tracing::warn!(
+                "{why}, so GPU memory and energy will be null, and so will GPU time and its cost if the server is launched"
+            );
         }
         let first = self.held.len();
         let unseen = || Held { gpu: None, ceiling_bytes: None, strangers: BTreeSet::new(), worker, _lock: None };

@@ -1,11 +1,13 @@
 //! Samples the process's GPUs and host memory, on a thread of its own.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rtin_core::model::{Model, Serving};
 use rtin_core::text::sized;
+use rtin_telemetry::metrics::WORKER;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -130,6 +132,12 @@ impl Monitor {
         let gpus: Vec<_> = self.gauges().devices.iter().map(|device| device.held.gpu.clone()).collect();
         for (position, gpu) in gpus.iter().enumerate() {
             let reading = self.driver.as_ref().zip(gpu.as_ref()).map(|(driver, gpu)| driver.read(gpu));
+            if let Some((gpu, reading)) = gpu.as_ref().zip(reading.as_ref()) {
+                reading.used_bytes.map(|bytes| WORKER.gpu_memory_bytes.of(&gpu.uuid).set(bytes as i64));
+                let energy =
+                    reading.millijoules.map(|energy| (WORKER.gpu_energy_joules.of(&gpu.uuid), energy as f64 / 1000.0));
+                energy.inspect(|(counter, joules)| counter.inner().store(joules.to_bits(), Ordering::Relaxed));
+            }
             let here = self.models.iter().zip(&serving).filter(|((_, devices), _)| devices.contains(&position));
             let starts = here.map(|(_, serving)| serving.start).collect();
             let alarm = self.gauges().devices[position].note(reading.unwrap_or_default(), starts, self.began.elapsed());

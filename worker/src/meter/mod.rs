@@ -98,7 +98,7 @@ impl<'a> RowMeter<'a> {
     ) -> Option<Self> {
         let seat = |name| {
             let spec = manifest.model(name)?;
-            Some(Seat { spec, hosted: hosted.iter().find(|hosted| hosted.model.pin().objection_to(spec).is_none())? })
+            Some(Seat { spec, hosted: Hosted::serving(hosted, spec)? })
         };
         let seats: Vec<_> = row.lineup.models().into_iter().map(seat).collect::<Option<_>>()?;
         Some(Self {

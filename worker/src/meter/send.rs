@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rtin_core::model::{Completion, ModelError, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
+use rtin_telemetry::metrics::WORKER;
 
 use super::{Charge, RowMeter, Seat, milliseconds};
 use crate::hosted::Hosted;
@@ -39,6 +40,17 @@ fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
     }
 }
 
+fn count(result: &Result<Completion, ModelError>, took: Duration) {
+    WORKER.calls.of(if result.is_ok() { "completed" } else { "failed" }).inc();
+    WORKER.call_seconds.observe(took.as_secs_f64());
+    let Some(usage) = usage_of(result) else { return };
+    for (kind, tokens) in
+        [("input", Some(usage.input_tokens)), ("output", Some(usage.output_tokens)), ("cached", usage.cached_tokens)]
+    {
+        tokens.map(|tokens| WORKER.tokens.of(kind).inc_by(tokens));
+    }
+}
+
 impl<'a> RowMeter<'a> {
     /// Starting the row again would throw its calls away, and conditions with more calls would end in error more often.
     fn has_work_to_keep(&self) -> bool {
@@ -70,6 +82,7 @@ impl<'a> RowMeter<'a> {
         *sent = Some(Instant::now());
         let (in_flight, _busy) = (traffic.enter(), self.tab.busy(&claim.devices));
         let result = model.complete(request).await;
+        count(&result, sent.map_or(Duration::ZERO, |sent| sent.elapsed()));
         if let (Some((reservation, price)), Some(usage)) = (reservation, usage_of(&result)) {
             reservation.settle(price.usd(usage.input_tokens, usage.output_tokens));
         }

@@ -45,7 +45,11 @@ fn serve() -> io::Result<Answer> {
     let private = Permissions::from_mode(0o700);
     let folder = match tempfile::Builder::new().prefix("rtinctl-job-").permissions(private).tempdir_in(&order.scratch) {
         Ok(folder) => folder,
-        Err(error) => return unavailable(format!("the sandbox has no folder to work in ({error}); set TMPDIR")),
+        Err(error) => {
+            return unavailable(format!(
+                "the sandbox has no folder to work in ({error}); set TMPDIR to a folder in which any user can write"
+            ));
+        }
     };
     let answer = run_job(&order, folder.path());
     open_up(folder.path());

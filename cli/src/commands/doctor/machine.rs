@@ -2,13 +2,13 @@
 
 use rtin_core::sandbox::{Job, Sandbox};
 use rtin_core::study::{GpuChoice, NamedModel, RuntimeKind};
-use rtin_core::text::{counted, sized};
-use rtin_proto::v1::ListWorkersRequest;
+use rtin_core::text::sized;
+use rtin_proto::connection::ConnectError;
 use rtin_worker::device::{Driver, Gpu, Node};
 
 use super::{Check, Status};
 use crate::args::Address;
-use crate::{remote, settings};
+use crate::settings;
 
 const DRIVER_FIX: &str = "install or reload NVIDIA's driver until `nvidia-smi` works; in a container, ask for a GPU";
 
@@ -73,6 +73,7 @@ pub async fn sandbox() -> anyhow::Result<Check> {
     let trial = Job { commands: vec![vec!["python3".into()]], is_trial: true, ..Job::default() };
     Ok(match settings::sandbox(&[])?.run(trial).await {
         Ok(_) => Check::ok("sandbox", "it can confine python3, as repository tasks need"),
+        Err(error) if error.to_string().contains("; ") => Check::of_error("sandbox", Status::Warning, error),
         Err(error) => {
             let fix =
                 "repository tasks need Linux 5.13 or later with Landlock, and python3 in /usr/bin; see docs/sandbox.md";
@@ -89,21 +90,13 @@ pub async fn coordinator(address: &Address) -> anyhow::Result<Check> {
         ));
     }
     let coordinators = settings::coordinators(address)?;
-    let reach = async {
-        let listed =
-            remote::connect(&coordinators).await?.list_workers(ListWorkersRequest {}).await.map_err(remote::explain)?;
-        anyhow::Ok(listed.into_inner().workers.len() as u64)
-    };
-    Ok(match tokio::time::timeout(std::time::Duration::from_secs(15), reach).await {
-        Ok(Ok(workers)) => {
-            Check::ok("coordinator", format!("{coordinators} answers, with {}", counted(workers, "worker")))
+    Ok(match coordinators.connect().await {
+        Ok(connection) => {
+            Check::ok("coordinator", format!("{coordinators} answers, and signs as {}", connection.cluster.signer))
         }
-        Ok(Err(error)) => Check::of_error("coordinator", Status::Failed, error),
-        Err(_) => Check::with_fix(
-            "coordinator",
-            Status::Failed,
-            format!("{coordinators} is silent"),
-            "check that it is a coordinator's port",
-        ),
+        Err(ConnectError::NoLeader(why)) => {
+            Check::with_fix("coordinator", Status::Failed, why, "see the coordinators' logs")
+        }
+        Err(error) => Check::of_error("coordinator", Status::Failed, error),
     })
 }

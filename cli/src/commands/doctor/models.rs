@@ -22,8 +22,7 @@ async fn runtime(wanted: &Wanted<'_>, named: &NamedModel) -> anyhow::Result<Chec
         return Ok(Check::ok("runtime", format!("{name}: {kind} is built in")));
     }
     Ok(match inspect::lists_model(&named.table).await.map_err(blame)? {
-        // llama-server has one model, and answers to any name.
-        Some(false) if runtime.kind != RuntimeKind::LlamaServer => {
+        Some(false) => {
             let found = format!("{name}: the {kind} server answers, and does not list {}", named.table.id);
             Check::with_fix("runtime", Status::Warning, found, "set `id` to a name in its /v1/models")
         }
@@ -82,7 +81,10 @@ fn started(name: &str, pin: &Pin) -> Vec<Check> {
     let lines: String = fields.map(|(field, value)| format!("\n{field} = {value:?}")).collect();
     let fixes = [
         (lacks::SCHEMAS, "update the server, or set constrain = \"nothing\" under [protocol]"),
-        (lacks::TOOLS, "for calling = \"native\", give it a `tool_parser` or a `chat_template` with tools"),
+        (
+            lacks::TOOLS,
+            "for calling = \"native\", it needs a chat template with tools, and on vLLM or SGLang a `tool_parser`",
+        ),
     ];
     let lack = |(setting, fix)| {
         Some(Check::with_fix("probe", Status::Warning, format!("{name}: {}", pin.settings.get(setting)?), fix))

@@ -1,6 +1,6 @@
 //! What a reader should know before relying on a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rtin_core::manifest::Lineup;
 use rtin_core::metric;
@@ -70,6 +70,13 @@ fn of_rows(run: &RunState, findings: &Findings) -> Vec<String> {
             excerpt(first, 300)
         ));
     }
+    for reopened in run.reopened() {
+        notes.push(format!("The run was sealed, and then {} without a result ran again.", counted(*reopened, "row")));
+    }
+    let revoked: BTreeSet<_> = run.revoked().map(|enrolment| excerpt(&enrolment.worker, 80)).collect();
+    notes.extend(
+        revoked.iter().map(|worker| format!("The key of {worker} was revoked during the run. Its earlier rows stand.")),
+    );
     if rows.missing > 0 {
         notes.push(format!(
             "Missing, and scored as failing: {} of {}.",

@@ -25,6 +25,7 @@ pub struct Attempt<'a> {
     pub record: &'a RowRecord,
     pub worker: &'a str,
     pub standing: Standing,
+    pub committed_at: Timestamp,
 }
 
 pub struct Replayed {
@@ -48,15 +49,24 @@ pub fn create(
     Chain::new(store, run_id).commit(&[created], blobs)
 }
 
-/// Streams the chain through the fold. Only one segment is in memory at a time.
+/// Streams the chain through the fold. Only a few segments are in memory at a time.
 pub fn replay(
     store: Arc<dyn Store>,
     depth: Depth,
+    on_attempt: impl FnMut(&RunState, Attempt<'_>),
+) -> Result<Replayed, LedgerError> {
+    replay_from(Chain::new(store, ""), None, depth, on_attempt)
+}
+
+/// `run` is the state at the chain's head, with when the run started.
+pub(super) fn replay_from(
+    chain: Chain,
+    mut run: Option<(RunState, Timestamp)>,
+    depth: Depth,
     mut on_attempt: impl FnMut(&RunState, Attempt<'_>),
 ) -> Result<Replayed, LedgerError> {
-    let mut run: Option<(RunState, Timestamp)> = None;
     let mut updated_at = Timestamp::UNIX_EPOCH;
-    let chain = Chain::read(store, "", |chain, segment| {
+    let chain = chain.catch_up(|chain, segment| {
         if depth == Depth::Audit {
             segment.blobs()?;
         }
@@ -70,7 +80,7 @@ pub fn replay(
                 (None, _) => return Err(blame(FoldError::OutOfPlace)),
                 (Some((state, _)), Event::Row { key, signature, payload }) => {
                     let envelope = Envelope { payload, key, signature };
-                    fold_row(state, chain, &envelope, depth, &mut on_attempt)
+                    fold_row(state, chain, &envelope, depth, updated_at, &mut on_attempt)
                         .map_err(|refusal| blame(refusal.into()))?;
                 }
                 (Some((state, _)), event) => state.apply(&event).map_err(blame)?,
@@ -100,6 +110,7 @@ fn fold_row(
     chain: &Chain,
     envelope: &Envelope,
     depth: Depth,
+    committed_at: Timestamp,
     on_attempt: &mut impl FnMut(&RunState, Attempt<'_>),
 ) -> Result<(), RowRefusal> {
     let enrolment = state.enrolment(envelope.key).ok_or(RowRefusal::Key)?;
@@ -112,6 +123,6 @@ fn fold_row(
         return Err(RowRefusal::MissingChunk(*missing));
     }
     let standing = state.apply_row(envelope.key, &record)?;
-    on_attempt(state, Attempt { record: &record, worker: &worker, standing });
+    on_attempt(state, Attempt { record: &record, worker: &worker, standing, committed_at });
     Ok(())
 }

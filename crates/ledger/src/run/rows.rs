@@ -57,16 +57,18 @@ impl RunState {
     /// lease that has since been lost. An error changes nothing.
     pub fn apply_row(&mut self, key: Digest, record: &RowRecord) -> Result<Standing, RowRefusal> {
         let (lease, position) = self.admit(key, record)?;
-        let lease = &mut self.leases[lease];
-        let row = &mut self.rows[record.index as usize];
+        let lease = &mut self.fold.leases[lease];
+        let row = &mut self.fold.rows[record.index as usize];
         match std::mem::replace(&mut lease.rows[position].slot, Slot::Reported) {
             Slot::Open => {
                 lease.open -= 1;
                 row.held -= 1;
+                self.fold.leased_rows -= 1;
             }
             Slot::Released => row.attempts += 1,
             Slot::Lost | Slot::Reported => {}
         }
+        row.excused += u32::from(record.retry == Some(Retry::Free));
         if row.outcome.is_some() {
             return Ok(Standing::Superseded);
         }
@@ -83,7 +85,7 @@ impl RunState {
         if record.format != ROW_FORMAT {
             return Err(RowRefusal::Format(record.format));
         }
-        if record.run_id != self.run_id || record.configuration_digest != self.configuration_digest {
+        if record.run_id != self.fold.run_id || record.configuration_digest != self.fold.configuration_digest {
             return Err(RowRefusal::OtherRun);
         }
         if self.enrolment(key).is_none() || self.is_revoked(key) {
@@ -95,14 +97,14 @@ impl RunState {
         let row = self.layout.row(record.index).filter(|row| row.key() == record.row).ok_or(RowRefusal::NotLeased)?;
         let models = row.lineup.models();
         let is_bound =
-            |model: &&str| self.pins.get(*model).is_some_and(|(pin, _)| record.pins.get(*model) == Some(pin));
+            |model: &&str| self.fold.pins.get(*model).is_some_and(|(pin, _)| record.pins.get(*model) == Some(pin));
         if record.pins.len() != models.len() || !models.iter().all(is_bound) {
             return Err(RowRefusal::Pin);
         }
         if lease.rows[position].slot == Slot::Reported {
             return Err(RowRefusal::Repeated);
         }
-        if self.ending.is_some() {
+        if self.fold.ending.is_some() {
             return Err(RowRefusal::Sealed);
         }
         self.check_consistency(record).map_err(RowRefusal::Inconsistent)?;

@@ -82,7 +82,7 @@ fn only_counted_faults_use_up_attempts() {
     assert_eq!((state.counts().error, state.errors()[&0].code.as_str()), (1, "server"));
 
     state.apply(&Event::Sealed { ending: Ending::Finished }).unwrap();
-    state.apply(&Event::Reopened { receipt: Digest::of("receipt") }).unwrap();
+    state.apply(&Event::Reopened { receipt: Digest::of("receipt"), signed: None }).unwrap();
     let retried = lease(&mut state, 1);
     assert_eq!((retried.attempt, state.apply_row(key(1), &retried).unwrap()), (6, Standing::Won));
     assert_eq!((state.counts().error, state.previous_receipt()), (0, Some(Digest::of("receipt"))));

@@ -74,12 +74,22 @@ impl ModelFolder {
         }
     }
 
-    /// The files that hold the model's tensors.
+    /// Empty when there is no index.
+    pub(crate) fn indexed_weight_files(&self) -> Result<BTreeSet<String>, LoadError> {
+        let index = self.optional_json(INDEX)?;
+        Ok(index["weight_map"]
+            .as_object()
+            .into_iter()
+            .flat_map(|files| files.values())
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect())
+    }
+
     pub(crate) fn weight_files(&self) -> Result<BTreeSet<String>, LoadError> {
-        Ok(match self.optional_json(INDEX)?["weight_map"].as_object() {
-            Some(files) => files.values().filter_map(Value::as_str).map(str::to_owned).collect(),
-            None => ["model.safetensors".to_owned()].into(),
-        })
+        Ok(Some(self.indexed_weight_files()?)
+            .filter(|names| !names.is_empty())
+            .unwrap_or_else(|| ["model.safetensors".to_owned()].into()))
     }
 
     /// Every tensor as f32, with the digest of the weights.

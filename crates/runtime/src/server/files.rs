@@ -12,7 +12,7 @@ use rtin_core::study::{ModelTable, RuntimeKind};
 use sha2::{Digest as _, Sha256};
 
 use crate::RuntimeError;
-use crate::embedded::{self, LoadError, ModelFolder, joint_digest};
+use crate::embedded::{LoadError, ModelFolder, joint_digest};
 use crate::hub::{Hub, Progress};
 
 pub struct Files {
@@ -25,6 +25,10 @@ pub struct Files {
 pub fn is_description(name: &str) -> bool {
     let endings = [".json", ".jinja", ".model", ".tiktoken", ".txt", ".py"];
     !name.contains('/') && !name.starts_with('.') && endings.iter().any(|ending| name.ends_with(ending))
+}
+
+pub fn is_safetensors(name: &str) -> bool {
+    name.ends_with(".safetensors") && !name.contains('/')
 }
 
 /// `NAME-00001-of-00003.gguf` stands for its three parts.
@@ -69,11 +73,15 @@ impl Files {
     pub async fn download(table: &ModelTable, commit: Option<&str>, progress: &Progress) -> Result<Self, RuntimeError> {
         let (hub, gguf) = (Hub::from_environment()?, gguf_on_hub(table)?);
         let commit = hub.resolve(&table.id, commit.or(table.revision.as_deref())).await?;
-        let parts = gguf.as_deref().map(gguf_parts);
-        let wanted = |name: &str| match &parts {
-            Some(parts) => parts.iter().any(|part| part == name),
-            None => is_description(name) || embedded::is_weights(name),
+        let names = match gguf.as_deref() {
+            Some(first) => gguf_parts(first),
+            None => {
+                let described = ModelFolder::local(hub.fetch(&table.id, &commit, is_description, progress).await?);
+                described.indexed_weight_files()?.into_iter().collect()
+            }
         };
+        let wanted =
+            |name: &str| if names.is_empty() { is_safetensors(name) } else { names.iter().any(|own| own == name) };
         let folder = hub.fetch(&table.id, &commit, wanted, progress).await?;
         Ok(Self { folder: ModelFolder::snapshot(std::path::absolute(folder)?, &commit), gguf })
     }
@@ -95,6 +103,12 @@ impl Files {
         let mut names: Vec<_> = names.filter(|name| wanted(name) && self.folder.has(name)).collect();
         names.sort_unstable();
         Ok(names)
+    }
+
+    /// Those that the index names or, with none, all that are there.
+    pub fn weight_files(&self) -> Result<Vec<String>, LoadError> {
+        let found = [self.folder.indexed_weight_files()?.into_iter().collect(), self.names(is_safetensors)?];
+        Ok(found.into_iter().find(|names| !names.is_empty()).unwrap_or_else(|| vec!["model.safetensors".into()]))
     }
 
     pub fn digest(&self, names: &[String]) -> Result<Digest, LoadError> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rtin_core::budget::{MemoryModel, SlidingWindow};
 use rtin_core::study::{ModelTable, RopeType, RuntimeKind, RuntimeTable};
 use rtin_core::text::sized;
 
@@ -15,25 +16,44 @@ use crate::RuntimeError;
 const USABLE_SHARE: f64 = 0.9;
 /// Caches are handed out in blocks, and each sequence may leave one part empty.
 const BLOCK_TOKENS: u64 = 256;
+/// The most of a prompt that vLLM computes at once, by default.
+const PREFILL_TOKENS: u64 = 16_384;
 
 /// Flags that would make the pin or the memory model untrue, and the key to use in their place.
-const OWNED: [(&str, &str); 13] = [
+const OWNED: [(&str, &str); 16] = [
     ("-m --model --model-path --tokenizer --tokenizer-path -hf --hf-repo -mu --model-url --hf-config-path", "path"),
     ("--lora --lora-scaled --lora-modules --lora-paths --control-vector", "path"),
     ("--revision --tokenizer-revision", "revision"),
     ("-c --ctx-size --max-model-len --context-length", "context_tokens"),
     ("-np --parallel --max-num-seqs --max-running-requests", "slots"),
-    ("-tp --tp --tp-size --tensor-parallel-size", "gpus"),
+    (
+        "-tp --tp --tp-size --tensor-parallel-size -pp --pp-size --pipeline-parallel-size -dp --dp-size --data-parallel-size",
+        "gpus",
+    ),
     ("--dtype", "dtype"),
     ("-ctk -ctv --cache-type-k --cache-type-v --kv-cache-dtype", "kv_dtype"),
     ("--kv-cache-memory-bytes --max-total-tokens", "kv_cache"),
     ("--chat-template --chat-template-file --no-jinja", "chat_template"),
-    ("--enable-prefix-caching --no-enable-prefix-caching --disable-radix-cache --no-cache-prompt", "cache"),
+    (
+        "--enable-prefix-caching --no-enable-prefix-caching --disable-radix-cache --cache-prompt --no-cache-prompt",
+        "cache",
+    ),
+    ("--tool-call-parser", "tool_parser"),
+    ("--reasoning-parser --reasoning-format", "reasoning_parser"),
+    ("--enable-deterministic-inference", "deterministic"),
     ("--rope-scaling --rope-scale", "rope_scaling"),
     ("--host --port --api-key --hf-token --alias --served-model-name --config", ""),
 ];
 
 pub fn check_args(runtime: &RuntimeTable) -> Result<(), RuntimeError> {
+    for (name, key) in [("VLLM_BATCH_INVARIANT", "deterministic"), ("CUDA_VISIBLE_DEVICES", "gpus")] {
+        if runtime.env.as_ref().is_some_and(|env| env.contains_key(name)) {
+            return Err(RuntimeError::setting(
+                "runtime.env",
+                format!("the worker sets {name} itself; remove it, and set `{key}`"),
+            ));
+        }
+    }
     for arg in runtime.args.iter().flatten() {
         let flag = arg.split('=').next().unwrap_or(arg).replace('_', "-");
         let problem = match OWNED.iter().find(|(flags, _)| flags.split(' ').any(|owned| owned == flag)) {
@@ -81,31 +101,35 @@ impl Placement {
 
     /// Room for every slot at the most that the budget allows, as far as it fits, and never for less than one context.
     pub fn pool(&self, runtime: &RuntimeTable, shape: &Shape) -> Result<Option<Pool>, RuntimeError> {
-        let Ok(memory) = &shape.memory else { return Ok(None) };
-        let (each, context) = (memory.most_kv_bytes_per_token(), u64::from(self.context_tokens));
-        let (slots, least) = (u64::from(runtime.slots()), context + BLOCK_TOKENS);
-        let is_llama = runtime.kind == RuntimeKind::LlamaServer;
+        let Ok(memory) = &shape.memory else {
+            let problem = "SGLang takes it in tokens, whose size is not known; state `weights` and `kv_per_token` under [model.memory]";
+            let is_lost = runtime.kind == RuntimeKind::Sglang && runtime.kv_cache.is_some();
+            return if is_lost { Err(RuntimeError::setting("runtime.kv_cache", problem)) } else { Ok(None) };
+        };
+        let (each, context, slots) =
+            (memory.most_kv_bytes_per_token(), u64::from(self.context_tokens), u64::from(runtime.slots()));
+        // vLLM keeps of a windowed layer only its window and the part of a prompt that it is working on.
+        let window = memory
+            .window
+            .filter(|_| runtime.kind == RuntimeKind::Vllm)
+            .map(|own| SlidingWindow { tokens: own.tokens + PREFILL_TOKENS, ..own });
+        let held = |tokens: u64| match window {
+            Some(_) => MemoryModel { window, ..*memory }.kv_bytes(tokens + BLOCK_TOKENS),
+            None => (tokens + BLOCK_TOKENS).saturating_mul(each),
+        };
+        let (least, usable) = (held(context), self.usable_bytes(runtime));
         let live = self.memory_limit_bytes.map_or(context, |limit| memory.tokens_within(limit).min(context));
-        let tokens = match runtime.kv_cache {
-            _ if is_llama => slots * context,
-            Some(stated) if stated.0 / each < least => {
-                let problem = format!(
-                    "one context takes {}; raise it, or lower `context_tokens`",
-                    sized(least.saturating_mul(each))
-                );
+        let fitting = usable.map_or(u64::MAX, |usable| usable.saturating_sub(memory.resident_bytes()));
+        let needed = match runtime.kv_cache {
+            _ if runtime.kind == RuntimeKind::LlamaServer => memory.kv_bytes(context).saturating_mul(slots),
+            Some(stated) if stated.0 < least => {
+                let problem = format!("one context takes {}; raise it, or lower `context_tokens`", sized(least));
                 return Err(RuntimeError::setting("runtime.kv_cache", problem));
             }
-            Some(stated) => stated.0 / each,
-            None => (slots * (live + BLOCK_TOKENS)).max(least),
+            Some(stated) => stated.0,
+            None => held(live).saturating_mul(slots).min(fitting).max(least),
         };
-        let Some(usable) = self.usable_bytes(runtime) else {
-            return Ok(Some(Pool { tokens, bytes: tokens.saturating_mul(each) }));
-        };
-        let fitting = usable.saturating_sub(memory.resident_bytes()) / each;
-        let can_shrink = !is_llama && runtime.kv_cache.is_none();
-        let tokens = if can_shrink { tokens.min(fitting).max(least) } else { tokens };
-        let needed =
-            if is_llama { memory.kv_bytes(context).saturating_mul(slots) } else { tokens.saturating_mul(each) };
+        let (tokens, usable) = (needed / each, usable.unwrap_or(u64::MAX));
         // With `args` the user may have moved part of the model elsewhere, and the server then decides.
         if memory.resident_bytes().saturating_add(needed) > usable && runtime.args.is_none() {
             let problem = format!(
@@ -178,6 +202,15 @@ impl Launch<'_> {
         Some(((share * 100.0).ceil() / 100.0).min(USABLE_SHARE))
     }
 
+    /// What a server that sizes its own cache may take. The rest is for what it does not count.
+    fn within_ceiling(&self) -> Option<u64> {
+        let runtime = &self.table.runtime;
+        runtime
+            .gpu_memory_ceiling
+            .and(self.placement.usable_bytes(runtime))
+            .map(|bytes| (bytes as f64 * USABLE_SHARE) as u64)
+    }
+
     fn vllm(&self, pool: Option<Pool>, key: &str, environment: &mut BTreeMap<String, String>) -> Args {
         let (runtime, placement) = (&self.table.runtime, self.placement);
         let gpus = placement.gpu_count.max(1);
@@ -194,10 +227,7 @@ impl Launch<'_> {
         let planned = pool
             .zip(self.shape.memory.as_ref().ok())
             .map(|(pool, own)| own.resident_bytes().saturating_add(pool.bytes));
-        args.set_any(
-            "--gpu-memory-utilization",
-            planned.or(placement.usable_bytes(runtime)).and_then(|bytes| self.share(bytes)),
-        );
+        args.set_any("--gpu-memory-utilization", planned.or(self.within_ceiling()).and_then(|bytes| self.share(bytes)));
         args.add_if(placement.is_warm, "--enable-prefix-caching");
         args.add_if(!placement.is_warm, "--no-enable-prefix-caching");
         args.add_if(true, "--enable-prompt-tokens-details");
@@ -226,10 +256,9 @@ impl Launch<'_> {
         args.set_any("--dtype", self.shape.dtype);
         args.set_any("--kv-cache-dtype", runtime.kv_dtype.as_ref());
         args.set_any("--max-total-tokens", pool.map(|pool| pool.tokens));
-        let ceiling = runtime.gpu_memory_ceiling.and(placement.usable_bytes(runtime)).filter(|_| pool.is_none());
         args.set_any(
             "--mem-fraction-static",
-            ceiling.and_then(|bytes| self.share((bytes as f64 * USABLE_SHARE) as u64)),
+            self.within_ceiling().filter(|_| pool.is_none()).and_then(|bytes| self.share(bytes)),
         );
         args.add_if(!placement.is_warm, "--disable-radix-cache");
         args.add_if(true, "--enable-cache-report");

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rtin_core::Digest;
 use rtin_core::pin::{ATTACHED, Assurance, Pin, SERVER, lacks};
-use rtin_core::study::{ModelTable, RuntimeTable};
+use rtin_core::study::{ModelTable, RuntimeKind, RuntimeTable};
 use serde_json::json;
 
 use super::Recipe;
@@ -29,7 +29,8 @@ fn is_tokenizer(name: &str) -> bool {
 }
 
 fn is_configuration(name: &str) -> bool {
-    ["config.json", "generation_config.json", "tokenizer_config.json", "params.json"].contains(&name)
+    ["config.json", "generation_config.json", "tokenizer_config.json", "params.json", "hf_quant_config.json"]
+        .contains(&name)
         || name.ends_with(".py")
 }
 
@@ -139,6 +140,10 @@ impl Recipe {
         let probe = Probe { api, context_tokens: wanted };
         let lacking = probe.run().await.map_err(explain)?;
         pin.settings.extend(lacking.into_iter().map(|(name, lack)| (name.to_owned(), lack.to_owned())));
+        // SGLang then shows the model its tools, and returns a call as prose.
+        if api.kind == RuntimeKind::Sglang && !identity.settings.contains_key("tool_call_parser") {
+            pin.settings.entry(lacks::TOOLS.into()).or_insert("the server has no parser for tool calls".into());
+        }
         pin.runtime_version = identity.version;
         pin.chat_template = identity.chat_template.or(pin.chat_template);
         pin.max_context_tokens = Some(wanted);

@@ -66,10 +66,12 @@ impl Probe<'_> {
         let room = u64::from(self.context_tokens).saturating_sub(2 * prompt_tokens).max(1);
         for most in REPLY_TOKENS {
             let request = Request { schema: Some(Arc::new(schema.clone())), ..greeting(room.min(most.into()) as u32) };
-            let Completion { text, finish, .. } = match refusal(self.api.complete(&request).await)? {
+            let Completion { text, reasoning, finish, .. } = match refusal(self.api.complete(&request).await)? {
                 Ok(completion) => completion,
                 Err(words) => return Ok(refused("the server refuses schemas", &words)),
             };
+            // With thinking turned off, some parsers take the whole reply for reasoning.
+            let text = reasoning.filter(|_| text.is_empty() && finish == Finish::Stop).unwrap_or(text);
             let written: String = text.split_whitespace().collect();
             match (written.as_str(), finish) {
                 ("", Finish::Length) => {}

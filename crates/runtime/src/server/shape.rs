@@ -11,7 +11,7 @@ use super::attention::{Attention, text_config};
 use super::files::{Files, gguf_parts};
 use super::gguf::Header;
 use crate::RuntimeError;
-use crate::embedded::{LoadError, malformed};
+use crate::embedded::{LoadError, ModelFolder, malformed};
 
 /// Stated allowances for activations, graphs and the server itself.
 const OVERHEAD_BYTES_PER_GPU: u64 = 2 << 30;
@@ -72,28 +72,35 @@ fn rope_overrides(config: &Value, scaling: RopeScaling) -> Value {
 
 /// Why the files do not tell what the server will hold.
 fn doubt_about_memory(config: &Value, runtime: &RuntimeTable) -> Option<&'static str> {
-    let quantizes = |arg: &String| arg == "-q" || arg.starts_with("--quantization");
+    const RESHAPING: [&str; 4] = ["--quantization", "--hf-overrides", "--json-model-override-args", "--override-kv"];
+    let reshapes = |arg: &String| arg == "-q" || RESHAPING.iter().any(|flag| arg.replace('_', "-").starts_with(flag));
     let quantized = &config["quantization_config"];
     let has_own_cache = ["kv_cache_scheme", "kv_cache_quant_algo"].iter().any(|key| !quantized[key].is_null());
-    match runtime.args.iter().flatten().any(quantizes) {
-        true => Some("`args` quantize the weights as they load"),
+    match runtime.args.iter().flatten().any(reshapes) {
+        true => Some("`args` change the model as it loads"),
         false => (has_own_cache && runtime.kv_dtype.is_none())
             .then_some("the checkpoint has a KV type that `kv_dtype` does not state"),
     }
+}
+
+/// `config.json`, with the quantization that older ModelOpt checkpoints keep in a file of its own.
+pub fn read_config(folder: &ModelFolder) -> Result<Value, LoadError> {
+    let (mut config, apart) = (folder.optional_json("config.json")?, folder.optional_json("hf_quant_config.json")?);
+    if let Some((config, apart)) = config.as_object_mut().zip(apart.get("quantization")) {
+        config.entry("quantization_config").or_insert_with(|| apart.clone());
+    }
+    Ok(config)
 }
 
 impl Shape {
     pub fn read(files: &Files, table: &ModelTable, gpus: usize) -> Result<Self, RuntimeError> {
         let Some(first) = &files.gguf else {
             let weights_bytes = |float_bytes| {
-                let sizes = files
-                    .folder
-                    .weight_files()?
-                    .into_iter()
-                    .map(|name| tensor_bytes(&files.require(&name)?, float_bytes));
+                let sizes =
+                    files.weight_files()?.into_iter().map(|name| tensor_bytes(&files.require(&name)?, float_bytes));
                 sizes.sum::<Result<u64, LoadError>>()
             };
-            return Self::of_config(&files.folder.optional_json("config.json")?, table, gpus, weights_bytes);
+            return Self::of_config(&read_config(&files.folder)?, table, gpus, weights_bytes);
         };
         let header = Header::read(&files.require(first)?)
             .map_err(|error| RuntimeError::setting("runtime.path", format!("{first}: {error}")))?;
@@ -103,6 +110,7 @@ impl Shape {
         let overhead_bytes = LLAMA_OVERHEAD_BYTES * gpus.max(1) as u64;
         let memory =
             Attention::from_gguf(&header).and_then(|own| own.memory_model(kv_dtype, weights_bytes, overhead_bytes));
+        let memory = doubt_about_memory(&Value::Null, &table.runtime).map_or(memory, |doubt| Err(doubt.to_owned()));
         let (trained, scaling) = (header.own("context_length").as_u64(), table.runtime.rope_scaling);
         let context_tokens = stretched(trained, scaling);
         let entries = scaling.zip(trained).zip(context_tokens).map(|((scaling, trained), stretched)| {
@@ -148,7 +156,13 @@ impl Shape {
             text["max_position_embeddings"].as_u64().filter(|_| !scales_itself || runtime.rope_scaling.is_some());
         Ok(Self {
             dtype: Some(dtype),
-            quantization: Some(config["quantization_config"]["quant_method"].as_str().unwrap_or(dtype).to_owned()),
+            quantization: Some(
+                ["quant_method", "quant_algo"]
+                    .iter()
+                    .find_map(|key| config["quantization_config"][key].as_str())
+                    .unwrap_or(dtype)
+                    .to_owned(),
+            ),
             context_tokens: stretched(trained, runtime.rope_scaling),
             memory: table.frozen("", None).memory.map_or(memory, Ok),
             overrides: runtime.rope_scaling.map(|scaling| rope_overrides(config, scaling).to_string()),

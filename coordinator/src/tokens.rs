@@ -1,0 +1,123 @@
+//! Who may call what.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rtin_core::Digest;
+use tonic::Status;
+
+const REREAD_AFTER: Duration = Duration::from_secs(2);
+const SHORTEST_TOKEN: usize = 16;
+const ONLY_READING: [&str; 5] = ["GetRun", "WatchRun", "ListRuns", "ListWorkers", "FetchBundle"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Worker,
+    Submitter,
+    Reader,
+}
+
+impl Caller {
+    pub const ALL: [Self; 3] = [Self::Worker, Self::Submitter, Self::Reader];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Worker => "worker",
+            Self::Submitter => "submitter",
+            Self::Reader => "reader",
+        }
+    }
+
+    pub fn file_name(self) -> String {
+        format!("{}.token", self.name())
+    }
+
+    /// The least role that may call a method. `None` when every role may.
+    fn needed_for(path: &str) -> Option<Self> {
+        match path.strip_prefix("/rtin.v1.RunService/") {
+            Some("GetCluster") => None,
+            Some(method) if ONLY_READING.contains(&method) => Some(Self::Reader),
+            Some(_) => Some(Self::Submitter),
+            None => Some(Self::Worker),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("--tokens: {0}")]
+pub struct TokenError(String);
+
+/// The tokens in a folder, which is read again as it changes. They are kept as digests, so that the time that a lookup
+/// takes says nothing of them.
+pub struct Tokens {
+    folder: PathBuf,
+    known: Mutex<(Instant, HashMap<Digest, Caller>)>,
+}
+
+fn read(folder: &Path) -> Result<HashMap<Digest, Caller>, TokenError> {
+    let mut known = HashMap::new();
+    for (caller, path) in Caller::ALL
+        .map(|caller| (caller, folder.join(caller.file_name())))
+        .into_iter()
+        .filter(|(_, path)| path.exists())
+    {
+        let bytes = fs_err::read(&path).map_err(|error| TokenError(error.to_string()))?;
+        for (number, token) in rtin_core::text::listed_lines(&rtin_core::text::decode(&bytes)) {
+            let refuse = |problem: &str| TokenError(format!("{}, line {number}: {problem}", path.display()));
+            if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(refuse(&format!(
+                    "a token is {SHORTEST_TOKEN} or more letters, digits or punctuation, alone on its line"
+                )));
+            }
+            if known.insert(Digest::of(token), caller).is_some_and(|other| other != caller) {
+                return Err(refuse("another role has the same token"));
+            }
+        }
+    }
+    Ok(known)
+}
+
+impl Tokens {
+    pub fn open(folder: PathBuf) -> Result<Self, TokenError> {
+        let known = read(&folder)?;
+        if known.is_empty() {
+            let problem =
+                "has no token in worker.token, submitter.token or reader.token; `rtinctl credentials` makes them";
+            return Err(TokenError(format!("the folder {} {problem}", folder.display())));
+        }
+        Ok(Self { folder, known: Mutex::new((Instant::now(), known)) })
+    }
+
+    /// `authorization` is the header's value.
+    pub(crate) fn admit(&self, path: &str, authorization: Option<&[u8]>) -> Result<(), Status> {
+        let token = authorization
+            .and_then(|header| header.split_at_checked(7))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
+        let (_, token) = token.ok_or_else(|| {
+            Status::unauthenticated("the coordinator needs a token; set RTIN_TOKEN, or pass --token-file")
+        })?;
+        let (read_at, known) = &mut *self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if read_at.elapsed() >= REREAD_AFTER {
+            *read_at = Instant::now();
+            match read(&self.folder) {
+                Ok(latest) => *known = latest,
+                Err(error) => tracing::warn!("{error}; the tokens that were read before still hold"),
+            }
+        }
+        let caller = *known
+            .get(&Digest::of(token))
+            .ok_or_else(|| Status::unauthenticated("the token is not one of this coordinator's"))?;
+        match Caller::needed_for(path) {
+            Some(needed) if needed != caller && (needed, caller) != (Caller::Reader, Caller::Submitter) => {
+                Err(Status::permission_denied(format!(
+                    "this takes a {}'s token, and the one given is a {}'s",
+                    needed.name(),
+                    caller.name()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}

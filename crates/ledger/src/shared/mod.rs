@@ -1,0 +1,183 @@
+//! Chains that several coordinators share: segments in an object store, and heads in etcd.
+//!
+//! A commit stores its segment, moves the head, and writes a marker. Moving the head is what commits it, so a deposed
+//! leader can leave only unmarked segments behind. The markers are etcd's backup, and the chain's listing.
+
+mod heads;
+mod objects;
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use tokio::runtime::Handle;
+
+pub use self::heads::{Fence, Heads, ask_etcd};
+pub use self::objects::{Objects, ObjectsError};
+use crate::store::{Archive, CLUSTER, Opening};
+use crate::{LedgerError, SegmentRef, Store};
+
+const RUNS: &str = "runs";
+/// A marker's content, which is its format.
+const MARKER: &[u8] = b"1\n";
+
+/// Its methods block, so they must not be called on one of `runtime`'s own threads.
+#[derive(Clone)]
+pub struct SharedArchive {
+    pub objects: Objects,
+    pub heads: Heads,
+    pub runtime: Handle,
+}
+
+struct SharedStore {
+    archive: SharedArchive,
+    chain: String,
+}
+
+fn folder_of(chain: &str) -> String {
+    if chain == CLUSTER { CLUSTER.to_owned() } else { format!("{RUNS}/{chain}") }
+}
+
+impl SharedStore {
+    fn path(&self, part: &str, segment: SegmentRef) -> String {
+        format!("{}/{part}/{segment}", folder_of(&self.chain))
+    }
+
+    async fn marked_after(&self, sequence: u64) -> Result<Vec<SegmentRef>, LedgerError> {
+        // `~` sorts after any digest. A name of nine digits or more sorts after this offset too.
+        let offset = format!("{:08}~", sequence.min(9_999_999));
+        let names = self.archive.objects.names(&format!("{}/commits", folder_of(&self.chain)), &offset).await?;
+        let segments = names.iter().filter_map(|name| SegmentRef::from_file_name(name));
+        let mut segments: Vec<_> = segments.filter(|segment| segment.sequence > sequence).collect();
+        segments.sort_unstable();
+        Ok(segments)
+    }
+
+    async fn get(&self, segment: SegmentRef) -> Result<Vec<u8>, LedgerError> {
+        self.archive
+            .objects
+            .get(&self.path("ledger", segment))
+            .await?
+            .ok_or(LedgerError::MissingSegment(segment.sequence))
+    }
+
+    async fn mark(&self, segment: SegmentRef) -> Result<(), LedgerError> {
+        self.archive.objects.put(&self.path("commits", segment), MARKER).await
+    }
+}
+
+impl Store for SharedStore {
+    fn list_after(&self, sequence: u64) -> Result<Vec<SegmentRef>, LedgerError> {
+        self.archive.runtime.block_on(async {
+            let head = self.archive.heads.get(&self.chain).await?;
+            let Some(head) = head.filter(|head| head.sequence > sequence) else { return Ok(Vec::new()) };
+            let mut segments = self.marked_after(sequence).await?;
+            // The head's own marker may be on its way, and later commits may have followed.
+            segments.retain(|segment| segment.sequence < head.sequence);
+            segments.push(head);
+            Ok(segments)
+        })
+    }
+
+    fn read(&self, segment: SegmentRef) -> Result<Vec<u8>, LedgerError> {
+        self.archive.runtime.block_on(self.get(segment))
+    }
+
+    fn read_many(&self, segments: &[SegmentRef]) -> Result<Vec<Vec<u8>>, LedgerError> {
+        self.archive.runtime.block_on(try_join_all(segments.iter().map(|segment| self.get(*segment))))
+    }
+
+    fn append(&self, previous: Option<SegmentRef>, segment: SegmentRef, bytes: &[u8]) -> Result<(), LedgerError> {
+        self.archive.runtime.block_on(async {
+            self.archive.objects.put(&self.path("ledger", segment), bytes).await?;
+            self.archive.heads.advance(&self.chain, previous, segment).await?;
+            self.mark(segment).await
+        })
+    }
+}
+
+impl SharedArchive {
+    fn shared_store(&self, chain: &str) -> SharedStore {
+        SharedStore { archive: self.clone(), chain: chain.to_owned() }
+    }
+
+    fn get(&self, path: String) -> Result<Option<Vec<u8>>, LedgerError> {
+        self.runtime.block_on(self.objects.get(&path))
+    }
+
+    fn set(&self, path: String, bytes: Option<&[u8]>) -> Result<(), LedgerError> {
+        match bytes {
+            Some(bytes) => self.runtime.block_on(self.objects.put(&path, bytes)),
+            None => self.runtime.block_on(self.objects.remove(&path)),
+        }
+    }
+
+    /// Moves each head that is behind its markers up to the last. Returns every chain with its head, and whether that
+    /// was moved. The cluster's comes last, so that no coordinator can start on half a rebuild.
+    pub fn rebuild(&self) -> Result<Vec<(String, SegmentRef, bool)>, LedgerError> {
+        let mut rebuilt = Vec::new();
+        for chain in self.runtime.block_on(self.objects.folders(RUNS))?.into_iter().chain([CLUSTER.to_owned()]) {
+            let store = self.shared_store(&chain);
+            let known = self.runtime.block_on(self.heads.get(&chain))?;
+            let marked = self.runtime.block_on(store.marked_after(0))?;
+            let Some(head) = marked.last().copied().max(known) else { continue };
+            if known != Some(head) {
+                (1..).zip(&marked).try_for_each(|(expected, segment)| segment.require_sequence(expected))?;
+                store.read(head)?;
+                self.runtime.block_on(self.heads.advance(&chain, known, head))?;
+            }
+            rebuilt.push((chain, head, known != Some(head)));
+        }
+        Ok(rebuilt)
+    }
+}
+
+impl Archive for SharedArchive {
+    fn store(&self, chain: &str) -> Arc<dyn Store> {
+        Arc::new(self.shared_store(chain))
+    }
+
+    fn recover(&self, chain: &str) -> Result<(), LedgerError> {
+        let store = self.shared_store(chain);
+        self.runtime.block_on(async {
+            let head = self.heads.get(chain).await?;
+            match (store.marked_after(head.map_or(0, |head| head.sequence.saturating_sub(1))).await?.as_slice(), head) {
+                ([], None) => Ok(()),
+                ([marked], Some(head)) if *marked == head => Ok(()),
+                // The last leader moved the head and got no further.
+                ([], Some(head)) => {
+                    store.get(head).await?;
+                    store.mark(head).await
+                }
+                // If the lead has passed on meanwhile, these are the next leader's commits.
+                _ if self.heads.get(chain).await? != head => Err(LedgerError::Fenced),
+                _ => Err(LedgerError::AheadOfEtcd(folder_of(chain))),
+            }
+        })
+    }
+
+    fn create(&self, run_id: &str, opening: Opening<'_>) -> Result<(), LedgerError> {
+        opening(self.store(run_id))
+    }
+
+    fn checkpoint(&self, chain: &str) -> Result<Option<Vec<u8>>, LedgerError> {
+        self.get(format!("checkpoints/{chain}"))
+    }
+
+    fn set_checkpoint(&self, chain: &str, bytes: Option<&[u8]>) -> Result<(), LedgerError> {
+        self.set(format!("checkpoints/{chain}"), bytes)
+    }
+
+    fn receipt_file(&self, run_id: &str, head: SegmentRef, name: &str) -> Result<Option<Vec<u8>>, LedgerError> {
+        self.get(format!("{}/receipts/{:08}/{name}", folder_of(run_id), head.sequence))
+    }
+
+    fn set_receipt_file(
+        &self,
+        run_id: &str,
+        head: SegmentRef,
+        name: &str,
+        bytes: Option<&[u8]>,
+    ) -> Result<(), LedgerError> {
+        self.set(format!("{}/receipts/{:08}/{name}", folder_of(run_id), head.sequence), bytes)
+    }
+}
