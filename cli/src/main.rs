@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod embedder;
 mod exit;
+mod kubernetes;
 mod models;
 mod progress;
 mod remote;

@@ -57,7 +57,7 @@ fn receipt(machine: &Machine) -> Value {
 }
 
 fn check_retried(machine: &Machine, endpoint: &Endpoint, first: &Value) {
-    machine.ok("verify out").prints("4 completed");
+    machine.ok("verify out").prints("4 planned, 0 error, 0 missing");
     machine.ok("report out").prints("The run was sealed, and then 1 row without a result ran again");
     assert_eq!(receipt(machine)["previous_receipt"], first["receipt_digest"]);
     assert_eq!(endpoint.calls()[4..].iter().map(|call| call.word()).collect::<Vec<_>>(), ["word1"]);

@@ -76,8 +76,11 @@ pub struct Revoke {
 #[derive(Args)]
 pub struct Credentials {
     /// The folder to write them into. Files that are already there are kept
-    #[arg(value_name = "DIR")]
-    pub folder: PathBuf,
+    #[arg(value_name = "DIR", required_unless_present = "secrets")]
+    pub folder: Option<PathBuf>,
+    /// In a Kubernetes pod: make this Secret, unless it exists. PART is tls, etcd-tls, signer or tokens. May be repeated
+    #[arg(long = "secret", value_name = "PART=NAME", conflicts_with = "folder")]
+    pub secrets: Vec<String>,
     /// A name or IP address for the coordinators' certificate, besides localhost. May be repeated
     #[arg(long = "host", value_name = "NAME")]
     pub hosts: Vec<String>,
@@ -118,7 +121,7 @@ pub struct Coordinator {
     /// Serve /metrics, /healthz and /readyz over plain HTTP at this address
     #[arg(long, env = "RTIN_METRICS_LISTEN", value_name = "ADDR")]
     pub metrics_listen: Option<String>,
-    /// The address at which other coordinators reach this one [default: that of --listen, or the host's name]
+    /// The address, or just the IP address, at which other coordinators reach this one [default: that of --listen, or the host's name]
     #[arg(long, env = "RTIN_ADVERTISE", value_name = "URL")]
     pub advertise: Option<String>,
     #[command(flatten)]

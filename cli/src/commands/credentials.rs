@@ -12,13 +12,15 @@ use rtin_coordinator::Caller;
 use rtin_core::keys::{SecretKey, random_hex};
 use rtin_planner::TomlFile;
 use rtin_proto::address::Coordinators;
+use rtin_proto::connection::ConnectError;
 
 use crate::args::{Credentials, Login};
 use crate::console::{print, say};
 use crate::exit::bad_input;
-use crate::{remote, settings};
+use crate::{kubernetes, remote, settings};
 
 const VALID_YEARS: i32 = 10;
+const TUNNEL_SECONDS: u32 = 8;
 
 /// Files that only work together, each with its name.
 type Set = Vec<(String, String)>;
@@ -53,14 +55,25 @@ fn certificates(prefix: &str, hosts: &[String]) -> anyhow::Result<Set> {
     Ok(files.map(|(name, pem)| (format!("{prefix}{name}"), pem)).into())
 }
 
-pub fn make(hosts: &[String]) -> anyhow::Result<Vec<Set>> {
+fn signer() -> anyhow::Result<Set> {
     let signer = SecretKey::generate()?;
-    let signer = vec![("signer.key".into(), signer.to_pem()?), ("signer.pub".into(), signer.public().to_pem()?)];
-    let mut sets = vec![certificates("", hosts)?, certificates("etcd-", hosts)?, signer];
-    for caller in Caller::ALL {
-        sets.push(vec![(caller.file_name(), random_hex(24)? + "\n")]);
-    }
-    Ok(sets)
+    Ok(vec![("signer.key".into(), signer.to_pem()?), ("signer.pub".into(), signer.public().to_pem()?)])
+}
+
+fn tokens() -> anyhow::Result<Set> {
+    Caller::ALL.into_iter().map(|caller| Ok((caller.file_name(), random_hex(24)? + "\n"))).collect()
+}
+
+async fn make_secret(wanted: &str, hosts: &[String]) -> anyhow::Result<()> {
+    let (name, files) = match wanted.split_once('=') {
+        Some(("tls" | "etcd-tls", name)) => (name, certificates("", hosts)?),
+        Some(("signer", name)) => (name, signer()?),
+        Some(("tokens", name)) => (name, tokens()?),
+        _ => return Err(bad_input(format!("--secret {wanted}: write tls, etcd-tls, signer or tokens, then =NAME"))),
+    };
+    let is_new = kubernetes::create_secret(name, files).await?;
+    say(format_args!("{} the Secret {name}.", if is_new { "Made" } else { "Kept" }));
+    Ok(())
 }
 
 /// Only its owner can read it, unless it is a certificate or a public key.
@@ -74,8 +87,13 @@ fn write(path: &Path, content: &[u8]) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub async fn credentials(Credentials { folder, hosts }: Credentials) -> anyhow::Result<()> {
-    for set in make(&hosts)? {
+pub async fn credentials(Credentials { folder, secrets, hosts }: Credentials) -> anyhow::Result<()> {
+    for secret in secrets {
+        make_secret(&secret, &hosts).await?;
+    }
+    let Some(folder) = folder else { return Ok(()) };
+    let tokens = tokens()?.into_iter().map(|token| vec![token]);
+    for set in [certificates("", &hosts)?, certificates("etcd-", &hosts)?, signer()?].into_iter().chain(tokens) {
         if let Some((name, _)) = set.iter().find(|(name, _)| folder.join(name).exists()) {
             say(format_args!("Kept {} and what goes with it.", folder.join(name).display()));
             continue;
@@ -91,6 +109,13 @@ pub async fn credentials(Credentials { folder, hosts }: Credentials) -> anyhow::
 pub async fn login(args: Login) -> anyhow::Result<()> {
     let (token, trust) = (settings::token(args.token_file.as_deref())?, settings::trust(&args.trusting)?);
     let coordinators = Coordinators::new(&args.addresses, token.as_deref(), &trust).map_err(bad_input)?;
+    // A tunnel that was opened just before may not listen yet.
+    for _ in 0..TUNNEL_SECONDS {
+        if !matches!(coordinators.connect().await, Err(ConnectError::Unreachable { .. })) {
+            break;
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
     let cluster = remote::reach(&coordinators).await?.cluster;
 
     let path =

@@ -56,6 +56,7 @@ pub async fn coordinator(args: args::Coordinator) -> anyhow::Result<()> {
     let named =
         rtin_worker::host_name().filter(|_| bound.ip().is_unspecified()).map(|host| format!("{host}:{}", bound.port()));
     let advertise = args.advertise.unwrap_or_else(|| named.unwrap_or(bound.to_string()));
+    let advertise = advertise.parse().map_or(advertise, |ip| SocketAddr::new(ip, bound.port()).to_string());
     let advertise = if advertise.contains("://") { advertise } else { format!("{scheme}://{advertise}") };
     rtin_proto::address::endpoint(&advertise, &trust).map_err(bad_input)?;
     let home = if args.storage.etcd.is_some() {

@@ -1,3 +1,5 @@
+//! The HTTP client that every part of the program starts from.
+
 use std::time::Duration;
 
 /// Every TLS client and server in the process uses it.

@@ -2,7 +2,7 @@
 
 pub mod embedded;
 mod fixture;
-mod http;
+pub mod http;
 pub mod hub;
 pub mod inspect;
 mod openai;

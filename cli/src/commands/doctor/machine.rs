@@ -92,7 +92,8 @@ pub async fn coordinator(address: &Address) -> anyhow::Result<Check> {
     let coordinators = settings::coordinators(address)?;
     Ok(match coordinators.connect().await {
         Ok(connection) => {
-            Check::ok("coordinator", format!("{coordinators} answers, and signs as {}", connection.cluster.signer))
+            let (signer, leader) = (&connection.cluster.signer, &connection.cluster.leader);
+            Check::ok("coordinator", format!("{coordinators} answers, and signs as {signer}\nits leader is {leader}"))
         }
         Err(ConnectError::NoLeader(why)) => {
             Check::with_fix("coordinator", Status::Failed, why, "see the coordinators' logs")
