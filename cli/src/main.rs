@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod embedder;
 mod exit;
+mod history;
 mod kubernetes;
 mod models;
 mod progress;
@@ -20,7 +21,8 @@ use tracing::Level;
 
 use crate::args::{Cli, Command, Corpus, Suite};
 use crate::commands::{
-    bundle, corpus, credentials, doctor, fetch, import, init, plan, retrieval, run, runs, serve, storage, submit, tasks,
+    bundle, corpus, credentials, doctor, fetch, import, init, plan, rate, reproduce, rescore, retrieval, run, runs,
+    serve, storage, studies, submit, tasks,
 };
 
 fn this_build() -> Build {
@@ -43,6 +45,13 @@ async fn perform(command: Command) -> anyhow::Result<()> {
         Command::Corpus(Corpus::Freeze(args)) => corpus::freeze(args).await,
         Command::Run(args) => run::run(args).await,
         Command::Report(args) => bundle::report(args),
+        Command::Register(args) => studies::register(args),
+        Command::Review(args) => studies::review(args),
+        Command::Publish(args) => bundle::publish(args),
+        Command::Compare(args) => bundle::compare(args),
+        Command::Reproduce(args) => reproduce::reproduce(args).await,
+        Command::Rescore(args) => rescore::rescore(args).await,
+        Command::Rate(args) => rate::rate(args).await,
         Command::Show(args) => bundle::show(args),
         Command::Trace(args) => bundle::trace(args),
         Command::Tune(args) => bundle::tune(args),
@@ -73,7 +82,7 @@ fn main() -> ExitCode {
     let (level, service) = match command {
         Command::Coordinator(_) => (Level::INFO, Some("rtin-coordinator")),
         Command::Worker(_) => (Level::INFO, Some("rtin-worker")),
-        Command::Run(_) => (Level::WARN, Some("rtinctl")),
+        Command::Run(_) | Command::Reproduce(_) => (Level::WARN, Some("rtinctl")),
         _ => (Level::WARN, None),
     };
     console::start_logging(level, log_format);

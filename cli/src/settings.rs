@@ -121,3 +121,8 @@ pub fn sandbox(private: &[&Path]) -> anyhow::Result<Arc<LocalSandbox>> {
 pub fn lock(folder: &Path) -> anyhow::Result<FolderLock> {
     FolderLock::acquire(folder).map_err(bad_input)
 }
+
+/// The key that signs this machine's receipts and reviews.
+pub fn signer() -> anyhow::Result<rtin_core::keys::SecretKey> {
+    Ok(rtin_ledger::files::load_or_create_key(&state_folder()?.join("signer.key"))?)
+}

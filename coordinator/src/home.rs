@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rtin_core::keys::random_hex;
 use rtin_core::pin::Build;
+use rtin_ledger::note::Note;
 use rtin_ledger::{Archive, Blob, run};
 
 use crate::CoordinatorError;
@@ -26,8 +27,9 @@ pub fn create_run(
     manifest: Blob,
     blobs: Vec<Blob>,
     build: Build,
+    notes: Vec<Note>,
 ) -> Result<String, CoordinatorError> {
     let run_id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), random_hex(4)?);
-    archive.create(&run_id, Box::new(|store| run::create(store, &run_id, manifest, blobs, build)))?;
+    archive.create(&run_id, Box::new(|store| run::create_noted(store, &run_id, manifest, blobs, build, notes)))?;
     Ok(run_id)
 }

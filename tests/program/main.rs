@@ -14,6 +14,7 @@ mod doctor;
 mod downloads;
 mod embedded;
 mod endpoints;
+mod findings;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpus;

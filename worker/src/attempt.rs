@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rtin_core::envelope::{Envelope, ROW_TYPE};
 use rtin_core::meter::Stop;
-use rtin_core::row::{Outcome, ROW_FORMAT, Reason, Retry, RowRecord};
+use rtin_core::row::{ANSWER_CHARS, Outcome, ROW_FORMAT, Reason, Retry, RowRecord};
 use rtin_core::text::excerpt;
 use rtin_core::trace::TraceId;
 use rtin_core::transcript::{self, TRANSCRIPT_FORMAT, Transcript};
@@ -18,7 +18,6 @@ use crate::material::{Material, MaterialError};
 use crate::meter::{RowMeter, Statement, Surroundings};
 use crate::{Config, Hosted};
 
-const ANSWER_CHARS: usize = 2000;
 const REASON_CHARS: usize = 1000;
 
 #[derive(Clone)]

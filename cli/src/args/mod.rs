@@ -2,6 +2,7 @@
 
 mod cluster;
 mod corpus;
+mod findings;
 
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::cluster::*;
 pub use self::corpus::*;
+pub use self::findings::*;
 
 #[derive(Parser)]
 #[command(name = "rtinctl", version, about, after_help = "Start with `rtinctl init`, then `rtinctl run fixture.toml`.")]
@@ -39,10 +41,14 @@ pub enum Command {
     /// Show, check, generate, import and freeze corpora
     #[command(subcommand)]
     Corpus(Corpus),
+    /// Put a study's hypotheses on record in this machine's history, before any run
+    Register(Register),
+    /// Sign a review of a frozen study
+    Review(Review),
     /// Run a study on this machine. The same command resumes it
     Run(Run),
-    /// Print a bundle's result
-    Report(Report),
+    /// Print a bundle's result, or write it as a page
+    Report(PrintReport),
     /// Print one row's calls, packets and verdicts, and each claim's path to its source
     Show(ShowRow),
     /// Draw one row's trace as a waterfall
@@ -51,8 +57,18 @@ pub enum Command {
     Tune(Report),
     /// Check a bundle's signatures, chain, completeness and figures, offline
     Verify(Verify),
-    /// Write a bundle's rows
+    /// Write a bundle's rows, or its tables
     Export(Export),
+    /// Write a bundle's page into a folder, with its rows and receipts
+    Publish(Publish),
+    /// Compare two runs on the tasks that they share, and say what differs in their pins
+    Compare(Compare),
+    /// Run a bundle's frozen study again, and judge whether the runs agree
+    Reproduce(Reproduce),
+    /// Score a bundle's outputs again, and sign a receipt that cites the old. Calls no model
+    Rescore(Rescore),
+    /// Rate a bundle's answers blind, in a browser
+    Rate(Rate),
     /// Serve runs to workers
     Coordinator(Box<Coordinator>),
     /// Host a model, and run a coordinator's rows on it
@@ -67,8 +83,8 @@ pub enum Command {
     Cancel(Cancel),
     /// Open a finished run's `error` and `missing` rows again, on the record
     Retry(Retry),
-    /// List a coordinator's runs
-    Runs(Query),
+    /// List a coordinator's runs or, with no coordinator, this machine's
+    Runs(Runs),
     /// List a coordinator's workers
     Workers(Query),
     /// Download a run's bundle
@@ -194,6 +210,13 @@ pub struct Verify {
 pub enum ExportFormat {
     Jsonl,
     Csv,
+    Parquet,
+    /// A JSON log for Inspect
+    Inspect,
+    /// The report's tables
+    Markdown,
+    /// The same, for the booktabs package
+    Latex,
 }
 
 #[derive(Args)]

@@ -1,27 +1,88 @@
-//! `report`, `show`, `tune`, `verify` and `export`: commands that need only a bundle.
+//! The commands that only read bundles.
 
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
 use rtin_analysis::export::Format;
+use rtin_analysis::receipt::CheckStatus;
 use rtin_analysis::report::Report;
 use rtin_analysis::show::ShownRow;
 use rtin_analysis::verify::fingerprint;
 use rtin_analysis::{AnalysisError, Bundle};
 use rtin_core::text::{counted, grouped};
+use rtin_ledger::Store;
 
 use crate::args::{self, ExportFormat};
 use crate::console::{print, print_json};
 use crate::exit::bad_input;
+
+const PAGE: &str = "report.html";
+const RECORDS_CHECK: u32 = 8;
+
+type Out<'a> = &'a mut (dyn io::Write + Send);
 
 pub fn print_report(bundle: &Bundle, as_json: bool) -> anyhow::Result<()> {
     let report = Report::of(bundle)?;
     Ok(if as_json { print_json(&report) } else { print(report) }?)
 }
 
-pub fn report(args: args::Report) -> anyhow::Result<()> {
-    print_report(&Bundle::open(&args.bundle)?, args.json.wanted)
+pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
+    let bundle = Bundle::open(&args.report.bundle)?;
+    let Some(path) = args.html else { return print_report(&bundle, args.report.json.wanted) };
+    let path = path.unwrap_or_else(|| bundle.path(PAGE));
+    write_to(&bundle, Some(&path), |out| rtin_analysis::page::write(&bundle, BufWriter::new(out)))?;
+    if path.is_file() {
+        print(path.display())?;
+    }
+    Ok(())
+}
+
+pub fn compare(args: args::Compare) -> anyhow::Result<()> {
+    let compared = rtin_analysis::compare::compare(&Bundle::open(&args.a)?, &Bundle::open(&args.b)?)?;
+    Ok(if args.json.wanted { print_json(&compared) } else { print(compared) }?)
+}
+
+/// Into a folder that is new or empty.
+pub fn copy_bundle(bundle: &Bundle, to: &Path) -> anyhow::Result<()> {
+    rtin_analysis::verify::verify(bundle, &[])?;
+    if to.exists() && !to.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(bad_input(format!("{} is not an empty folder; choose another", to.display())));
+    }
+    fs_err::create_dir_all(to.join(LEDGER)).map_err(bad_input)?;
+    let segments = bundle.store().list()?.into_iter().map(|segment| format!("{LEDGER}/{segment}"));
+    for name in segments.chain(RECEIPT_FILES.map(str::to_owned)) {
+        fs_err::copy(bundle.path(&name), to.join(name))?;
+    }
+    Ok(())
+}
+
+pub fn publish(args: args::Publish) -> anyhow::Result<()> {
+    let bundle = Bundle::open(&args.bundle)?;
+    let refuse = |why: String| anyhow::anyhow!("nothing was published, since {why}");
+    let rows = rtin_analysis::verify::verify(&bundle, &[]).map_err(|error| refuse(error.to_string()))?.rows;
+    if rows.missing > 0 {
+        return Err(refuse(format!(
+            "{} of {} are missing; `rtinctl retry` reopens them",
+            grouped(rows.missing),
+            counted(rows.planned(), "row")
+        )));
+    }
+    let checks = Report::of(&bundle)?.invalid_conditions_checked;
+    if let Some(check) =
+        checks.iter().find(|check| check.number == RECORDS_CHECK && check.status == CheckStatus::Tripped)
+    {
+        return Err(refuse(format!("records are missing: {}", check.detail)));
+    }
+    copy_bundle(&bundle, &args.to)?;
+    let copy = Bundle::at(&args.to);
+    for (name, format) in [("rows.jsonl", Format::Jsonl { transcripts: false }), ("rows.csv", Format::Csv)] {
+        replace_file(&copy.path(name), |out| rtin_analysis::export::export(&copy, format, BufWriter::new(out)))?;
+    }
+    // The page comes last, so that it never stands without its rows.
+    replace_file(&copy.path(PAGE), |out| rtin_analysis::page::write(&copy, BufWriter::new(out)))?;
+    Ok(print(copy.path(PAGE).display())?)
 }
 
 pub fn show(args: args::ShowRow) -> anyhow::Result<()> {
@@ -70,28 +131,40 @@ pub fn verify(args: args::Verify) -> anyhow::Result<()> {
 pub fn export(args: args::Export) -> anyhow::Result<()> {
     let format = match (args.format, args.transcripts) {
         (ExportFormat::Jsonl, transcripts) => Format::Jsonl { transcripts },
-        (ExportFormat::Csv, false) => Format::Csv,
-        (ExportFormat::Csv, true) => return Err(bad_input("--transcripts needs --format jsonl")),
+        (_, true) => return Err(bad_input("--transcripts needs --format jsonl")),
+        (ExportFormat::Csv, _) => Format::Csv,
+        (ExportFormat::Parquet, _) if args.to.is_none() && io::stdout().is_terminal() => {
+            return Err(bad_input("Parquet is not text; name a file with --to"));
+        }
+        (ExportFormat::Parquet, _) => Format::Parquet,
+        (ExportFormat::Inspect, _) => Format::Inspect,
+        (ExportFormat::Markdown, _) => Format::Markdown,
+        (ExportFormat::Latex, _) => Format::Latex,
     };
     let bundle = Bundle::open(&args.bundle)?;
-    let write = |out: &mut dyn io::Write| rtin_analysis::export::export(&bundle, format, BufWriter::new(out));
-    match args.to {
-        None => Ok(write(&mut io::stdout().lock())?),
-        Some(path) if bundle.owns(&path) => {
-            Err(bad_input(format!("{} is part of the bundle; choose another --to", path.display())))
+    write_to(&bundle, args.to.as_deref(), |out| rtin_analysis::export::export(&bundle, format, BufWriter::new(out)))
+}
+
+/// With no path, to stdout.
+fn write_to(
+    bundle: &Bundle,
+    path: Option<&Path>,
+    write: impl FnOnce(Out<'_>) -> Result<(), AnalysisError>,
+) -> anyhow::Result<()> {
+    match path {
+        None => Ok(write(&mut io::stdout())?),
+        Some(path) if bundle.owns(path) => {
+            Err(bad_input(format!("{} is part of the bundle; choose another file", path.display())))
         }
         Some(path) if path.exists() && !path.is_file() => {
             Ok(write(&mut fs_err::File::create(path).map_err(bad_input)?)?)
         }
-        Some(path) => replace_file(&path, write),
+        Some(path) => replace_file(path, write),
     }
 }
 
 /// A failed export leaves an earlier file as it was.
-pub fn replace_file(
-    path: &Path,
-    write: impl FnOnce(&mut dyn io::Write) -> Result<(), AnalysisError>,
-) -> anyhow::Result<()> {
+pub fn replace_file(path: &Path, write: impl FnOnce(Out<'_>) -> Result<(), AnalysisError>) -> anyhow::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder);
     let mut file = file.map_err(|error| bad_input(format!("cannot write {}: {}", path.display(), error.kind())))?;

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use rtin_analysis::{Bundle, Receipt};
+use rtin_core::manifest::Manifest;
 use rtin_core::metric::{self, Metric};
+use rtin_core::study::NamedModel;
 use rtin_ledger::RunState;
 use rtin_ledger::run::{Attempt, Depth, replay};
-use rtin_planner::Draft;
 
 use crate::exit::bad_input;
 use crate::models::Opened;
@@ -22,7 +23,7 @@ pub struct Stored {
 }
 
 /// The run that the folder holds, if it holds one. It must be a run of this study.
-pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<Stored>> {
+pub fn stored_run(bundle: &Bundle, wanted: &Manifest) -> anyhow::Result<Option<Stored>> {
     if !bundle.has_ledger() {
         return if bundle.has_receipt() { Err(refusal(bundle, "holds a receipt and no ledger")) } else { Ok(None) };
     }
@@ -34,7 +35,7 @@ pub fn stored_run(bundle: &Bundle, draft: &Draft) -> anyhow::Result<Option<Store
         }
     };
     let state = replay(bundle.store(), Depth::Fold, add_cost)?.state;
-    let (stored, wanted) = (state.manifest(), draft.layout().manifest());
+    let stored = state.manifest();
     let why = if stored.name != wanted.name {
         format!("holds another study, \"{}\"", stored.name)
     } else if stored.study_digest != wanted.study_digest {
@@ -60,8 +61,8 @@ pub fn check_pins(bundle: &Bundle, run: &RunState, opened: &Opened) -> anyhow::R
 }
 
 /// A rehearsal on the fixture must not be printed as the result of the real study.
-pub fn check_runtimes(bundle: &Bundle, run: &RunState, draft: &Draft) -> anyhow::Result<()> {
-    for model in &draft.models {
+pub fn check_runtimes(bundle: &Bundle, run: &RunState, models: &[NamedModel]) -> anyhow::Result<()> {
+    for model in models {
         let wanted = model.table.runtime.kind.name();
         if let Some(pin) = run.pin(&model.name).filter(|pin| pin.runtime != wanted) {
             return Err(refusal(

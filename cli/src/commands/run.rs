@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use rtin_analysis::Bundle;
+use rtin_analysis::{Bundle, Receipt};
 use rtin_coordinator::{Coordinator, Home, create_run};
 use rtin_core::Digest;
+use rtin_core::manifest::Manifest;
 use rtin_core::sandbox::Sandbox;
+use rtin_core::study::{NamedModel, RuntimeKind};
 use rtin_core::text::counted;
 use rtin_ledger::files::load_or_create_key;
+use rtin_ledger::note::{Basis, Note};
 use rtin_ledger::{Blob, FolderArchive, RunState};
-use rtin_planner::heldout::Retrieved;
-use rtin_planner::{Draft, Frozen, Purpose};
+use rtin_planner::{Draft, Frozen, Purpose, TomlFile};
 use rtin_proto::address::Coordinators;
 use rtin_proto::v1::RunStatus;
 use tokio::net::TcpListener;
@@ -22,10 +24,11 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::bundle::print_report;
-use super::resume;
+use super::resume::{self, Stored};
 use crate::args::Run;
 use crate::console::{say, warn_of};
 use crate::exit::Interrupted;
+use crate::history::History;
 use crate::models::{Hosting, Opened, Wanted};
 use crate::{embedder, remote, settings, signals, this_build};
 
@@ -38,98 +41,142 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
     let mut name = args.study.file_stem().unwrap_or_default().to_owned();
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
-    let (bundle, is_new_folder) = (Bundle::at(&folder), !folder.exists());
-    let _lock = settings::lock(&folder)?;
-    let finished = run_to_end(draft, &bundle, args.workers.into()).await;
-    if is_new_folder {
-        // This removes the folder only if the run never began.
-        let _ = std::fs::remove_dir(&folder);
-    }
-    let finished = finished?;
+    let bundle = Bundle::at(&folder);
+    let finished = holding(&folder, run_to_end(draft, &bundle, args.workers.into())).await?;
     print_report(&bundle, args.json.wanted)?;
-    say(format_args!("The bundle is in {0}. Check it with `rtinctl verify {0}`.", folder.display()));
+    say(format_args!(
+        "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0} --html` makes its page.",
+        folder.display()
+    ));
     remote::require_success(&finished)
 }
 
+pub async fn holding<T>(folder: &Path, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let is_new_folder = !folder.exists();
+    let _lock = settings::lock(folder)?;
+    let outcome = work.await;
+    if is_new_folder {
+        // This removes the folder only if the run never began.
+        let _ = std::fs::remove_dir(folder);
+    }
+    outcome
+}
+
 async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Result<RunStatus> {
-    let (stored, spent_usd) = resume::stored_run(bundle, &draft)?.map(|stored| (stored.run, stored.spent_usd)).unzip();
+    let stored = resume::stored_run(bundle, draft.layout().manifest())?;
     let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
-    let stop = signals::stop_token()?;
-    let opening = open_models(&draft, bundle, stored.as_ref(), workers);
-    let mut opened =
-        stop.run_until_cancelled(opening).await.ok_or_else(|| Interrupted("Stopped before any row ran.".into()))??;
-    let finished = run_opened(draft, bundle, &mut opened, Start { stored, spent_usd, retrieved, workers, stop }).await;
-    opened.close().await;
-    finished
+    let (file, models, manifest) = (draft.file.clone(), draft.models.clone(), draft.layout().manifest().clone());
+    let freeze = |commits: &BTreeMap<String, String>| Ok((draft.freeze(commits, retrieved)?, Vec::new()));
+    Local { file: &file, models: &models, manifest: &manifest, bundle, workers }.run(stored, freeze).await
 }
 
-/// All else that one start of a run begins with.
-struct Start {
-    stored: Option<RunState>,
-    spent_usd: Option<BTreeMap<String, f64>>,
-    retrieved: Option<Retrieved>,
-    workers: usize,
-    stop: CancellationToken,
+/// One start of a run on this machine.
+pub struct Local<'a> {
+    pub file: &'a TomlFile,
+    pub models: &'a [NamedModel],
+    /// As it is, or will be frozen.
+    pub manifest: &'a Manifest,
+    pub bundle: &'a Bundle,
+    pub workers: usize,
 }
 
-async fn run_opened(draft: Draft, bundle: &Bundle, opened: &mut Opened, start: Start) -> anyhow::Result<RunStatus> {
-    let Start { stored, spent_usd, retrieved, workers, stop } = start;
-    if let Some(run) = stored.as_ref().filter(|run| run.ending().is_none()) {
-        resume::check_pins(bundle, run, opened)?;
-        say(format_args!("Resuming run {} with {} to go.", run.run_id(), counted(run.counts().missing, "row")));
-    }
-    let state = settings::state_folder()?;
-    let key = load_or_create_key(&state.join("signer.key"))?;
-    let run_id = match stored {
-        Some(run) => run.run_id().to_owned(),
-        None => {
-            let commits =
-                opened.by_name.iter().filter_map(|(name, model)| Some((name.clone(), model.pin().commit.clone()?)));
-            let Frozen { manifest, blobs } = draft.freeze(&commits.collect(), retrieved)?;
-            create_run(
-                &FolderArchive::Bundle(bundle.folder().to_owned()),
-                Blob::new(manifest),
-                blobs.into_iter().map(Blob::new).collect(),
-                this_build(),
-            )?
+/// Gives a new run's material and its own notes, from the commit of each model.
+pub trait Freeze: FnOnce(&BTreeMap<String, String>) -> anyhow::Result<(Frozen, Vec<Note>)> {}
+impl<F: FnOnce(&BTreeMap<String, String>) -> anyhow::Result<(Frozen, Vec<Note>)>> Freeze for F {}
+
+impl Local<'_> {
+    pub async fn run(&self, stored: Option<Stored>, freeze: impl Freeze) -> anyhow::Result<RunStatus> {
+        if stored.is_none() {
+            self.warn_of_tuning()?;
         }
-    };
-    // The id may come from someone else's bundle, so it does not name a folder itself.
-    let private = state.join("runs").join(Digest::of(&run_id).short());
-    let _lock = settings::lock(&private)?;
-    let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
-    let sandbox = settings::sandbox(&[bundle.folder()])?;
-    let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
-    let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens: None, tls: None };
-    let coordinator = Coordinator::open(config).await?;
+        let stop = signals::stop_token()?;
+        let opened = stop.run_until_cancelled(self.open_models(stored.as_ref().map(|stored| &stored.run))).await;
+        let mut opened = opened.ok_or_else(|| Interrupted("Stopped before any row ran.".into()))??;
+        let finished = self.run_opened(stored, freeze, &mut opened, stop).await;
+        opened.close().await;
+        finished
+    }
 
-    let resume_hint = format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
-    match drive(coordinator, hosted, sandbox, &private, &run_id, stop).await {
-        Ok(Some(finished)) => {
-            fs_err::remove_dir_all(&private)?;
-            Ok(finished)
+    /// Check 6 would make the run invalid, which is better known before it is paid for.
+    fn warn_of_tuning(&self) -> anyhow::Result<()> {
+        let is_real = self.models.iter().all(|named| named.table.runtime.kind != RuntimeKind::Fixture);
+        let notes = History::open()?.log.state().notes_for(&Basis::of(self.manifest));
+        let earlier = notes.iter().flat_map(|note| if let Note::History { runs } = note { &runs[..] } else { &[] });
+        let mut tuned = earlier.filter(|run| run.other_prompts && run.showed_results == Some(true));
+        if let Some(run) = tuned.next().filter(|_| is_real && self.manifest.disclosures.is_empty()) {
+            tracing::warn!(
+                "run {} had these held-out tasks under other prompts or thresholds, so this run will be INVALID; say what \
+                 changed in the study's `disclosures`",
+                run.run_id
+            );
         }
-        Ok(None) => Err(Interrupted(format!("Stopped. {resume_hint}")).into()),
-        Err(cause) => Err(anyhow!("{cause}\n{resume_hint}")),
+        Ok(())
     }
-}
 
-/// A run that has ended needs none.
-async fn open_models(
-    draft: &Draft,
-    bundle: &Bundle,
-    stored: Option<&RunState>,
-    workers: usize,
-) -> anyhow::Result<Opened> {
-    stored.iter().try_for_each(|run| resume::check_runtimes(bundle, run, draft))?;
-    if stored.is_some_and(|run| run.ending().is_some()) {
-        say(format_args!("{} already holds this run, which has ended.", bundle.folder().display()));
-        return Ok(Opened::default());
+    fn create(&self, freeze: impl Freeze, opened: &Opened) -> anyhow::Result<String> {
+        let commits =
+            opened.by_name.iter().filter_map(|(name, model)| Some((name.clone(), model.pin().commit.clone()?)));
+        let (Frozen { manifest, blobs }, mut notes) = freeze(&commits.collect())?;
+        notes.extend(History::open()?.log.state().notes_for(&Basis::of(self.manifest)));
+        let archive = FolderArchive::Bundle(self.bundle.folder().to_owned());
+        Ok(create_run(&archive, Blob::new(manifest), blobs.into_iter().map(Blob::new).collect(), this_build(), notes)?)
     }
-    let specs = &stored.map_or(draft.layout().manifest(), RunState::manifest).models;
-    let own = Digest::of(std::path::absolute(bundle.folder())?.as_os_str().as_encoded_bytes()).short();
-    let logs = settings::state_folder()?.join("logs").join(own);
-    Wanted { file: &draft.file, models: &draft.models, specs, workers, logs, waits_for_sidecar: false }.open().await
+
+    async fn run_opened(
+        &self,
+        stored: Option<Stored>,
+        freeze: impl Freeze,
+        opened: &mut Opened,
+        stop: CancellationToken,
+    ) -> anyhow::Result<RunStatus> {
+        let Self { bundle, workers, .. } = *self;
+        let (stored, spent_usd) = stored.map(|stored| (stored.run, stored.spent_usd)).unzip();
+        if let Some(run) = stored.as_ref().filter(|run| run.ending().is_none()) {
+            resume::check_pins(bundle, run, opened)?;
+            say(format_args!("Resuming run {} with {} to go.", run.run_id(), counted(run.counts().missing, "row")));
+        }
+        let state = settings::state_folder()?;
+        let key = settings::signer()?;
+        let run_id = match stored {
+            Some(run) => run.run_id().to_owned(),
+            None => self.create(freeze, opened)?,
+        };
+        History::open()?.list(&run_id, Basis::of(self.manifest), bundle.folder())?;
+        // The id may come from someone else's bundle, so it does not name a folder itself.
+        let private = state.join("runs").join(Digest::of(&run_id).short());
+        let _lock = settings::lock(&private)?;
+        let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
+        let sandbox = settings::sandbox(&[bundle.folder()])?;
+        let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
+        let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens: None, tls: None };
+        let coordinator = Coordinator::open(config).await?;
+
+        let resume_hint =
+            format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
+        match drive(coordinator, hosted, sandbox, &private, &run_id, stop).await {
+            Ok(Some(finished)) => {
+                fs_err::remove_dir_all(&private)?;
+                History::open()?.finish(Receipt::stored(bundle).ok().and_then(|receipt| receipt.summary()))?;
+                Ok(finished)
+            }
+            Ok(None) => Err(Interrupted(format!("Stopped. {resume_hint}")).into()),
+            Err(cause) => Err(anyhow!("{cause}\n{resume_hint}")),
+        }
+    }
+
+    /// A run that has ended needs none.
+    async fn open_models(&self, stored: Option<&RunState>) -> anyhow::Result<Opened> {
+        let Self { file, models, manifest, bundle, workers } = *self;
+        stored.iter().try_for_each(|run| resume::check_runtimes(bundle, run, models))?;
+        if stored.is_some_and(|run| run.ending().is_some()) {
+            say(format_args!("{} already holds this run, which has ended.", bundle.folder().display()));
+            return Ok(Opened::default());
+        }
+        let specs = &stored.map_or(manifest, RunState::manifest).models;
+        let own = Digest::of(std::path::absolute(bundle.folder())?.as_os_str().as_encoded_bytes()).short();
+        let logs = settings::state_folder()?.join("logs").join(own);
+        Wanted { file, models, specs, workers, logs, waits_for_sidecar: false }.open().await
+    }
 }
 
 /// Serves and works until the run is finished or, with `None`, until `stop` is cancelled.

@@ -5,12 +5,13 @@ use rtin_analysis::report::plain_table;
 use rtin_core::text::{counted, grouped};
 use rtin_ledger::FolderArchive;
 use rtin_proto::address::Coordinators;
+use rtin_proto::connection::ConnectError;
 use rtin_proto::v1::{
     ListRunsRequest, ListWorkersRequest, RevokeKeyRequest, RunPhase, RunRef, RunStatus, WorkerStatus,
 };
 use serde_json::{Value, json};
 
-use crate::args::{Cancel, OneRun, Query, Retry, Revoke};
+use crate::args::{Cancel, OneRun, Query, Retry, Revoke, Runs};
 use crate::console::{print, print_json, say};
 use crate::exit::Interrupted;
 use crate::progress::row_counts;
@@ -140,7 +141,20 @@ pub async fn revoke(args: Revoke) -> anyhow::Result<()> {
     }?)
 }
 
-pub async fn runs(query: Query) -> anyhow::Result<()> {
+pub async fn runs(Runs { local, query }: Runs) -> anyhow::Result<()> {
+    let is_absent = async || {
+        let unnamed = !settings::names_coordinator(&query.address)?;
+        anyhow::Ok(
+            unnamed
+                && matches!(
+                    settings::coordinators(&query.address)?.connect().await,
+                    Err(ConnectError::Unreachable { .. })
+                ),
+        )
+    };
+    if local || is_absent().await? {
+        return super::studies::local_runs(query.json.wanted);
+    }
     let runs = connect(&query).await?.list_runs(ListRunsRequest {}).await.map_err(explain)?.into_inner().runs;
     if query.json.wanted {
         return Ok(print_json(&runs.iter().map(status_json).collect::<Vec<_>>())?);

@@ -58,7 +58,7 @@ impl Engine {
     ) -> Result<Self, CoordinatorError> {
         let cluster = is_cluster.then(|| ClusterLog::open(&*archive)).transpose()?;
         // A bundle's own ledger has its run's id.
-        let only = || vec![Listing { run_id: String::new(), submission: String::new(), priority: 0, summary: None }];
+        let only = || vec![Listing::default()];
         let listings = cluster.as_ref().map_or_else(only, |cluster| cluster.state().runs.clone());
         let (signer, last_signer) =
             (key.public().fingerprint(), cluster.as_ref().and_then(|cluster| cluster.state().signer));

@@ -4,6 +4,7 @@ use rtin_analysis::sealing;
 use rtin_core::Digest;
 use rtin_core::text::excerpt;
 use rtin_ledger::Event;
+use rtin_ledger::note::Basis;
 use rtin_ledger::run::resume;
 use rtin_proto::v1::{RunStatus, WorkerStatus};
 use tonic::Status;
@@ -32,12 +33,15 @@ impl Engine {
         submission: Submission,
         reply: Reply<RunStatus>,
     ) -> Result<(), CoordinatorError> {
-        let Submission { id, priority, run } = submission;
+        let Submission { id, priority, mut run } = submission;
         // Of two requests that raced with one id, the second's chain is never listed.
         let earlier = self.run_of_submission(&id).map(str::to_owned);
         let run_id = earlier.clone().unwrap_or_else(|| run.state.run_id().to_owned());
         if earlier.is_none() {
-            self.record(Event::RunListed { run_id: run_id.clone(), submission: id, priority })?;
+            let basis = Box::new(Basis::of(run.state.manifest()));
+            let notes = self.cluster.iter().flat_map(|cluster| cluster.state().notes_for(&basis));
+            run.chain.commit(&notes.map(Event::Noted).collect::<Vec<_>>(), Vec::new())?;
+            self.record(Event::RunListed { run_id: run_id.clone(), submission: id, priority, basis: Some(basis) })?;
             tracing::info!("run {run_id} was submitted");
             self.take_up(run, priority)?;
         }

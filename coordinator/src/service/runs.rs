@@ -106,7 +106,7 @@ impl RunService for Service {
         }
         // A large corpus takes a while to store, and other runs' commits do not wait for it.
         let (archive, build) = (Arc::clone(&term.archive), term.cluster.build.clone().unwrap_or_default().into());
-        let create = move || match create_run(&*archive, manifest, blobs, build) {
+        let create = move || match create_run(&*archive, manifest, blobs, build, Vec::new()) {
             Ok(run_id) => resume(&*archive, &run_id),
             Err(CoordinatorError::Ledger(error)) => Err(error),
             Err(other) => Err(LedgerError::Unavailable(other.to_string())),

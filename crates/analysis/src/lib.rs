@@ -2,14 +2,18 @@
 //! `docs/results.md` gives the methods.
 
 pub mod bundle;
+pub mod compare;
 pub mod export;
 pub mod findings;
+pub mod page;
+pub mod rating;
 pub mod receipt;
 pub mod recursion;
 pub mod report;
 pub mod sealing;
 pub mod show;
 pub mod statistics;
+pub mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -46,6 +50,8 @@ pub enum AnalysisError {
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Parquet(#[from] parquet::errors::ParquetError),
     #[error(transparent)]
     Key(#[from] KeyError),
     #[error(transparent)]

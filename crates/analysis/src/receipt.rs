@@ -9,6 +9,7 @@ use rtin_core::keys::SecretKey;
 use rtin_core::manifest::ModelSpec;
 use rtin_core::pin::{Build, Hardware, Pin};
 use rtin_ledger::event::Ending;
+use rtin_ledger::note::{Basis, EarlierRun, Note};
 use rtin_ledger::run::Depth;
 use rtin_ledger::{Archive, LedgerError, SegmentRef, Store};
 use serde::{Deserialize, Serialize};
@@ -24,7 +25,7 @@ use crate::{AnalysisError, Bundle};
 
 pub const RECEIPT_FORMAT: u32 = 1;
 /// Raise this with any change to what a given ledger's receipt says.
-pub const ANALYSIS_VERSION: u32 = 1;
+pub const ANALYSIS_VERSION: u32 = 2;
 const STATEMENT_V1: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:rtin:receipt:v1";
 
@@ -54,6 +55,12 @@ pub struct Receipt {
     pub metric_records: Findings,
     pub invalid_conditions_checked: Vec<Check>,
     pub known_limitations: Vec<String>,
+    /// On the same held-out corpus. `None` when the ledger does not say.
+    #[serde(default)]
+    pub earlier_runs: Option<Vec<EarlierRun>>,
+    /// Those whose signatures hold, of this run's material.
+    #[serde(default)]
+    pub reviews: Vec<ReviewRecord>,
     /// The digest of the receipt that this one supersedes.
     pub previous_receipt: Option<Digest>,
     /// Of `receipt.json`, with zeros in place of this value's hex digits. It must stay the last field.
@@ -66,6 +73,34 @@ pub struct ModelRecord {
     pub spec: ModelSpec,
     /// `None` when no worker ever served the model.
     pub pin: Option<Pin>,
+}
+
+impl ModelRecord {
+    pub fn is_fixture(&self) -> bool {
+        self.pin.as_ref().is_some_and(Pin::is_fixture)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewRecord {
+    pub reviewer: String,
+    pub note: String,
+    pub key: Digest,
+    pub at: Timestamp,
+}
+
+fn reviews(table: &Table) -> Vec<ReviewRecord> {
+    let material = Basis::of(table.state().manifest()).material;
+    let record = |note: &Note| match note {
+        Note::Reviewed(own) if own.vouches_for(material) => Some(ReviewRecord {
+            reviewer: own.reviewer.clone(),
+            note: own.text.clone(),
+            key: own.key.fingerprint(),
+            at: own.at,
+        }),
+        _ => None,
+    };
+    table.run.notes.iter().filter_map(record).collect()
 }
 
 /// The distinct programs and machines that took part.
@@ -148,7 +183,7 @@ impl Receipt {
         let manifest = run.manifest();
         let findings = Findings::of(table);
         let checks = checks::run_all(table);
-        let (result_state, result_reason) = state::derive(run, &checks, &findings);
+        let (result_state, result_reason) = state::derive(&table.run, &checks, &findings);
         let workers = || run.enrolments().iter();
         let environment = Environment {
             builds: run.builds().iter().chain(workers().map(|worker| &worker.build)).cloned().collect(),
@@ -178,9 +213,11 @@ impl Receipt {
                 blobs: manifest.blobs.clone(),
                 workers: workers().map(|worker| (worker.key.fingerprint(), worker.worker.clone())).collect(),
             },
-            known_limitations: limitations::list(table, &findings),
+            known_limitations: limitations::list(table, &findings, &checks),
             metric_records: findings,
             invalid_conditions_checked: checks,
+            earlier_runs: checks::earlier_runs(table),
+            reviews: reviews(table),
             previous_receipt: run.previous_receipt(),
             receipt_digest: Digest::ZERO,
         };
@@ -188,9 +225,18 @@ impl Receipt {
         Ok(receipt)
     }
 
+    /// As its file has it, unchecked.
+    pub fn stored(bundle: &Bundle) -> Result<Self, AnalysisError> {
+        serde_json::from_slice(&bundle.read(RECEIPT)?).map_err(|error| AnalysisError::in_file(RECEIPT, error))
+    }
+
+    pub fn uses_fixture(&self) -> bool {
+        self.model_and_runtime.iter().any(ModelRecord::is_fixture)
+    }
+
     /// What this rtinctl makes of the bundle's ledger, whatever its stored receipt says.
     pub fn recompute(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        Self::derive(&Table::read(bundle, Depth::Fold)?)
+        Self::derive(&Table::of(bundle.store(), Depth::Fold)?)
     }
 
     fn to_text(&self) -> serde_json::Result<String> {

@@ -1,15 +1,17 @@
-//! Gives a sealed run its receipt, and takes it back for a retry.
+//! Gives a sealed run its receipt, and takes it back for a retry or an amendment.
 
 use rtin_core::keys::SecretKey;
 use rtin_core::text::counted;
 use rtin_ledger::event::Summary;
+use rtin_ledger::note::Note;
 use rtin_ledger::run::{self, Depth, Resumed};
-use rtin_ledger::{Archive, Blob, LedgerError, SegmentRef};
+use rtin_ledger::{Archive, Blob, Event, FolderArchive, LedgerError, SegmentRef};
 
 use crate::bundle::{RECEIPT, RECEIPT_FILES, SIGNED_RECEIPT};
 use crate::receipt::Preamble;
 use crate::table::Table;
-use crate::{AnalysisError, Receipt};
+use crate::verify::{Verified, verify};
+use crate::{AnalysisError, Bundle, Receipt};
 
 /// Signs and stores the receipt of a sealed run.
 pub fn issue(archive: &dyn Archive, run_id: &str, key: &SecretKey) -> Result<Receipt, AnalysisError> {
@@ -47,6 +49,7 @@ pub fn summary(archive: &dyn Archive, run: &Resumed) -> Result<Option<Summary>, 
         ending,
         rows: run.state.counts(),
         result_state: receipt.result_state,
+        uses_fixture: run.state.uses_fixture(),
     }))
 }
 
@@ -61,6 +64,7 @@ impl Receipt {
             ending: self.ending?,
             rows: self.metric_records.rows,
             result_state: self.result_state.name().to_owned(),
+            uses_fixture: self.uses_fixture(),
         })
     }
 }
@@ -88,4 +92,35 @@ pub fn retry(archive: &dyn Archive, run: &mut Resumed) -> Result<(), AnalysisErr
     let events = run::reopen(&mut run.state, receipt, signed.as_ref().map(Blob::digest));
     let events = events.map_err(|problem| LedgerError::Event { segment: head, position: 0, problem })?;
     Ok(run.chain.commit(&events, signed.into_iter().collect())?)
+}
+
+/// Gives a bundle its receipt if an amendment was cut short before that was written. Fails unless it then verifies,
+/// so that a new signature never covers damage.
+pub fn ready_to_amend(bundle: &Bundle, key: &SecretKey) -> Result<Verified, AnalysisError> {
+    let archive = FolderArchive::Bundle(bundle.folder().to_owned());
+    let run = run::resume(&archive, "")?;
+    if bundle.has_receipt() && run.state.ending().is_some() {
+        let named = Preamble::parse(&bundle.read(RECEIPT)?)?.receipt_digest;
+        if run.state.previous_receipt() == Some(named) {
+            issue(&archive, "", key)?;
+        }
+    }
+    verify(bundle, &[])
+}
+
+/// Adds notes to a finished run. Its signed receipt moves into the ledger, and `key` signs one that cites it.
+pub fn amend(
+    bundle: &Bundle,
+    notes: Vec<Note>,
+    mut blobs: Vec<Blob>,
+    key: &SecretKey,
+) -> Result<Receipt, AnalysisError> {
+    let receipt = ready_to_amend(bundle, key)?.receipt_digest;
+    let (archive, signed) =
+        (FolderArchive::Bundle(bundle.folder().to_owned()), Blob::new(bundle.read(SIGNED_RECEIPT)?));
+    let amended = Event::Amended { receipt, signed: signed.digest() };
+    let events: Vec<_> = [amended].into_iter().chain(notes.into_iter().map(Event::Noted)).collect();
+    blobs.push(signed);
+    run::resume(&archive, "")?.chain.commit(&events, blobs)?;
+    issue(&archive, "", key)
 }

@@ -9,15 +9,13 @@ use rtin_core::model::Finish;
 use rtin_core::row::RowRecord;
 use rtin_core::text::{counted, excerpt, grouped, printable, suggest};
 use rtin_core::transcript::{CallRecord, Transcript};
-use rtin_ledger::run::{Depth, Standing, replay};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::export::{row_fields, transcript_of};
-use crate::receipt::stored_digest;
+use crate::export::row_fields;
 use crate::report::figures::amount;
 use crate::report::plain_table;
-use crate::table::Table;
+use crate::stored::Stored;
 use crate::{AnalysisError, Bundle};
 
 const CHOICES_LISTED: usize = 30;
@@ -79,22 +77,15 @@ pub(crate) fn find<'a>(layout: &'a Layout, wanted: &str) -> Result<Row<'a>, Anal
 
 impl ShownRow {
     pub fn of(bundle: &Bundle, wanted: &str) -> Result<Self, AnalysisError> {
-        stored_digest(bundle)?;
-        let table = Table::read(bundle, Depth::Fold)?;
-        let row = find(table.state().layout(), wanted)?;
-        let mut winner = None;
-        replay(bundle.store(), Depth::Fold, |_, attempt| {
-            if attempt.record.index == row.index && attempt.standing == Standing::Won {
-                winner = Some((attempt.record.clone(), attempt.worker.to_owned()));
-            }
+        let stored = Stored::open(bundle)?;
+        let (table, row, mut winner) = (&stored.table, find(stored.layout(), wanted)?, None);
+        stored.each_row(|own, found| {
+            winner = winner.take().or(found.filter(|_| own.index == row.index));
+            Ok(())
         })?;
-        let winner = winner.filter(|_| table.state().rows()[row.index as usize].outcome.is_some());
-        let fields = row_fields(&table, row, winner.as_ref());
-        let with_transcript = |(record, _): (RowRecord, _)| {
-            let transcript = serde_json::from_value(transcript_of(&table.run, &record)?)?;
-            Ok::<_, AnalysisError>((record, transcript))
-        };
-        let attempt = winner.map(with_transcript).transpose()?;
+        let fields = row_fields(table, row, winner.as_ref());
+        let attempt =
+            winner.map(|(record, _)| stored.transcript(&record).map(|transcript| (record, transcript))).transpose()?;
         let (heading, specs) = (format!("Row {}: {}", row.index, row.key()), table.state().manifest().metrics.clone());
         Ok(Self { heading, specs, fields, attempt, whole_prompts: false })
     }

@@ -12,9 +12,11 @@ use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::{self, Metric};
 use rtin_core::row::{Outcome, RowRecord};
 use rtin_ledger::run::{Attempt, Depth, Replayed, Standing, replay};
-use rtin_ledger::{RunState, Store};
+use rtin_ledger::{BlobReader, LedgerError, RunState, Store};
 
 use crate::findings::{Cost, Ratio};
+use crate::stored::Rescoring;
+use crate::validity::recount::Recount;
 use crate::{AnalysisError, Bundle};
 
 /// What the attempts of one arm add up to.
@@ -32,6 +34,8 @@ pub struct Offences {
     pub other_brief: Option<u32>,
     pub unbounded: Option<u32>,
     pub no_transcript: Option<u32>,
+    pub undercharged: Option<u32>,
+    pub unearned: Option<u32>,
 }
 
 #[derive(Default)]
@@ -45,6 +49,9 @@ struct Gathered {
     briefs: Vec<Option<Digest>>,
     offences: Offences,
     unread: Unread,
+    /// `None` when transcripts are left unread.
+    transcripts: Option<BlobReader>,
+    failure: Option<LedgerError>,
 }
 
 /// Results without a GPU's figure, by the metric and the reason.
@@ -52,6 +59,8 @@ pub type Unread = BTreeMap<(&'static str, String), u64>;
 
 pub struct Table {
     pub run: Replayed,
+    pub store: Arc<dyn Store>,
+    pub rescoring: Rescoring,
     pub arms: Vec<ArmTally>,
     pub offences: Offences,
     pub unread: Unread,
@@ -92,7 +101,7 @@ impl Gathered {
         self.briefs.resize(manifest.corpus.tasks.len(), None);
     }
 
-    fn add(&mut self, state: &RunState, Attempt { record, standing, .. }: Attempt<'_>) {
+    fn add(&mut self, state: &RunState, Attempt { record, standing, chain, .. }: Attempt<'_>) {
         let layout = state.layout();
         self.prepare(layout);
         if standing == Standing::Won {
@@ -121,20 +130,27 @@ impl Gathered {
             }
         }
         if let Some(row) = layout.row(record.index) {
-            self.inspect(row, record);
+            match self.transcripts.as_mut().map(|reader| reader.joined(chain, &record.transcript)).transpose() {
+                Ok(transcript) => {
+                    self.inspect(row, record, transcript.map(|own| Recount::of(record, &own)).unwrap_or_default())
+                }
+                Err(error) => self.failure = Some(error),
+            }
         }
     }
 
-    fn inspect(&mut self, row: Row<'_>, record: &RowRecord) {
+    fn inspect(&mut self, row: Row<'_>, record: &RowRecord, recount: Recount) {
         let count = |name| record.metrics.get(name).and_then(Metric::count).unwrap_or(0);
         // One sample more than were finished may have been begun.
         let most_calls = count(metric::SAMPLES).saturating_add(1).saturating_mul(row.condition.max_calls.into());
         let first_brief = &mut self.briefs[row.task_index as usize];
-        let Offences { other_brief, unbounded, no_transcript } = &mut self.offences;
+        let Offences { other_brief, unbounded, no_transcript, undercharged, unearned } = &mut self.offences;
         for (offence, committed) in [
             (other_brief, record.brief.is_some_and(|brief| *first_brief.get_or_insert(brief) != brief)),
             (unbounded, count(metric::INVOCATIONS) > most_calls),
-            (no_transcript, record.transcript.is_empty()),
+            (no_transcript, recount.is_unreadable),
+            (undercharged, recount.is_undercharged),
+            (unearned, recount.is_unearned),
         ] {
             if committed {
                 offence.get_or_insert(row.index);
@@ -144,19 +160,36 @@ impl Gathered {
 }
 
 impl Table {
+    /// Leaves transcripts unread, so it cannot tell whether the run is valid.
     pub fn read(bundle: &Bundle, depth: Depth) -> Result<Self, AnalysisError> {
-        Self::of(bundle.store(), depth)
+        Self::gather(bundle.store(), depth, false)
     }
 
     pub fn of(store: Arc<dyn Store>, depth: Depth) -> Result<Self, AnalysisError> {
-        let mut gathered = Gathered::default();
-        let run = replay(store, depth, |state, attempt| gathered.add(state, attempt))?;
+        Self::gather(store, depth, true)
+    }
+
+    fn gather(store: Arc<dyn Store>, depth: Depth, reads_transcripts: bool) -> Result<Self, AnalysisError> {
+        let pass = |rescoring: &Rescoring| {
+            let mut gathered =
+                Gathered { transcripts: reads_transcripts.then(Default::default), ..Gathered::default() };
+            let run = replay(Arc::clone(&store), depth, |state, attempt| {
+                gathered.add(state, Attempt { record: &rescoring.applied_to(attempt.record), ..attempt })
+            })?;
+            gathered.failure.take().map_or(Ok((gathered, run)), Err)
+        };
+        let (mut gathered, mut run) = pass(&Rescoring::default())?;
+        // New scores follow the rows in the ledger.
+        let rescoring = Rescoring::latest(&run)?;
+        if !rescoring.0.is_empty() {
+            (gathered, run) = pass(&rescoring)?;
+        }
         gathered.prepare(run.state.layout());
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
         let Gathered { arms, offences, unread, winners, columns, wholes, .. } = gathered;
-        let mut table = Self { run, arms, offences, unread, winners, columns, wholes };
+        let mut table = Self { run, store, rescoring, arms, offences, unread, winners, columns, wholes };
         for (name, row, value) in crate::recursion::derive(&table) {
             let (rows, Some(metric)) = (table.state().rows().len(), table.metric_position(name)) else { continue };
             table.columns[metric].resize(rows, f64::NAN);

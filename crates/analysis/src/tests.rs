@@ -20,13 +20,17 @@ use crate::report::Report;
 use crate::verify::verify;
 use crate::{AnalysisError, Bundle, Receipt};
 
-fn key() -> SecretKey {
+/// A transcript with a packet from a cell that made no call.
+pub const UNEARNED: &[u8] = br#"{"calls": [{"step": "end"}], "packets": [{"cell": "child-1", "body": "the key"}]}"#;
+
+pub fn key() -> SecretKey {
     SecretKey::from_seed([1; 32])
 }
 
 /// C0 and C4 on `tasks` tasks, with the hypothesis that C4 passes more.
-fn study(tasks: usize) -> Manifest {
+pub fn study(tasks: usize) -> Manifest {
     let hypothesis = Hypothesis {
+        view: None,
         baseline: None,
         model: MODEL.into(),
         condition: "C4".into(),
@@ -39,18 +43,25 @@ fn study(tasks: usize) -> Manifest {
 }
 
 pub struct Run {
-    bundle: Bundle,
+    pub bundle: Bundle,
     pub receipt: Receipt,
     _folder: TempDir,
 }
 
 /// `edit` is given each row's passing record. A row that it makes `missing` is leased and never reported.
-fn run_on(pin: Pin, manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) -> Run {
+pub fn run_on(pin: Pin, manifest: Manifest, edit: impl Fn(Row<'_>, &mut RowRecord)) -> Run {
     let folder = tempfile::tempdir().unwrap();
     let bundle = Bundle::at(folder.path());
     std::fs::create_dir(bundle.path("ledger")).unwrap();
     let manifest = Blob::new(serde_json::to_vec(&manifest).unwrap());
-    create(bundle.store(), "run", manifest, vec![Blob::new(PAGE.into())], Default::default()).unwrap();
+    create(
+        bundle.store(),
+        "run",
+        manifest,
+        [PAGE, UNEARNED].map(|bytes| Blob::new(bytes.into())).into(),
+        Default::default(),
+    )
+    .unwrap();
     let mut run = replay(bundle.store(), Depth::Fold, |_, _| {}).unwrap();
 
     let enrolment =
@@ -104,7 +115,7 @@ fn is_baseline(row: Row<'_>) -> bool {
 }
 
 /// The baseline fails the first 12 tasks.
-fn baseline_is_worse(row: Row<'_>, record: &mut RowRecord) {
+pub fn baseline_is_worse(row: Row<'_>, record: &mut RowRecord) {
     set(record, metric::PASSED, (!is_baseline(row) || row.task_index >= 12).into());
 }
 
@@ -156,7 +167,9 @@ fn a_condition_is_not_cheaper_for_being_stopped() {
         let edit = |row: Row<'_>, record: &mut RowRecord| {
             if !is_baseline(row) {
                 record.outcome = outcome;
-                [metric::PASSED, metric::TOTAL_TOKENS].into_iter().for_each(|name| set(record, name, 0));
+                [(metric::PASSED, 0), (metric::TOTAL_TOKENS, 10)]
+                    .into_iter()
+                    .for_each(|(name, count)| set(record, name, count));
             }
         };
         run(manifest, edit).receipt.result_state
@@ -207,9 +220,11 @@ fn views_are_judged_on_what_was_used() {
 #[test]
 fn a_tripped_check_makes_the_run_invalid() {
     type Edit = fn(&mut RowRecord);
-    let edits: [(&str, Edit); 3] = [
+    let edits: [(&str, Edit); 5] = [
         ("check 1", |record| record.brief = Some(Digest::ZERO)),
         ("check 3", |record| set(record, metric::INVOCATIONS, 9)),
+        ("check 5", |record| set(record, metric::INVOCATIONS, 0)),
+        ("check 5", |record| set(record, metric::TOTAL_TOKENS, 9)),
         ("check 8", |record| record.transcript.clear()),
     ];
     for (check, edit) in edits {

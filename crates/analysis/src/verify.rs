@@ -62,7 +62,7 @@ pub fn verify(bundle: &Bundle, trusted: &[Digest]) -> Result<Verified, AnalysisE
     if digest_of(&text, preamble.receipt_digest) != Some(preamble.receipt_digest) {
         return Err(AnalysisError::in_file(RECEIPT, "its `receipt_digest` is not the digest of its text"));
     }
-    let derived = Receipt::derive(&Table::read(bundle, Depth::Audit)?)?;
+    let derived = Receipt::derive(&Table::of(bundle.store(), Depth::Audit)?)?;
     preamble.check_head(Some(derived.raw_artifact_refs.ledger_head))?;
     derived.ending.ok_or(AnalysisError::Unfinished)?;
 

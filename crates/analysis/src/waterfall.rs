@@ -10,10 +10,10 @@ use rtin_core::transcript::Transcript;
 use rtin_ledger::run::{Depth, replay};
 use serde::Serialize;
 
-use crate::export::transcript_of;
 use crate::receipt::stored_digest;
 use crate::report::plain_table;
 use crate::{AnalysisError, Bundle};
+use rtin_ledger::BlobReader;
 
 const BAR_CELLS: f64 = 40.0;
 
@@ -74,7 +74,8 @@ impl Waterfall {
         let row = crate::show::find(run.state.layout(), wanted)?;
         let mut spans = Vec::new();
         for (record, worker, committed_at) in &attempts {
-            let Transcript { calls, .. } = serde_json::from_value(transcript_of(&run, record)?)?;
+            let Transcript { calls, .. } =
+                serde_json::from_slice(&BlobReader::default().joined(&run.chain, &record.transcript)?)?;
             let own = attempt_spans(record, &calls);
             let signed_at = own.first().map_or(record.started_at, |attempt| attempt.end);
             for span in own {

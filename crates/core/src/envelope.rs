@@ -9,6 +9,7 @@ use crate::keys::{PublicKey, SecretKey};
 pub const ROW_TYPE: &str = "application/vnd.rtin.row+json";
 /// What a worker signs to show that it holds its key.
 pub const CHALLENGE_TYPE: &str = "application/vnd.rtin.challenge";
+pub const REVIEW_TYPE: &str = "application/vnd.rtin.review+json";
 pub const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
 
 /// A payload with one signature.

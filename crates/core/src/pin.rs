@@ -84,7 +84,7 @@ impl Pin {
     }
 
     /// The known fields by name. Unknown ones are left out, so a field added later changes no earlier digest.
-    fn fields(&self) -> BTreeMap<String, String> {
+    pub fn fields(&self) -> BTreeMap<String, String> {
         let shown = |digest: Option<Digest>| digest.map(|digest| digest.to_string());
         let window = self.memory.and_then(|memory| memory.window);
         let fields = [
@@ -106,6 +106,11 @@ impl Pin {
         ];
         let known = fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         known.chain(self.settings.iter().map(|(name, value)| (format!("settings.{name}"), value.clone()))).collect()
+    }
+
+    /// Either sign is enough, so that no pin can pass scripted replies off as a model's.
+    pub fn is_fixture(&self) -> bool {
+        self.assurance == Assurance::Fixture || self.runtime == "fixture"
     }
 
     pub fn digest(&self) -> Digest {

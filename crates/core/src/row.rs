@@ -10,6 +10,8 @@ use crate::Digest;
 use crate::metric::Metrics;
 
 pub const ROW_FORMAT: u32 = 1;
+/// Of a record's `answer`.
+pub const ANSWER_CHARS: usize = 2000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowKey {

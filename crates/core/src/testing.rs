@@ -10,8 +10,9 @@ use crate::pin::{Assurance, Pin};
 use crate::row::{Outcome, ROW_FORMAT, RowRecord};
 
 pub const MODEL: &str = "model";
-/// The content of the one task page that [`manifest`] names.
-pub const PAGE: &[u8] = b"tasks";
+/// The content of the one task page that [`manifest`] names. It also serves as a transcript of one call.
+pub const PAGE: &[u8] =
+    br#"{"calls": [{"step": "direct", "completion": {"usage": {"input_tokens": 9, "output_tokens": 1}}}]}"#;
 
 pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
     let labels: Vec<String> = conditions.iter().map(|label| (*label).to_owned()).collect();

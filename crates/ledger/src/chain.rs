@@ -56,9 +56,12 @@ pub struct BlobHandle {
 }
 
 impl BlobHandle {
+    pub(crate) fn read_with_neighbours(&self) -> Result<Vec<Blob>, LedgerError> {
+        segment::unpack_blobs(&self.store.read(self.segment)?).map_err(blame(self.segment))
+    }
+
     pub fn read(&self) -> Result<Vec<u8>, LedgerError> {
-        let blobs = segment::unpack_blobs(&self.store.read(self.segment)?).map_err(blame(self.segment))?;
-        let found = blobs.into_iter().find(|blob| blob.digest() == self.digest);
+        let found = self.read_with_neighbours()?.into_iter().find(|blob| blob.digest() == self.digest);
         found.map(Blob::into_bytes).ok_or(LedgerError::MissingBlob(self.digest))
     }
 }

@@ -6,18 +6,20 @@ use rtin_core::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::{self, Checkpoint};
-use crate::event::{Enrolment, Summary};
+use crate::event::{Enrolment, Registration, Summary};
+use crate::note::{Basis, EarlierRun, Note, Review};
 use crate::run::FoldError;
 use crate::store::{Archive, CLUSTER};
 use crate::{Chain, Event, LedgerError};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Listing {
     pub run_id: String,
     pub submission: String,
     pub priority: i32,
     /// `None` until the run has a receipt.
     pub summary: Option<Summary>,
+    pub basis: Option<Box<Basis>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -27,6 +29,11 @@ pub struct ClusterState {
     pub keys: BTreeMap<Digest, Enrolment>,
     pub revoked: BTreeSet<Digest>,
     pub signer: Option<Digest>,
+    /// The latest of each name.
+    #[serde(default)]
+    pub studies: Vec<Registration>,
+    #[serde(default)]
+    pub reviews: Vec<Review>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -48,9 +55,14 @@ impl ClusterState {
 
     fn apply(&mut self, event: Event) -> Result<(), FoldError> {
         match event {
-            Event::RunListed { run_id, submission, priority } => {
-                self.runs.push(Listing { run_id, submission, priority, summary: None })
+            Event::RunListed { run_id, submission, priority, basis } => {
+                self.runs.push(Listing { run_id, submission, priority, summary: None, basis })
             }
+            Event::StudyRegistered(study) => {
+                self.studies.retain(|earlier| earlier.name != study.name);
+                self.studies.push(*study);
+            }
+            Event::StudyReviewed(review) => self.reviews.push(*review),
             Event::RunFinished(summary) => self.set_summary(&summary.run_id.clone(), Some(*summary))?,
             Event::RunReopened { run_id } => self.set_summary(&run_id, None)?,
             Event::KeyEnrolled(enrolment) => drop(self.keys.insert(enrolment.key.fingerprint(), *enrolment)),
@@ -59,6 +71,24 @@ impl ClusterState {
             _ => return Err(FoldError::OutOfPlace),
         }
         Ok(())
+    }
+
+    /// What a new run records of all that came before it.
+    pub fn notes_for(&self, basis: &Basis) -> Vec<Note> {
+        let earlier = |listing: &Listing| {
+            let own = listing.basis.as_ref().filter(|own| basis.is_held_out && own.corpus == basis.corpus)?;
+            let summary = listing.summary.as_ref();
+            Some(EarlierRun {
+                run_id: listing.run_id.clone(),
+                name: own.name.clone(),
+                result_state: summary.map_or("AWAITING_LOCAL_RUN", |summary| &summary.result_state).to_owned(),
+                other_prompts: own.is_tuned_otherwise(basis),
+                showed_results: summary.map(|summary| !summary.uses_fixture && summary.rows.results() > 0),
+            })
+        };
+        let reviews = self.reviews.iter().filter(|review| review.material == basis.material);
+        let history = Note::History { runs: self.runs.iter().filter_map(earlier).collect() };
+        [history].into_iter().chain(reviews.map(|review| Note::Reviewed(Box::new(review.clone())))).collect()
     }
 
     /// An empty submission id matches none.

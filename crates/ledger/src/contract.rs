@@ -92,7 +92,7 @@ fn receipt_files_are_kept_and_removed(reopen: Reopen<'_>) {
 
 fn the_cluster_chain_outlives_its_writer(reopen: Reopen<'_>) {
     let mut log = ClusterLog::open(&*reopen()).unwrap();
-    log.record(Event::RunListed { run_id: "order".into(), submission: "s".into(), priority: 3 }).unwrap();
+    log.record(Event::RunListed { run_id: "order".into(), submission: "s".into(), priority: 3, basis: None }).unwrap();
     log.commit().unwrap();
     log.checkpoint().unwrap().store(&*reopen()).unwrap();
     log.record(Event::KeyRevoked { key: Digest::ZERO }).unwrap();

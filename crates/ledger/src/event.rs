@@ -9,6 +9,7 @@ use rtin_core::row::{OutcomeCounts, Reason};
 use serde::{Deserialize, Serialize};
 
 use crate::SegmentRef;
+use crate::note::{Basis, Note, Review};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -66,12 +67,24 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         signed: Option<Digest>,
     },
+    /// Opens a segment of notes on a sealed run, which stays sealed. The fields are those of `Reopened`.
+    Amended {
+        receipt: Digest,
+        signed: Digest,
+    },
+    Noted(Note),
+    /// On the cluster chain: a study's hypotheses are on record and, once it is frozen, so is its material.
+    StudyRegistered(Box<Registration>),
+    /// On the cluster chain.
+    StudyReviewed(Box<Review>),
     /// On the cluster chain: a run exists. `submission` makes a repeated request harmless.
     RunListed {
         run_id: String,
         submission: String,
         #[serde(default)]
         priority: i32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        basis: Option<Box<Basis>>,
     },
     /// On the cluster chain: the run has a receipt, so a takeover need not read it.
     RunFinished(Box<Summary>),
@@ -95,6 +108,17 @@ pub struct Summary {
     pub ending: Ending,
     pub rows: OutcomeCounts,
     pub result_state: String,
+    #[serde(default)]
+    pub uses_fixture: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    pub name: String,
+    pub at: Timestamp,
+    pub hypotheses: Vec<rtin_core::manifest::Hypothesis>,
+    /// [`Basis::material`], once the study is frozen.
+    pub material: Option<Digest>,
 }
 
 impl From<Envelope> for Event {

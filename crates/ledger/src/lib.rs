@@ -1,5 +1,6 @@
 //! The append-only, hash-chained record of a run. All state is a fold of it. `docs/formats.md` gives the bytes.
 
+mod blobs;
 pub mod chain;
 pub mod checkpoint;
 pub mod cluster;
@@ -9,12 +10,14 @@ pub mod error;
 pub mod event;
 pub mod files;
 pub mod folder;
+pub mod note;
 pub mod run;
 pub mod segment;
 #[cfg(feature = "etcd")]
 pub mod shared;
 pub mod store;
 
+pub use blobs::BlobReader;
 pub use chain::Chain;
 pub use error::LedgerError;
 pub use event::Event;

@@ -10,7 +10,7 @@ use rtin_core::manifest::{
     Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, ModelSpec, Need, Statistics, SuiteId,
 };
 use rtin_core::metric::MetricSpec;
-use rtin_core::study::{NamedModel, Study, settings_digest};
+use rtin_core::study::{NamedModel, Split, Study, settings_digest};
 use rtin_core::text::suggest;
 use rtin_suites::PROMPTS_BLOB;
 use rtin_suites::heldout::CANDIDATES_BLOB;
@@ -74,7 +74,8 @@ impl Prepared {
         tasks: &[impl Listed],
     ) -> serde_json::Result<Self> {
         let source = Path::new(&study.tasks.source).file_name().unwrap_or_default().to_string_lossy();
-        let split = study.tasks.source.strip_prefix("builtin:").map(str::to_owned);
+        let split = study.tasks.source.strip_prefix("builtin:").or(study.tasks.split.map(Split::name));
+        let split = split.map(str::to_owned);
         let (corpus, pages) = corpus::freeze(tasks, source.into_owned(), split)?;
         let lineup = |model: NamedModel| Lineup {
             model: model.name,
@@ -126,6 +127,9 @@ impl Draft {
     pub fn of(file: TomlFile, purpose: Purpose) -> Result<Self, InputError> {
         let table = for_purpose(&file.table, purpose);
         let mut study = Study::from_table(&table).map_err(|error| file.locate(error))?;
+        if study.tasks.split.is_some() && study.tasks.source.starts_with("builtin:") {
+            return Err(file.error_at("tasks.split", "a built-in corpus names its own split; remove this key"));
+        }
         let mut warnings = Vec::new();
         let (prepared, material) = match study.suite.as_str() {
             rtin_suites::tsp::ID => tsp::prepare(&file, &study, &mut warnings)?,

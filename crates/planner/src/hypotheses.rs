@@ -71,6 +71,7 @@ fn register_one(
         budget,
         direction: table.direction.unwrap_or_default(),
         margin: table.margin,
+        view: table.view,
     })
 }
 

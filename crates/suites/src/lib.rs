@@ -44,6 +44,9 @@ pub struct Verdict {
 pub trait Protocol: Send + Sync {
     /// Runs the row's condition on `task`, a line of a task page, and scores the result.
     async fn run(&self, task: &str, row: Row<'_>, meter: &dyn Meter) -> Verdict;
+
+    /// Scores a stored output again. The verdict has only what the output alone decides.
+    async fn rescore(&self, task: &str, output: Option<&str>, packets: &[Packet]) -> Result<Verdict, Stop>;
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -38,6 +38,9 @@ pub struct Comparison {
     pub ci_low: Option<f64>,
     pub ci_high: Option<f64>,
     pub method: Method,
+    /// No hypothesis names it, so it suggests and does not test.
+    #[serde(default)]
+    pub exploratory: bool,
 }
 
 pub(super) struct Pairing<'a> {
@@ -95,7 +98,9 @@ pub(super) fn compare(table: &Table, design: &Design, pairing: &Pairing<'_>) -> 
         let Estimate { tasks, clusters, mean, interval, method } = difference(design, &own, &baseline, spec.scale)?;
         let (ci_low, ci_high) = interval.unzip();
         let (pair, metric) = (pairing.pair.clone(), spec.name.clone());
-        Some(Comparison { pair, metric, n: tasks, clusters, estimate: mean, ci_low, ci_high, method })
+        let claims = &table.state().manifest().hypotheses;
+        let exploratory = !claims.iter().any(|claim| claim.metric == metric && pair.is_subject_of(claim));
+        Some(Comparison { exploratory, pair, metric, n: tasks, clusters, estimate: mean, ci_low, ci_high, method })
     });
     comparisons.collect()
 }

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
-use rtin_core::manifest::{Direction, Hypothesis};
-use rtin_core::metric;
+use rtin_core::manifest::{Direction, Hypothesis, Resource};
+use rtin_core::metric::{self, Scale};
 use rtin_core::row::Outcome;
 use rtin_ledger::event::Ending;
 use serde::{Deserialize, Serialize};
 
-use super::comparisons::{Pairing, difference};
-use crate::statistics::{Design, Estimate};
+use super::comparisons::{self, Pairing};
+use super::views::{self, Match};
+use crate::statistics::{Design, Estimate, Method};
 use crate::table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,22 +21,81 @@ pub enum Verdict {
     Undecided,
 }
 
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Holds => "holds",
+            Self::Refuted => "refuted",
+            Self::Undecided => "undecided",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
     #[serde(flatten)]
     pub hypothesis: Hypothesis,
     pub verdict: Verdict,
     pub reason: String,
+    /// Of the interval on which it was judged.
+    #[serde(default)]
+    pub confidence: f64,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
 }
 
-pub(super) fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], claim: &Hypothesis) -> Judgement {
+/// Holm's step-down procedure, on intervals: those still open share the error rate, and each verdict frees its share.
+pub(super) fn judge_all(table: &Table, design: &Design, pairings: &[Pairing<'_>]) -> Vec<Judgement> {
+    let claims = &table.state().manifest().hypotheses;
+    let shared = design.shared_by(claims.len());
+    let mut judgements: Vec<_> = claims.iter().map(|claim| judge(table, &shared, pairings, claim)).collect();
+    let mut tests = claims.len();
+    loop {
+        let open: Vec<_> = judgements.iter_mut().filter(|own| own.verdict == Verdict::Undecided).collect();
+        if open.len() == tests || open.is_empty() {
+            return judgements;
+        }
+        tests = open.len();
+        let shared = design.shared_by(tests);
+        open.into_iter().for_each(|own| *own = judge(table, &shared, pairings, &own.hypothesis));
+    }
+}
+
+/// The plain percentile interval of rates that never vary is a point, which would decide anything.
+fn difference(design: &Design, own: &[Option<f64>], baseline: &[Option<f64>], scale: Scale) -> Option<Estimate> {
+    match comparisons::difference(design, own, baseline, scale)? {
+        found if found.method == Method::NoVariation => {
+            comparisons::difference(&design.widened(), own, baseline, scale)
+        }
+        found => Some(found),
+    }
+}
+
+fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], claim: &Hypothesis) -> Judgement {
+    let found =
+        pairings.iter().find(|pairing| pairing.pair.is_subject_of(claim)).zip(table.metric_position(&claim.metric));
+    let estimate = found.and_then(|(pairing, metric)| {
+        let [own, baseline] = [&pairing.arms, &pairing.baseline_arms].map(|arms| table.task_means(arms, metric));
+        difference(design, &own, &baseline, table.state().manifest().metrics[metric].scale)
+    });
+    let (ci_low, ci_high) = estimate.and_then(|estimate| estimate.interval).unzip();
     let (verdict, reason) = match decide(table, design, pairings, claim) {
+        Ok(Verdict::Undecided) if estimate.is_some_and(|own| own.method == Method::TooFewClusters) => {
+            (Verdict::Undecided, "there are too few tasks")
+        }
         Ok(Verdict::Holds) => (Verdict::Holds, "the interval lies wholly beyond the margin"),
         Ok(Verdict::Refuted) => (Verdict::Refuted, "the interval lies wholly short of the margin"),
         Ok(Verdict::Undecided) => (Verdict::Undecided, "the interval includes the margin"),
         Err(reason) => (Verdict::Undecided, reason),
     };
-    Judgement { hypothesis: claim.clone(), verdict, reason: reason.to_owned() }
+    Judgement {
+        hypothesis: claim.clone(),
+        verdict,
+        reason: reason.to_owned(),
+        confidence: design.confidence(),
+        ci_low,
+        ci_high,
+    }
 }
 
 fn verdict_of(estimate: Option<Estimate>, claim: &Hypothesis) -> Result<Verdict, &'static str> {
@@ -65,6 +125,12 @@ fn decide(
         pairings.iter().find(|pairing| pairing.pair.is_subject_of(claim)).ok_or("the run has no such comparison")?;
     let metric = table.metric_position(&claim.metric).ok_or("the run has no such metric")?;
     let scale = state.manifest().metrics[metric].scale;
+    let views = views::judge(table, pairing);
+    match claim.view {
+        Some(Resource::Compute) if views.compute.status != Match::Matched => return Err("compute use is not matched"),
+        Some(Resource::Memory) if views.memory.status != Match::Matched => return Err("memory use is not matched"),
+        _ => {}
+    }
     let sides = [&pairing.arms, &pairing.baseline_arms];
     let [own, baseline] = sides.map(|arms| table.task_means(arms, metric));
     let verdict = verdict_of(difference(design, &own, &baseline, scale), claim)?;

@@ -5,6 +5,7 @@ mod breakdowns;
 mod comparisons;
 mod cost;
 mod hypotheses;
+mod ratings;
 pub mod tool_use;
 mod views;
 
@@ -16,6 +17,7 @@ pub use self::breakdowns::Breakdown;
 pub use self::comparisons::{Comparison, Pair};
 pub use self::cost::{Cost, Totals};
 pub use self::hypotheses::{Judgement, Verdict};
+pub use self::ratings::{RatedArm, Ratings};
 use self::tool_use::ToolUseFindings;
 pub use self::views::{Match, View, Views};
 use crate::statistics::Design;
@@ -36,6 +38,8 @@ pub struct Findings {
     pub tool_use: Option<ToolUseFindings>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub breakdowns: Vec<Breakdown>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ratings: Option<Ratings>,
 }
 
 impl Findings {
@@ -50,11 +54,8 @@ impl Findings {
             conditions: arms::summarise(table, &design),
             comparisons: pairings.iter().flat_map(|pairing| comparisons::compare(table, &design, pairing)).collect(),
             views: pairings.iter().map(|pairing| views::judge(table, pairing)).collect(),
-            hypotheses: manifest
-                .hypotheses
-                .iter()
-                .map(|claim| hypotheses::judge(table, &design, &pairings, claim))
-                .collect(),
+            hypotheses: hypotheses::judge_all(table, &design, &pairings),
+            ratings: Ratings::of(table),
             totals: Totals::of(table),
             tool_use: ToolUseFindings::of(table, &design, &pairings),
             breakdowns: pairings.iter().flat_map(|pairing| breakdowns::break_down(table, &design, pairing)).collect(),

@@ -2,6 +2,9 @@
 
 use rtin_core::text::grouped;
 
+use crate::findings::Comparison;
+use crate::statistics::Method;
+
 pub const UNKNOWN: &str = "-";
 
 pub fn or_unknown(value: Option<f64>, show: fn(f64) -> String) -> String {
@@ -31,5 +34,22 @@ pub fn bytes(value: f64) -> String {
 }
 
 pub fn interval(low: Option<f64>, high: Option<f64>, show: fn(f64) -> String) -> String {
-    low.zip(high).map_or_else(|| UNKNOWN.to_owned(), |(low, high)| format!("{} to {}", show(low), show(high)))
+    match low.zip(high) {
+        None => UNKNOWN.to_owned(),
+        // A point would read as certainty.
+        Some((low, high)) if low == high => "no variation".to_owned(),
+        Some((low, high)) => format!("{} to {}", show(low), show(high)),
+    }
+}
+
+pub fn interval_by(method: Method, low: Option<f64>, high: Option<f64>, show: fn(f64) -> String) -> String {
+    if method == Method::TooFewClusters { "too few tasks".to_owned() } else { interval(low, high, show) }
+}
+
+pub fn worded_interval(found: &Comparison, show: fn(f64) -> String) -> String {
+    interval_by(found.method, found.ci_low, found.ci_high, show)
+}
+
+pub fn standing(found: &Comparison) -> &'static str {
+    if found.exploratory { "exploratory" } else { "registered" }
 }

@@ -1,7 +1,9 @@
 //! A run's result, for people and for programs. It is derived from the ledger each time, finished or not.
 
+mod answer;
 pub mod figures;
 mod resources;
+pub mod tables;
 mod terminal;
 mod tool_use;
 
@@ -29,6 +31,7 @@ pub struct Report {
     pub findings: Findings,
     pub invalid_conditions_checked: Vec<Check>,
     pub known_limitations: Vec<String>,
+    pub earlier_runs: Option<Vec<rtin_ledger::note::EarlierRun>>,
     /// `None` until the bundle has a receipt.
     pub receipt_digest: Option<Digest>,
     /// The metrics that run from 0 to 1, in the suite's order.
@@ -41,11 +44,15 @@ pub struct Report {
 impl Report {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
         let receipt_digest = stored_digest(bundle)?;
-        let table = Table::read(bundle, Depth::Fold)?;
-        let derived = Receipt::derive(&table)?;
+        let table = Table::of(bundle.store(), Depth::Fold)?;
+        Ok(Self::of_receipt(&table, Receipt::derive(&table)?, receipt_digest))
+    }
+
+    pub(crate) fn of_receipt(table: &Table, derived: Receipt, receipt_digest: Option<Digest>) -> Self {
         let specs = || table.state().manifest().metrics.iter();
         let rates = specs().filter(|spec| spec.scale.is_rate());
-        Ok(Self {
+        Self {
+            earlier_runs: derived.earlier_runs,
             run_id: derived.run_id,
             name: derived.name,
             result_state: derived.result_state,
@@ -61,6 +68,6 @@ impl Report {
                 .filter(|spec| spec.group == MetricGroup::Primary)
                 .map(|spec| spec.name.clone())
                 .collect(),
-        })
+        }
     }
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
 use comfy_table::{Table, presets};
-use rtin_core::manifest::Direction;
 use rtin_core::manifest::recursion::CHILD_CELLS;
 use rtin_core::metric;
 use rtin_core::text::{counted, grouped, printable};
 
 use super::Report;
-use super::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, points};
+use super::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, points, standing, worded_interval};
 use super::resources::write_resources;
-use crate::findings::{Arm, Breakdown, Comparison, Cost, Judgement, Match, Pair, Summary, Verdict, View, Views};
+use crate::findings::{
+    Arm, Breakdown, Comparison, Cost, Judgement, Match, Pair, RatedArm, Ratings, Summary, View, Views,
+};
 use crate::receipt::ModelRecord;
 
 /// Rates that have a column of their own in the first table.
@@ -60,6 +61,7 @@ impl Report {
             settings.iter().try_for_each(|arms| self.write_setting(out, model, arms))?;
         }
         write_resources(out, &findings.conditions)?;
+        findings.ratings.iter().try_for_each(|ratings| write_ratings(out, ratings))?;
         writeln!(out)?;
         findings.hypotheses.iter().try_for_each(|judgement| self.write_hypothesis(out, judgement))?;
         let totals = &findings.totals;
@@ -91,7 +93,8 @@ impl Report {
         baselines.retain(|label| views.iter().any(|views| views.pair.baseline == **label));
         for baseline in baselines {
             let against = format!("against {baseline}");
-            let header = [against.as_str(), "passed, points", "95% interval", "compute (tokens)", "memory (KV cache)"];
+            let header =
+                [against.as_str(), "passed, points", "95% interval", "compute (tokens)", "memory (KV cache)", "test"];
             let own = views.iter().filter(|views| views.pair.baseline == *baseline);
             writeln!(out, "\n{}", plain_table(&header, own.map(|views| self.comparison_row(views))))?;
         }
@@ -133,40 +136,47 @@ impl Report {
         vec![
             views.pair.condition.clone(),
             or_unknown(passed.map(|passed| passed.estimate), points),
-            passed.map_or(UNKNOWN.to_owned(), |passed| interval(passed.ci_low, passed.ci_high, points)),
+            passed.map_or(UNKNOWN.to_owned(), |passed| worded_interval(passed, points)),
             view(&views.compute),
             view(&views.memory),
+            passed.map_or("", standing).to_owned(),
         ]
     }
 
-    fn write_hypothesis(
-        &self,
-        out: &mut String,
-        Judgement { hypothesis: claim, verdict, reason }: &Judgement,
-    ) -> fmt::Result {
-        let (show, unit): (fn(f64) -> String, _) =
-            if self.rate_metrics.contains(&claim.metric) { (points, " points") } else { (amount, "") };
-        let side = if claim.direction == Direction::Above { "above" } else { "below" };
-        write!(
+    fn write_hypothesis(&self, out: &mut String, judgement: &Judgement) -> fmt::Result {
+        writeln!(
             out,
-            "Hypothesis: the change in {} under {} is {side} {}{unit}",
-            claim.metric,
-            claim.condition,
-            show(claim.margin)
-        )?;
-        claim.baseline.iter().try_for_each(|baseline| write!(out, ", against {baseline}"))?;
-        claim.budget.iter().try_for_each(|budget| write!(out, ", at budget {budget}"))?;
-        let verdict = match verdict {
-            Verdict::Holds => "Holds",
-            Verdict::Refuted => "Refuted",
-            Verdict::Undecided => "Undecided",
-        };
-        write!(out, ", on {}.\n  {verdict}: {reason}.", claim.model)?;
-        if let Some(found) = self.comparison(|pair| pair.is_subject_of(claim), &claim.metric) {
-            write!(out, " Found {} ({}).", show(found.estimate), interval(found.ci_low, found.ci_high, show))?;
-        }
-        writeln!(out)
+            "Hypothesis: {}.\n  {}",
+            self.claim_in_words(&judgement.hypothesis),
+            self.verdict_in_words(judgement)
+        )
     }
+}
+
+fn write_ratings(out: &mut String, ratings: &Ratings) -> fmt::Result {
+    let row = |arm: &RatedArm| {
+        vec![
+            arm.model.clone(),
+            arm.condition.clone(),
+            arm.budget.clone().unwrap_or_default(),
+            arm.n.to_string(),
+            format!("{:.2}", arm.mean),
+        ]
+    };
+    writeln!(out, "\nRatings from 1 to {}: {}", ratings.scale.len(), ratings.question)?;
+    writeln!(
+        out,
+        "{}",
+        plain_table(&["model", "condition", "budget", "rows", "mean"], ratings.conditions.iter().map(row))
+    )?;
+    writeln!(
+        out,
+        "{} differ on {} of the {} rated twice or more. Krippendorff's alpha: {}.",
+        counted(ratings.raters.len() as u64, "rater"),
+        ratings.disagreements,
+        counted(ratings.rows_rated_twice as u64, "row"),
+        ratings.alpha.map_or("unknown".to_owned(), |alpha| format!("{alpha:.2}"))
+    )
 }
 
 /// Tables for each way of grouping tasks, with a column for each comparison.

@@ -1,6 +1,7 @@
 //! Means over tasks with 95% intervals that fit the design: repeats are nested in their task, tasks in their
 //! cluster, and clusters in their stratum.
 
+pub mod agreement;
 mod bootstrap;
 #[cfg(test)]
 mod tests;
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 
 use rtin_core::manifest::{Corpus, Statistics};
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use self::bootstrap::{Cluster, Sample};
 
@@ -18,7 +19,6 @@ pub const FEWEST_CLUSTERS: usize = 5;
 /// With more, the bootstrap's answer is the normal one, at far greater cost.
 const MOST_RESAMPLED_CLUSTERS: usize = 5000;
 const TAIL: f64 = 0.025;
-const NORMAL_QUANTILE: f64 = 1.959_963_984_540_054;
 
 pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
@@ -62,7 +62,10 @@ pub struct Estimate {
 }
 
 /// The tasks of each cluster of each stratum, in an order that does not depend on the task file's.
+#[derive(Clone)]
 pub struct Design {
+    /// The share that an interval leaves out on each side.
+    tail: f64,
     strata: Vec<Vec<Vec<u32>>>,
     settings: Statistics,
 }
@@ -81,7 +84,20 @@ impl Design {
         for (stratum, tasks) in clusters.into_values() {
             strata.entry(stratum).or_default().push(tasks);
         }
-        Self { strata: strata.into_values().collect(), settings }
+        Self { strata: strata.into_values().collect(), settings, tail: TAIL }
+    }
+
+    /// With the error rate divided among this many tests.
+    pub fn shared_by(&self, tests: usize) -> Self {
+        Self { tail: TAIL / tests.max(1) as f64, ..self.clone() }
+    }
+
+    pub fn widened(&self) -> Self {
+        Self { settings: Statistics { widened: true, ..self.settings }, ..self.clone() }
+    }
+
+    pub fn confidence(&self) -> f64 {
+        1.0 - 2.0 * self.tail
     }
 
     pub fn clusters(&self) -> usize {
@@ -99,23 +115,29 @@ impl Design {
         } else if !sample.varies() {
             (Method::NoVariation, Some((mean, mean)))
         } else if clusters > MOST_RESAMPLED_CLUSTERS {
-            let reach = NORMAL_QUANTILE * sample.standard_error();
+            let reach = Normal::standard().inverse_cdf(1.0 - self.tail) * sample.standard_error();
             (Method::Normal, Some((mean - reach, mean + reach)))
         } else {
-            (Method::Bootstrap, Some(sample.percentiles(self.settings, TAIL)))
+            (Method::Bootstrap, Some(sample.percentiles(self.settings, self.tail)))
         };
         // The preregistered interval is the plain percentile one.
         let range = range.filter(|_| self.settings.widened);
-        let interval =
-            interval.map(|found| range.map_or(found, |range| allow_for_unseen(found, mean, clusters, range)));
+        let interval = interval
+            .map(|found| range.map_or(found, |range| allow_for_unseen(found, mean, clusters, range, self.tail)));
         Some(Estimate { tasks: sample.tasks, clusters: clusters as u32, mean, interval, method })
     }
 }
 
 /// Resampling knows only the values that were seen. Widens a rate's interval, if need be, to allow for the largest
 /// share of clusters at either end of its range that a sample of this size could have missed.
-fn allow_for_unseen((low, high): (f64, f64), mean: f64, clusters: usize, (least, most): (f64, f64)) -> (f64, f64) {
-    let unseen = 1.0 - TAIL.powf(1.0 / clusters as f64);
+fn allow_for_unseen(
+    (low, high): (f64, f64),
+    mean: f64,
+    clusters: usize,
+    (least, most): (f64, f64),
+    tail: f64,
+) -> (f64, f64) {
+    let unseen = 1.0 - tail.powf(1.0 / clusters as f64);
     let towards = |end: f64| mean + unseen * (end - mean);
     (low.min(towards(least)).max(least), high.max(towards(most)).min(most))
 }

@@ -1,7 +1,10 @@
 //! The nine invalid-run checks. One that the ledger cannot decide says so.
 
+use rtin_core::pin::Assurance;
+use rtin_ledger::note::{EarlierRun, Note};
 use serde::{Deserialize, Serialize};
 
+use crate::rating::{self, Labels};
 use crate::table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,48 +27,129 @@ pub struct Check {
     pub detail: String,
 }
 
-pub fn run_all(table: &Table) -> Vec<Check> {
-    let state = table.state();
-    let manifest = state.manifest();
-    let by_row = |offender: Option<u32>, passed: &str| match offender.and_then(|row| state.layout().row(row)) {
+type Finding = (CheckStatus, String);
+
+fn stated(status: CheckStatus, detail: impl ToString) -> Finding {
+    (status, detail.to_string())
+}
+
+fn by_row(table: &Table, offender: Option<u32>, passed: &str) -> Finding {
+    match offender.and_then(|row| table.state().layout().row(row)) {
         Some(row) => (CheckStatus::Tripped, format!("first in {}", row.key())),
-        None if state.counts().results() == 0 => (CheckStatus::Undecided, "no row has a result".to_owned()),
-        None => (CheckStatus::Passed, passed.to_owned()),
+        None if table.state().counts().results() == 0 => stated(CheckStatus::Undecided, "no row has a result"),
+        None => stated(CheckStatus::Passed, passed),
+    }
+}
+
+/// A study's disclosures turn the check into a limitation.
+fn disclosable(table: &Table, (status, detail): Finding) -> Finding {
+    match (status, table.state().manifest().disclosures.is_empty()) {
+        (CheckStatus::Tripped, true) => (status, format!("{detail}, and the study has no `disclosures`")),
+        (CheckStatus::Tripped, false) => (CheckStatus::Disclosed, detail),
+        _ => (status, detail),
+    }
+}
+
+fn models(table: &Table) -> Finding {
+    match table.state().manifest().lineups.iter().any(|lineup| lineup.models().len() > 1) {
+        true => stated(CheckStatus::Tripped, "some roles have another model"),
+        false => stated(CheckStatus::Passed, "each comparison has one pin and one set of prompts"),
+    }
+}
+
+fn fixture(table: &Table) -> Finding {
+    let state = table.state();
+    let pins = state.manifest().models.iter().filter_map(|spec| state.pin(&spec.name));
+    match pins.filter(|pin| pin.is_fixture()).map(|pin| pin.assurance).find(|own| *own != Assurance::Fixture) {
+        Some(claimed) => (CheckStatus::Tripped, format!("a fixture's pin claims to be {}", claimed.name())),
+        None if state.uses_fixture() => {
+            stated(CheckStatus::Passed, "the fixture is pinned as one, so the run gets no verdict")
+        }
+        None => stated(CheckStatus::NotApplicable, "no model is a fixture"),
+    }
+}
+
+/// A reproduction has two lists: its original's, and its own.
+pub fn earlier_runs(table: &Table) -> Option<Vec<EarlierRun>> {
+    let lists = table
+        .run
+        .notes
+        .iter()
+        .filter_map(|note| if let Note::History { runs } = note { Some(runs.clone()) } else { None });
+    let mut runs = lists.reduce(|first, second| [first, second].concat())?;
+    let mut seen = std::collections::HashSet::new();
+    runs.retain(|run| seen.insert(run.run_id.clone()));
+    Some(runs)
+}
+
+fn tuning(table: &Table) -> Finding {
+    match table.state().manifest().corpus.split.as_deref() {
+        Some("heldout") if table.state().uses_fixture() => {
+            return stated(CheckStatus::NotApplicable, "a fixture cannot profit from tuning");
+        }
+        Some("heldout") => {}
+        Some(_) => return stated(CheckStatus::NotApplicable, "these are dev tasks, which are for tuning"),
+        None => return stated(CheckStatus::Undecided, "the study does not say whether its tasks are held out"),
+    }
+    let Some(runs) = earlier_runs(table) else {
+        return stated(CheckStatus::Undecided, "the ledger has no record of earlier runs");
     };
-    let stated = |status, detail: &str| (status, detail.to_owned());
-    let mixes_models = manifest.lineups.iter().any(|lineup| lineup.models().len() > 1);
-    let models = match (mixes_models, manifest.disclosures.is_empty()) {
-        (false, _) => stated(CheckStatus::Passed, "each comparison has one pin and one set of prompts"),
-        (true, true) => stated(CheckStatus::Tripped, "some roles have another model, and the study discloses nothing"),
-        (true, false) => stated(CheckStatus::Disclosed, "some roles have another model"),
-    };
-    let fixture = match state.uses_fixture() {
-        true => stated(CheckStatus::NotApplicable, "a fixture run gets no verdict, and at most the state IMPLEMENTED"),
-        false => stated(CheckStatus::NotApplicable, "no model is a fixture"),
-    };
+    let tuned = |showed| runs.iter().find(|run| run.other_prompts && run.showed_results == showed);
+    let describe = |run: &EarlierRun| format!("run {} had these tasks under other prompts or thresholds", run.run_id);
+    match (tuned(Some(true)), tuned(None)) {
+        (Some(run), _) => (CheckStatus::Tripped, describe(run)),
+        (None, Some(run)) => (CheckStatus::Undecided, format!("{}, and had not ended", describe(run))),
+        (None, None) => {
+            stated(CheckStatus::Passed, "no run known here had these tasks under other prompts or thresholds")
+        }
+    }
+}
+
+fn blinding(table: &Table) -> Finding {
+    let (labels, ratings) = (Labels::of(table.state().manifest()), rating::all(&table.run.notes));
+    match ratings.iter().find(|rating| labels.occur_in(&rating.shown)) {
+        Some(rating) => (CheckStatus::Tripped, format!("the answer shown for row {} names a condition", rating.row)),
+        None if ratings.is_empty() => stated(CheckStatus::NotApplicable, "the run has no ratings"),
+        None => stated(CheckStatus::Passed, "no answer that was shown names a condition"),
+    }
+}
+
+fn records(table: &Table) -> Finding {
+    match table.run.lost_receipts.first() {
+        Some(receipt) => (CheckStatus::Tripped, format!("the superseded receipt {receipt} is not in the ledger")),
+        None => by_row(table, table.offences.no_transcript, "every result has a readable transcript"),
+    }
+}
+
+fn evidence(table: &Table) -> Finding {
+    let is_retrieved = table.state().manifest().tool_use.as_ref().is_some_and(|own| own.retrieval.is_some());
+    match by_row(table, table.offences.unearned, "every packet and every pass came from a charged call") {
+        (CheckStatus::Passed, _) if is_retrieved => stated(
+            CheckStatus::Disclosed,
+            "candidate sets were made before the run, at the cost that its limitations give",
+        ),
+        found => found,
+    }
+}
+
+pub fn run_all(table: &Table) -> Vec<Check> {
     let offences = &table.offences;
     let checks = [
         (
             "Sources or instructions differ between conditions",
-            by_row(offences.other_brief, "each task has one digest in all its rows"),
+            by_row(table, offences.other_brief, "each task has one digest in all its rows"),
         ),
-        ("Model, runtime, prompts or tools differ without disclosure", models),
-        ("Calls are unbounded", by_row(offences.unbounded, "every row is within its condition's bound")),
-        ("Fixture conformance is presented as model performance", fixture),
+        ("Model, runtime, prompts or tools differ without disclosure", disclosable(table, models(table))),
+        ("Calls are unbounded", by_row(table, offences.unbounded, "every row is within its condition's bound")),
+        ("Fixture conformance is presented as model performance", fixture(table)),
         (
             "Failed calls or orchestration costs are left out",
-            stated(CheckStatus::Undecided, "rows' totals were not recounted from their transcripts"),
+            by_row(table, offences.undercharged, "every result is charged for each call and token in its transcript"),
         ),
-        (
-            "Benchmark tasks tuned the prompts without disclosure",
-            stated(CheckStatus::Undecided, "earlier runs on these tasks were not examined"),
-        ),
-        ("Human raters could see condition labels", stated(CheckStatus::NotApplicable, "the run has no ratings")),
-        ("Raw rows or traces are missing", by_row(offences.no_transcript, "every result has its transcript")),
-        (
-            "A condition got evidence that was neither charged nor disclosed",
-            stated(CheckStatus::Undecided, "prompts were not compared with the frozen material"),
-        ),
+        ("Benchmark tasks tuned the prompts without disclosure", disclosable(table, tuning(table))),
+        ("Human raters could see condition labels", blinding(table)),
+        ("Raw rows or traces are missing", records(table)),
+        ("A condition got evidence that was neither charged nor disclosed", disclosable(table, evidence(table))),
     ];
     let check = |(number, (condition, (status, detail))): (u32, (&str, _))| Check {
         number,

@@ -7,14 +7,18 @@ use rtin_core::metric;
 use rtin_core::pin::{ATTACHED, Assurance, SERVER};
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_ledger::RunState;
+use rtin_ledger::note::Note;
 
+use super::checks::{self, Check, CheckStatus};
 use crate::findings::{Arm, Findings, Match, View, Views};
+use crate::statistics::Method;
 use crate::table::Table;
 
 const FEW_CLUSTERS: u32 = 30;
+const RUNS_NAMED: usize = 5;
 const NOTABLE_CUT_OFF: f64 = 0.25;
 
-pub fn list(table: &Table, findings: &Findings) -> Vec<String> {
+pub fn list(table: &Table, findings: &Findings, checks: &[Check]) -> Vec<String> {
     let run = table.state();
     let mut all = of_models(run);
     all.extend(of_rows(run, findings));
@@ -22,6 +26,7 @@ pub fn list(table: &Table, findings: &Findings) -> Vec<String> {
         |((name, why), rows): (&(&str, String), &u64)| format!("{name} is null in {}: {why}.", counted(*rows, "row"));
     all.extend(table.unread.iter().map(unread));
     all.extend(of_comparisons(findings));
+    all.extend(of_history(table, checks));
     all.extend(of_tool_use(run));
     all.extend(of_tsp(run));
     all.extend(run.manifest().disclosures.iter().map(|disclosure| format!("Disclosed by the study: {disclosure}")));
@@ -116,6 +121,14 @@ fn of_comparisons(findings: &Findings) -> Vec<String> {
         notes
             .push(format!("With only {}, intervals are rough.", counted(findings.clusters.into(), "independent task")));
     }
+    let of_passes = || findings.comparisons.iter().filter(|comparison| comparison.metric == metric::PASSED);
+    for (method, lack) in [
+        (Method::TooFewClusters, "are too few tasks for an interval"),
+        (Method::NoVariation, "is no variation between tasks, which is not certainty: other tasks could differ"),
+    ] {
+        let count = of_passes().filter(|comparison| comparison.method == method).count() as u64;
+        notes.extend((count > 0).then(|| format!("In {} of pass rates there {lack}.", counted(count, "comparison"))));
+    }
     let unmatched = |view: fn(&Views) -> &View| {
         findings.views.iter().filter(|views| view(views).status == Match::Unmatched).count()
     };
@@ -129,6 +142,36 @@ fn of_comparisons(findings: &Findings) -> Vec<String> {
             ));
         }
     }
+    notes
+}
+
+fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let earlier = checks::earlier_runs(table).unwrap_or_default();
+    if !earlier.is_empty() {
+        let named: Vec<_> =
+            earlier.iter().rev().take(RUNS_NAMED).map(|run| format!("{} ({})", run.run_id, run.result_state)).collect();
+        let count = counted(earlier.len() as u64, "earlier run");
+        notes.push(format!("This held-out corpus had {count}, of which the latest: {}.", named.join(", ")));
+    }
+    // Retrieval, the other thing that is disclosed without the study's word, has a note of its own.
+    let is_disclosed = |check: &&Check| {
+        check.status == CheckStatus::Disclosed && (check.number != 9 || table.offences.unearned.is_some())
+    };
+    notes.extend(
+        checks
+            .iter()
+            .filter(is_disclosed)
+            .map(|check| format!("Check {} rests on the study's disclosures: {}.", check.number, check.detail)),
+    );
+    let rescored = table.run.notes.iter().rev().find_map(|note| match note {
+        Note::Rescored { suite_version, .. } => Some(suite_version),
+        _ => None,
+    });
+    notes.extend(rescored.map(|version| {
+        let changed = counted(table.rescoring.0.len() as u64, "row");
+        format!("The rows were scored again by version {version} of the suite, which changed {changed}.")
+    }));
     notes
 }
 

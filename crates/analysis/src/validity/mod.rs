@@ -2,4 +2,7 @@
 
 pub mod checks;
 pub mod limitations;
+pub mod recount;
 pub mod state;
+#[cfg(test)]
+mod tests;

@@ -216,6 +216,16 @@ pub struct Hypothesis {
     pub budget: Option<String>,
     pub direction: Direction,
     pub margin: f64,
+    /// With one, there is a verdict only if the two sides' use of it is matched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Resource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resource {
+    Compute,
+    Memory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

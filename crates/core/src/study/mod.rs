@@ -19,7 +19,7 @@ pub use self::size::Size;
 pub use self::tool_use::{CatalogSize, EvidenceTable, RetrieverKind, RetrieverTable};
 use crate::Digest;
 use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
-use crate::manifest::Direction;
+use crate::manifest::{Direction, Resource};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -95,6 +95,21 @@ pub struct TasksTable {
     /// Earlier corpora, whose wording these tasks must not share.
     #[serde(default)]
     pub prior: Vec<String>,
+    /// For tasks of one's own.
+    pub split: Option<Split>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Split {
+    Dev,
+    Heldout,
+}
+
+impl Split {
+    pub fn name(self) -> &'static str {
+        if self == Self::Dev { "dev" } else { "heldout" }
+    }
 }
 
 /// The names that a task file uses for the fields of a task.
@@ -147,6 +162,7 @@ pub struct HypothesisTable {
     pub direction: Option<Direction>,
     #[serde(default)]
     pub margin: f64,
+    pub view: Option<Resource>,
 }
 
 /// One of a file's models, with the name it is reported under and the key it stands at.

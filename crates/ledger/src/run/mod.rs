@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use rtin_core::Digest;
 use rtin_core::manifest::{Layout, Manifest, ManifestError};
-use rtin_core::pin::{Assurance, Build, Pin};
+use rtin_core::pin::{Build, Pin};
 use rtin_core::row::{Outcome, OutcomeCounts, Reason};
 use serde::{Deserialize, Serialize};
 
-pub use self::replay::{Attempt, Depth, Replayed, create, replay};
+pub use self::replay::{Attempt, Depth, Replayed, create, create_noted, replay};
 pub use self::resume::{Resumed, reopen, resume};
 pub use self::rows::{RowRefusal, Standing};
 use crate::checkpoint::as_json;
@@ -203,7 +203,7 @@ impl RunState {
     }
 
     pub fn uses_fixture(&self) -> bool {
-        self.fold.pins.values().any(|(_, pin)| pin.assurance == Assurance::Fixture)
+        self.fold.pins.values().any(|(_, pin)| pin.is_fixture())
     }
 
     /// Every lease ever granted; its position is its number.
@@ -248,7 +248,10 @@ impl RunState {
     pub fn apply(&mut self, event: &Event) -> Result<(), FoldError> {
         match (event, self.fold.ending) {
             (Event::Reopened { receipt, .. }, Some(_)) => self.reopen(*receipt),
-            (Event::Created { .. } | Event::Row { .. } | Event::RunListed { .. } | Event::Reopened { .. }, _)
+            (Event::Amended { receipt, .. }, Some(_)) => self.fold.previous_receipt = Some(*receipt),
+            (Event::Noted(_), _) => {}
+            (Event::Amended { .. } | Event::StudyRegistered(_) | Event::StudyReviewed(_), _)
+            | (Event::Created { .. } | Event::Row { .. } | Event::RunListed { .. } | Event::Reopened { .. }, _)
             | (Event::RunFinished(_) | Event::RunReopened { .. } | Event::SignerChanged { .. }, _)
             | (_, Some(_)) => return Err(FoldError::OutOfPlace),
             (Event::Resumed { build }, _) => self.fold.builds.push(build.clone()),

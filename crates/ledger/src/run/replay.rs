@@ -10,6 +10,7 @@ use rtin_core::pin::Build;
 use rtin_core::row::RowRecord;
 
 use super::{FoldError, RowRefusal, RunState, Standing};
+use crate::note::Note;
 use crate::{Blob, Chain, Event, LedgerError, Store};
 
 /// Both depths check every segment's digest and link, and every rule of the fold.
@@ -26,14 +27,19 @@ pub struct Attempt<'a> {
     pub worker: &'a str,
     pub standing: Standing,
     pub committed_at: Timestamp,
+    /// As far as it has been read, which includes the attempt's transcript.
+    pub chain: &'a Chain,
 }
 
 pub struct Replayed {
     pub chain: Chain,
     pub state: RunState,
     pub started_at: Timestamp,
-    /// When the newest segment was committed.
+    /// When the newest events other than an amendment were committed.
     pub updated_at: Timestamp,
+    pub notes: Vec<Note>,
+    /// Superseded receipts whose signed form the chain lacks.
+    pub lost_receipts: Vec<Digest>,
 }
 
 /// Writes the first segments of a run into an empty store. `blobs` are those that the manifest names.
@@ -41,12 +47,24 @@ pub fn create(
     store: Arc<dyn Store>,
     run_id: &str,
     manifest: Blob,
-    mut blobs: Vec<Blob>,
+    blobs: Vec<Blob>,
     build: Build,
 ) -> Result<(), LedgerError> {
+    create_noted(store, run_id, manifest, blobs, build, Vec::new())
+}
+
+pub fn create_noted(
+    store: Arc<dyn Store>,
+    run_id: &str,
+    manifest: Blob,
+    mut blobs: Vec<Blob>,
+    build: Build,
+    notes: Vec<Note>,
+) -> Result<(), LedgerError> {
     let created = Event::Created { manifest: manifest.digest(), build };
+    let events: Vec<_> = [created].into_iter().chain(notes.into_iter().map(Event::Noted)).collect();
     blobs.push(manifest);
-    Chain::new(store, run_id).commit(&[created], blobs)
+    Chain::new(store, run_id).commit(&events, blobs)
 }
 
 /// Streams the chain through the fold. Only a few segments are in memory at a time.
@@ -65,14 +83,23 @@ pub(super) fn replay_from(
     depth: Depth,
     mut on_attempt: impl FnMut(&RunState, Attempt<'_>),
 ) -> Result<Replayed, LedgerError> {
-    let mut updated_at = Timestamp::UNIX_EPOCH;
+    let (mut updated_at, mut notes, mut lost_receipts) = (Timestamp::UNIX_EPOCH, Vec::new(), Vec::new());
     let chain = chain.catch_up(|chain, segment| {
         if depth == Depth::Audit {
             segment.blobs()?;
         }
-        updated_at = segment.header.at;
+        if !matches!(segment.events.first(), None | Some(Event::Amended { .. })) {
+            updated_at = segment.header.at;
+        }
         for (position, event) in segment.events.into_iter().enumerate() {
             let blame = |problem| LedgerError::Event { segment: segment.reference, position, problem };
+            let superseded = match event {
+                Event::Reopened { receipt, signed } => Some((receipt, signed)),
+                Event::Amended { receipt, signed } => Some((receipt, Some(signed))),
+                _ => None,
+            };
+            let lost = superseded.filter(|(_, signed)| !signed.is_some_and(|signed| chain.has_blob(signed)));
+            lost_receipts.extend(lost.map(|(receipt, _)| receipt));
             match (&mut run, event) {
                 (None, Event::Created { manifest, build }) => {
                     run = Some((open_manifest(chain, manifest, build, blame)?, segment.header.at));
@@ -83,13 +110,14 @@ pub(super) fn replay_from(
                     fold_row(state, chain, &envelope, depth, updated_at, &mut on_attempt)
                         .map_err(|refusal| blame(refusal.into()))?;
                 }
+                (_, Event::Noted(note)) => notes.push(note),
                 (Some((state, _)), event) => state.apply(&event).map_err(blame)?,
             }
         }
         Ok(())
     })?;
     let (state, started_at) = run.ok_or(LedgerError::NoRun)?;
-    Ok(Replayed { chain, state, started_at, updated_at })
+    Ok(Replayed { chain, state, started_at, updated_at, notes, lost_receipts })
 }
 
 fn open_manifest(
@@ -123,6 +151,6 @@ fn fold_row(
         return Err(RowRefusal::MissingChunk(*missing));
     }
     let standing = state.apply_row(envelope.key, &record)?;
-    on_attempt(state, Attempt { record: &record, worker: &worker, standing, committed_at });
+    on_attempt(state, Attempt { record: &record, worker: &worker, standing, committed_at, chain });
     Ok(())
 }

@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
+use rtin_core::evidence::Packet;
 use rtin_core::manifest::{Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
 
@@ -129,5 +130,12 @@ impl Run {
 impl Protocol for Run {
     async fn run(&self, task: &str, row: Row<'_>, meter: &dyn Meter) -> Verdict {
         self.run_task(task, row, meter).await.unwrap_or_else(|stop| Verdict { stop: Some(stop), ..Verdict::default() })
+    }
+
+    async fn rescore(&self, task: &str, output: Option<&str>, _: &[Packet]) -> Result<Verdict, Stop> {
+        let task: Task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
+        let task = task.resolve(&self.suite.catalog).map_err(|error| unrunnable("task", error))?;
+        let played = serde_json::from_str(output.unwrap_or("")).map_err(|error| unrunnable("transcript", error))?;
+        Ok(score::replayed(&task, &self.suite.catalog, played))
     }
 }

@@ -163,3 +163,26 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         ..Verdict::default()
     }
 }
+
+/// A verdict's `output`.
+#[derive(serde::Deserialize)]
+pub struct Played {
+    calls: Vec<CallRecord>,
+    closing: Option<Closing>,
+}
+
+/// Puts an episode's calls to a fresh executor. A tool that the agent could not see stays unseen.
+pub fn replayed(task: &Task, catalog: &Catalog, Played { calls, closing }: Played) -> Verdict {
+    let mut executor = Executor::new(catalog, task);
+    for call in calls {
+        let visible = catalog.position(&call.route).filter(|_| call.fate != Fate::Invisible);
+        executor.call(&call.route, call.arguments, visible.as_slice());
+    }
+    let failure = failure(task, &executor, closing.as_ref());
+    Verdict {
+        answer: closing.map(|closing| json!(closing).to_string()),
+        metrics: named([(metric::PASSED, Metric::flag(failure.is_none()))]).collect(),
+        details: [("failure".to_owned(), failure.into())].into(),
+        ..Verdict::default()
+    }
+}

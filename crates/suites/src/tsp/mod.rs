@@ -24,6 +24,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
+use rtin_core::evidence::Packet;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::{self, Metric};
@@ -155,5 +156,12 @@ impl Protocol for Run {
             Err(error) => Err(unrunnable("task", error)),
         };
         verdict.unwrap_or_else(|stop| Verdict { stop: Some(stop), ..Verdict::default() })
+    }
+
+    async fn rescore(&self, task: &str, output: Option<&str>, packets: &[Packet]) -> Result<Verdict, Stop> {
+        let task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
+        self.rehearse(&task).await?;
+        let score = score::score(&task, output.unwrap_or(""), packets, &*self.sandbox).await.map_err(stop_for)?;
+        Ok(Verdict { answer: score.answer, metrics: score.metrics, details: score.details, ..Verdict::default() })
     }
 }

@@ -59,6 +59,7 @@ fn study() -> Manifest {
         Some(ToolUse { full: Some("FULL".into()), deployable: vec!["SR".into()], retrieval: None, evidence });
     let (model, condition, metric) = (testing::MODEL.into(), "SR".into(), metric::PASSED.into());
     manifest.hypotheses = vec![Hypothesis {
+        view: None,
         baseline: None,
         model,
         condition,

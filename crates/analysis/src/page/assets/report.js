@@ -70,6 +70,11 @@ function hypothesisView(hypothesis, index) {
     `${known(hypothesis.view) ? `, at matched ${hypothesis.view}` : ""}.`;
   const level = numberFormat({ style: "percent", maximumFractionDigits: 2 })(hypothesis.confidence ?? 0.95);
   const correction = isCorrected && records.hypotheses.length > 1 ? ", by Holm's correction" : "";
+  const allowance =
+    entry?.method === "no_variation" &&
+    entry.ci_low < entry.ci_high &&
+    ` With no variation, it is judged on what so many tasks could have missed: ${difference(metric, entry.ci_low)} to ${difference(metric, entry.ci_high)}.`;
+  const caption = [`The interval's level is ${level}${correction}.`, allowance];
   const title = index === 0 ? "Primary hypothesis" : `Hypothesis ${index + 1}`;
   return [
     el(
@@ -81,8 +86,7 @@ function hypothesisView(hypothesis, index) {
       " ",
       hypothesis.reason,
     ),
-    entry &&
-      forestPlot(`${title} against its margin`, metric, [entry], `The interval's level is ${level}${correction}.`),
+    entry && forestPlot(`${title} against its margin`, metric, [entry], caption),
   ];
 }
 

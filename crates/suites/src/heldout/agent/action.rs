@@ -18,7 +18,7 @@ const PLAN_CHARS: u32 = 400;
 static SPECIAL_TOKEN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"<[|｜][^<>\s]{1,60}[|｜]>|</s>|<end_of_turn>").ok());
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Closing {
     Answer(String),

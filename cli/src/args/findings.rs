@@ -1,0 +1,114 @@
+//! The commands that take a study from a registered question to a published finding.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Json, Query, Report};
+
+#[derive(Args)]
+pub struct Register {
+    /// The study file
+    pub study: PathBuf,
+    /// Also record the digest of its settings and tasks
+    #[arg(long)]
+    pub freeze: bool,
+}
+
+#[derive(Args)]
+pub struct Review {
+    /// The study file
+    pub study: PathBuf,
+    #[arg(long, value_name = "NAME")]
+    pub reviewer: String,
+    /// What was checked, and what was found
+    #[arg(long, value_name = "TEXT")]
+    pub note: String,
+}
+
+#[derive(Args)]
+pub struct Runs {
+    /// List this machine's, even if a coordinator is set
+    #[arg(long)]
+    pub local: bool,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct PrintReport {
+    #[command(flatten)]
+    pub report: Report,
+    /// Write the page instead [default: DIR/report.html]
+    #[arg(long, value_name = "FILE", conflicts_with = "wanted")]
+    pub html: Option<Option<PathBuf>>,
+}
+
+#[derive(Args)]
+pub struct Publish {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// A new or empty folder
+    #[arg(long, visible_alias = "out", value_name = "DIR")]
+    pub to: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// A bundle's folder
+    pub a: PathBuf,
+    /// Another. Differences are B less A
+    pub b: PathBuf,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Reproduce {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// A file with [model] or [models.NAME], for models that need a server. A study will do
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The new bundle's folder [default: DIR-reproduced]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Workers in this process
+    #[arg(long, env = "RTIN_WORKERS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub workers: u16,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Rescore {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// Work on a copy in this folder, and leave the bundle as it is
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
+pub struct Rate {
+    /// The bundle's folder
+    #[arg(value_name = "DIR")]
+    pub bundle: PathBuf,
+    /// Who rates. The same name goes on where it stopped
+    #[arg(long, value_name = "NAME")]
+    pub rater: String,
+    /// A TOML file with `question` and `scale`. The first use freezes it [default: wrong, partly right, right]
+    #[arg(long, value_name = "FILE")]
+    pub rubric: Option<PathBuf>,
+    /// Rate only this many tasks, the same for every rater
+    #[arg(long, value_name = "TASKS", value_parser = clap::value_parser!(u32).range(1..))]
+    pub sample: Option<u32>,
+    /// On loopback [default: any free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+}

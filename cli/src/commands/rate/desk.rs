@@ -1,0 +1,154 @@
+//! One rater's items. Ratings wait in a journal outside the bundle, and enter the ledger together.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use rtin_analysis::rating::{self, Item, MOST_LEVELS};
+use rtin_analysis::stored::Stored;
+use rtin_analysis::{Bundle, sealing};
+use rtin_core::Digest;
+use rtin_core::keys::SecretKey;
+use rtin_core::study::from_table;
+use rtin_core::text::counted;
+use rtin_ledger::files::write_durably;
+use rtin_ledger::note::{Note, Rating, Rubric};
+use rtin_planner::TomlFile;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::args::Rate;
+use crate::exit::bad_input;
+use crate::settings;
+
+const NAME_CHARS: usize = 100;
+const COMMENT_CHARS: usize = 4000;
+
+#[derive(Deserialize)]
+pub struct Given {
+    position: usize,
+    score: u32,
+    #[serde(default)]
+    note: String,
+}
+
+pub struct Desk {
+    bundle: Bundle,
+    key: SecretKey,
+    rater: String,
+    rubric: Rubric,
+    items: Vec<Item>,
+    rated: HashSet<u32>,
+    journal: PathBuf,
+    pending: Vec<Rating>,
+    committed: u64,
+}
+
+fn read_rubric(path: &Path) -> anyhow::Result<Rubric> {
+    let file = TomlFile::read(path)?;
+    let rubric: Rubric = from_table(&file.table, "").map_err(|error| file.locate(error))?;
+    if rubric.question.trim().is_empty() {
+        return Err(file.error_at("question", "it is empty".to_owned()).into());
+    }
+    let distinct: HashSet<_> =
+        rubric.scale.iter().map(|label| label.trim()).filter(|label| !label.is_empty()).collect();
+    if !(2..=MOST_LEVELS).contains(&distinct.len()) || distinct.len() < rubric.scale.len() {
+        return Err(file
+            .error_at("scale", format!("it needs from 2 to {MOST_LEVELS} different labels, worst first"))
+            .into());
+    }
+    Ok(rubric)
+}
+
+fn usual_rubric() -> Rubric {
+    let scale = ["Wrong or no use", "Partly right", "Right"].map(str::to_owned).into();
+    Rubric { question: "How well does the answer do what the task asks?".into(), scale, guidance: None }
+}
+
+impl Desk {
+    /// The rubric enters the ledger before any answer is shown.
+    pub fn open(bundle: Bundle, args: &Rate) -> anyhow::Result<Self> {
+        let rater = args.rater.trim().to_owned();
+        if !(1..=NAME_CHARS).contains(&rater.chars().count()) {
+            return Err(bad_input(format!("--rater needs a name of at most {NAME_CHARS} characters")));
+        }
+        let (given, key) = (args.rubric.as_deref().map(read_rubric).transpose()?, settings::signer()?);
+        sealing::ready_to_amend(&bundle, &key)?;
+        let stored = Stored::open(&bundle)?;
+        let items = rating::items(&stored, &rater, args.sample)?;
+        if items.is_empty() {
+            return Err(bad_input("the run has no completed row to rate"));
+        }
+        let rubric = match (rating::rubric(stored.notes()), given) {
+            (Some(frozen), Some(given)) if *frozen != given => {
+                return Err(bad_input("the run's rubric is frozen, and this one differs; leave --rubric out"));
+            }
+            (Some(frozen), _) => frozen.clone(),
+            (None, given) => {
+                let rubric = given.unwrap_or_else(usual_rubric);
+                sealing::amend(&bundle, vec![Note::Rubric(rubric.clone())], Vec::new(), &key)?;
+                rubric
+            }
+        };
+        let folder = settings::state_folder()?.join("ratings");
+        fs_err::create_dir_all(&folder)?;
+        let journal =
+            folder.join(Digest::of_parts([stored.state().run_id(), &rater, &json!(rubric).to_string()]).hex());
+        let mut pending: Vec<Rating> =
+            if journal.exists() { serde_json::from_slice(&fs_err::read(&journal)?)? } else { Vec::new() };
+        let own = rating::all(stored.notes()).into_iter().filter(|rating| rating.rater == rater);
+        let mut rated: HashSet<_> = own.map(|rating| rating.row).collect();
+        pending.retain(|rating| rated.insert(rating.row));
+        Ok(Self { bundle, key, rater, rubric, items, rated, journal, pending, committed: 0 })
+    }
+
+    fn position(&self) -> Option<usize> {
+        self.items.iter().position(|item| !self.rated.contains(&item.row))
+    }
+
+    /// All that the browser is sent. An item goes by its place in this rater's order, never by its row.
+    pub fn next(&self) -> Value {
+        let item = |position: usize| json!({"position": position, "task": self.items[position].task, "answer": self.items[position].answer});
+        json!({
+            "question": self.rubric.question,
+            "scale": self.rubric.scale,
+            "guidance": self.rubric.guidance,
+            "done": self.items.iter().filter(|item| self.rated.contains(&item.row)).count(),
+            "total": self.items.len(),
+            "item": self.position().map(item),
+        })
+    }
+
+    pub fn rate(&mut self, Given { position, score, note }: Given) -> anyhow::Result<()> {
+        ensure!(self.position() == Some(position), "This is not the answer that is due. Reload the page.");
+        ensure!((1..=self.rubric.scale.len()).contains(&(score as usize)), "The score is not on the scale.");
+        ensure!(note.chars().count() <= COMMENT_CHARS, "A note has at most {COMMENT_CHARS} characters.");
+        let Item { row, answer, .. } = &self.items[position];
+        let rating = Rating {
+            rater: self.rater.clone(),
+            row: *row,
+            score,
+            comment: note,
+            shown: answer.clone(),
+            at: jiff::Timestamp::now(),
+        };
+        write_durably(&self.journal, &serde_json::to_vec(&self.pending.iter().chain([&rating]).collect::<Vec<_>>())?)?;
+        self.rated.insert(*row);
+        self.pending.push(rating);
+        Ok(())
+    }
+
+    pub fn commit(&mut self) -> anyhow::Result<String> {
+        if !self.pending.is_empty() {
+            sealing::amend(
+                &self.bundle,
+                self.pending.iter().cloned().map(Note::Rated).collect(),
+                Vec::new(),
+                &self.key,
+            )?;
+            self.committed += std::mem::take(&mut self.pending).len() as u64;
+            fs_err::remove_file(&self.journal)?;
+        }
+        Ok(format!("{} entered the ledger.", counted(self.committed, "rating")))
+    }
+}

@@ -1,0 +1,95 @@
+//! `rescore`: this build's scorers on a bundle's stored outputs.
+
+use std::collections::BTreeMap;
+
+use anyhow::anyhow;
+use rtin_analysis::stored::{Rescoring, Scores, Stored};
+use rtin_analysis::{AnalysisError, Bundle, sealing};
+use rtin_core::metric::PASSED;
+use rtin_core::row::Outcome;
+use rtin_core::text::{counted, excerpt};
+use rtin_ledger::Blob;
+use rtin_ledger::note::Note;
+use serde_json::json;
+
+use super::bundle::copy_bundle;
+use crate::args::Rescore;
+use crate::console::{print, print_json};
+use crate::exit::bad_input;
+use crate::history::History;
+use crate::{settings, this_build};
+
+pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
+    let mut bundle = Bundle::open(&args.bundle)?;
+    if let Some(out) = &args.out {
+        copy_bundle(&bundle, out)?;
+        bundle = Bundle::at(out);
+    }
+    let (_lock, key) = (settings::lock(bundle.folder())?, settings::signer()?);
+    let before = sealing::ready_to_amend(&bundle, &key)?;
+    let mut stored = Stored::open(&bundle)?;
+    stored.forget_rescoring();
+    let (manifest, tasks) = (stored.state().manifest(), stored.tasks()?);
+    let named = manifest.blobs.iter().map(|(name, digest)| anyhow::Ok((name.clone(), stored.blob(*digest)?.to_vec())));
+    let protocol = rtin_suites::open(
+        manifest,
+        &named.collect::<Result<BTreeMap<_, _>, _>>()?,
+        settings::sandbox(&[bundle.folder()])?,
+    )?;
+
+    let (mut changed, mut scored, mut flipped) = (Rescoring::default(), 0_u64, 0_u64);
+    let runtime = tokio::runtime::Handle::current();
+    tokio::task::block_in_place(|| {
+        stored.each_row(|row, winner| {
+            let Some((record, _)) = winner.filter(|(record, _)| record.outcome == Outcome::Completed) else {
+                return Ok(());
+            };
+            let transcript = stored.transcript(&record)?;
+            let scoring =
+                protocol.rescore(&tasks[row.task_index as usize], transcript.output.as_deref(), &transcript.packets);
+            let verdict = runtime
+                .block_on(scoring)
+                .map_err(|stop| AnalysisError::Unsuited(format!("{} cannot be scored: {stop}", row.key())))?;
+            scored += 1;
+            flipped += u64::from(verdict.metrics.get(PASSED) != record.metrics.get(PASSED));
+            let answer = verdict.answer.map(|answer| excerpt(&answer, rtin_core::row::ANSWER_CHARS));
+            if answer != record.answer
+                || verdict.metrics.iter().any(|(name, value)| record.metrics.get(name) != Some(value))
+            {
+                changed.0.insert(
+                    row.index,
+                    Scores { attempt: record.attempt, answer, metrics: verdict.metrics, details: verdict.details },
+                );
+            }
+            Ok(())
+        })
+    })?;
+    if scored == 0 {
+        return Err(bad_input("the run has no completed row to score"));
+    }
+    let suite_version =
+        rtin_suites::versions().remove(&manifest.suite.id).ok_or_else(|| anyhow!("the suite is unknown"))?;
+    let scores = Blob::new(serde_json::to_vec(&changed)?);
+    let note = Note::Rescored { suite_version, build: this_build(), scores: scores.digest() };
+    let receipt = sealing::amend(&bundle, vec![note], vec![scores], &key)?;
+    History::open()?.finish(receipt.summary())?;
+    if args.json.wanted {
+        return Ok(print_json(&json!({
+            "rows_scored": scored,
+            "rows_changed": changed.0.len(),
+            "passes_changed": flipped,
+            "result_state": receipt.result_state,
+            "receipt_digest": receipt.receipt_digest,
+            "previous_receipt": before.receipt_digest,
+        }))?);
+    }
+    Ok(print(format_args!(
+        "Scored {} again: {} changed, {flipped} of them in whether they pass.\nThe run was {} and is {}.\nReceipt {} cites {}.",
+        counted(scored, "row"),
+        changed.0.len(),
+        before.result_state,
+        receipt.result_state.name(),
+        receipt.receipt_digest,
+        before.receipt_digest
+    ))?)
+}

@@ -1,0 +1,217 @@
+//! Two runs, paired on the tasks that they share.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+
+use rtin_core::metric;
+use rtin_core::text::{counted, excerpt, printable};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::receipt::ResultState;
+use crate::report::figures::{amount, interval_by, percent, points};
+use crate::report::{Report, plain_table};
+use crate::statistics::{Design, Method, mean};
+use crate::stored::Stored;
+use crate::table::Series;
+use crate::{AnalysisError, Bundle};
+
+#[derive(Debug, Serialize)]
+pub struct Side {
+    pub run_id: String,
+    pub name: String,
+    pub result_state: ResultState,
+    pub is_fixture: bool,
+    pub tasks: u32,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    pub field: String,
+    pub a: Option<String>,
+    pub b: Option<String>,
+}
+
+/// The mean over tasks of B's value less A's.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub a_model: String,
+    pub b_model: String,
+    pub a_condition: String,
+    pub condition: String,
+    pub budget: Option<String>,
+    pub metric: &'static str,
+    pub n: u32,
+    pub a_mean: Option<f64>,
+    pub b_mean: Option<f64>,
+    pub estimate: f64,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+    pub method: Method,
+}
+
+/// Every comparison across runs is exploratory.
+#[derive(Debug, Serialize)]
+pub struct Compared {
+    pub a: Side,
+    pub b: Side,
+    /// Those with the same id and content.
+    pub shared_tasks: usize,
+    pub differences: Vec<Difference>,
+    pub comparisons: Vec<Change>,
+    pub warnings: Vec<String>,
+}
+
+fn flatten(name: String, value: &Value, into: &mut BTreeMap<String, String>) {
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, value)| flatten(format!("{name}.{key}"), value, into)),
+        Value::Null => {}
+        other => drop(into.insert(name, other.as_str().map_or_else(|| other.to_string(), str::to_owned))),
+    }
+}
+
+/// All that can change a row's result, by name.
+fn settings(stored: &Stored) -> BTreeMap<String, String> {
+    let (state, mut all) = (stored.state(), BTreeMap::new());
+    let manifest = state.manifest();
+    let study = json!({
+        "suite": manifest.suite, "seed": manifest.seed, "repeats": manifest.repeats, "budgets": manifest.budgets,
+        "catalog_sizes": manifest.catalog_sizes, "protocol": manifest.protocol, "files": manifest.blobs,
+    });
+    flatten("study".into(), &study, &mut all);
+    for spec in &manifest.models {
+        let name = if manifest.models.len() == 1 { String::new() } else { format!("[{}]", spec.name) };
+        flatten(format!("model{name}"), &json!(spec), &mut all);
+        flatten(format!("pin{name}"), &json!(state.pin(&spec.name).map(|pin| pin.fields())), &mut all);
+    }
+    all
+}
+
+/// Series pair by condition, budget and model. An axis on which each run has one value pairs whatever its names.
+fn pairs<'a>(a: &'a [Series<'a>], b: &'a [Series<'a>]) -> Vec<(&'a Series<'a>, &'a Series<'a>)> {
+    let axes = |own: &Series<'_>| {
+        let key = own.row.key();
+        [key.model, key.condition, key.budget.unwrap_or_default()]
+    };
+    let is_single = |all: &[Series<'_>], axis: usize| all.iter().all(|own| axes(own)[axis] == axes(&all[0])[axis]);
+    let free = [0, 1, 2].map(|axis| is_single(a, axis) && is_single(b, axis));
+    let agree =
+        |own: &Series<'_>, other: &Series<'_>| (0..3).all(|axis| free[axis] || axes(own)[axis] == axes(other)[axis]);
+    a.iter().filter_map(|own| Some((own, b.iter().find(|other| agree(own, other))?))).collect()
+}
+
+fn side(bundle: &Bundle, warnings: &mut Vec<String>) -> Result<Side, AnalysisError> {
+    let report = Report::of(bundle)?;
+    let (rows, run) = (report.findings.rows, &report.run_id);
+    let unanswered = rows.planned() - rows.results();
+    let doubts = [
+        (report.uses_fixture(), format!("Run {run} is a fixture run, so no figure here is model performance.")),
+        (report.result_state == ResultState::Invalid, format!("Run {run} is invalid: {}.", report.result_reason)),
+        (unanswered > 0, format!("Run {run} has {} without a result, scored as failing.", counted(unanswered, "row"))),
+    ];
+    warnings.extend(doubts.into_iter().filter_map(|(applies, doubt)| applies.then_some(doubt)));
+    let (is_fixture, tasks) = (report.uses_fixture(), report.findings.tasks);
+    Ok(Side { run_id: report.run_id, name: report.name, result_state: report.result_state, is_fixture, tasks })
+}
+
+pub fn compare(a_bundle: &Bundle, b_bundle: &Bundle) -> Result<Compared, AnalysisError> {
+    let unsuited = |why: &str| Err(AnalysisError::Unsuited(why.to_owned()));
+    let (a, b) = (Stored::open(a_bundle)?, Stored::open(b_bundle)?);
+    let (manifest, b_tasks) = (a.state().manifest(), b.tasks()?);
+    let places: HashMap<_, _> = b_tasks.iter().zip(0..).collect();
+    let in_b: Vec<Option<usize>> = a.tasks()?.iter().map(|task| places.get(task).copied()).collect();
+    let (a_series, b_series) = (a.table.series(), b.table.series());
+    let paired = pairs(&a_series, &b_series);
+    if in_b.iter().all(Option::is_none) {
+        return unsuited("the runs have no task with the same id and content, so nothing can be paired");
+    } else if paired.is_empty() {
+        return unsuited("the runs have no condition, budget and model in common");
+    } else if manifest.catalog_sizes != b.state().manifest().catalog_sizes {
+        return unsuited("the runs have different catalog sizes, over which a task's value is averaged");
+    }
+
+    let design = Design::new(&manifest.corpus, manifest.statistics).widened();
+    let change = |(own, other): (&Series<'_>, &Series<'_>), metric: &'static str| {
+        let a_means = a.table.task_means(&own.arms, a.table.metric_position(metric)?);
+        let b_means = b.table.task_means(&other.arms, b.table.metric_position(metric)?);
+        let both: Vec<_> = a_means.iter().zip(&in_b).map(|(own, place)| own.zip(b_means[(*place)?])).collect();
+        let differences: Vec<_> = both.iter().map(|pair| pair.map(|(a, b)| b - a)).collect();
+        let found = design.estimate(&differences, (metric == metric::PASSED).then_some((-1.0, 1.0)))?;
+        let ((ci_low, ci_high), a_key, key) = (found.interval.unzip(), own.row.key(), other.row.key());
+        Some(Change {
+            a_model: a_key.model,
+            b_model: key.model,
+            a_condition: a_key.condition,
+            condition: key.condition,
+            budget: key.budget,
+            metric,
+            n: found.tasks,
+            a_mean: mean(both.iter().flatten().map(|(a, _)| *a)),
+            b_mean: mean(both.iter().flatten().map(|(_, b)| *b)),
+            estimate: found.mean,
+            ci_low,
+            ci_high,
+            method: found.method,
+        })
+    };
+    let changes = paired.iter().flat_map(|pair| [metric::PASSED, metric::TOTAL_TOKENS].map(|name| change(*pair, name)));
+
+    let (a_settings, b_settings) = (settings(&a), settings(&b));
+    let fields: BTreeSet<_> = a_settings.keys().chain(b_settings.keys()).collect();
+    let difference = |field: &String| Difference {
+        field: field.clone(),
+        a: a_settings.get(field).cloned(),
+        b: b_settings.get(field).cloned(),
+    };
+    let mut warnings = Vec::new();
+    Ok(Compared {
+        a: side(a_bundle, &mut warnings)?,
+        b: side(b_bundle, &mut warnings)?,
+        shared_tasks: in_b.iter().flatten().count(),
+        differences: fields.into_iter().map(difference).filter(|own| own.a != own.b).collect(),
+        comparisons: changes.flatten().collect(),
+        warnings,
+    })
+}
+
+impl fmt::Display for Compared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines: Vec<_> = [("A", &self.a), ("B", &self.b)]
+            .map(|(letter, own)| {
+                format!(
+                    "{letter}: {} (run {}), {}, {}",
+                    own.name,
+                    own.run_id,
+                    own.result_state.name(),
+                    counted(own.tasks.into(), "task")
+                )
+            })
+            .into();
+        lines.extend(self.warnings.iter().cloned());
+        let shown = |value: &Option<String>| value.as_ref().map_or("unset".to_owned(), |value| excerpt(value, 48));
+        let differences = self.differences.iter().map(|own| vec![own.field.clone(), shown(&own.a), shown(&own.b)]);
+        lines.push(match self.differences.is_empty() {
+            true => "\nTheir pins and settings are the same.".to_owned(),
+            false => format!("\n{}", plain_table(&["what differs", "A", "B"], differences)),
+        });
+        let row = |own: &Change| {
+            let is_rate = own.metric == metric::PASSED;
+            let [level, change]: [fn(f64) -> String; 2] = if is_rate { [percent, points] } else { [amount, amount] };
+            let either = |a: &String, b: &String| if a == b { b.clone() } else { format!("{a} > {b}") };
+            vec![
+                either(&own.a_model, &own.b_model),
+                either(&own.a_condition, &own.condition),
+                own.budget.clone().unwrap_or_default(),
+                own.metric.to_owned(),
+                own.a_mean.map(level).unwrap_or_default(),
+                own.b_mean.map(level).unwrap_or_default(),
+                change(own.estimate),
+                interval_by(own.method, own.ci_low, own.ci_high, change),
+            ]
+        };
+        let header = ["model", "condition", "budget", "metric", "A", "B", "B less A", "95% interval"];
+        lines.push(format!("\nPaired on {}, and exploratory:", counted(self.shared_tasks as u64, "shared task")));
+        lines.push(plain_table(&header, self.comparisons.iter().map(row)));
+        f.write_str(&printable(&lines.join("\n")))
+    }
+}

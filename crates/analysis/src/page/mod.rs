@@ -1,0 +1,114 @@
+//! `report.html`: one file with its data, style and script. The script draws it, and sets text only as text.
+
+mod transcripts;
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use rtin_core::Digest;
+use rtin_core::text::{excerpt, grouped};
+use rtin_ledger::run::Depth;
+use serde_json::{Value, json};
+
+use crate::export::row_fields;
+use crate::receipt::stored_digest;
+use crate::report::Report;
+use crate::stored::Stored;
+use crate::table::Table;
+use crate::{AnalysisError, Bundle, Receipt};
+
+const STYLE: &str = include_str!("assets/report.css");
+const SCRIPT: &str = concat!(
+    include_str!("assets/dom.js"),
+    include_str!("assets/charts.js"),
+    include_str!("assets/rows.js"),
+    include_str!("assets/transcripts.js"),
+    include_str!("assets/report.js"),
+);
+const MOST_ROWS: u32 = 200_000;
+/// Later tasks' transcripts are left to `rtinctl show`.
+const MOST_TRANSCRIPT_BYTES: usize = 40 << 20;
+const ANSWER_CHARS: usize = 200;
+
+/// JSON in which no text can end the block.
+fn inert(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+fn summary(bundle: &Bundle, stored: &Stored) -> Result<Value, AnalysisError> {
+    let (receipt, manifest) = (Receipt::derive(&stored.table)?, stored.state().manifest());
+    let report = Report::of_receipt(&stored.table, receipt.clone(), stored_digest(bundle)?);
+    let mut settings = serde_json::to_value(manifest)?;
+    settings["corpus"] =
+        json!({"source": manifest.corpus.source, "split": manifest.corpus.split, "digest": manifest.corpus.digest});
+    let prompts = manifest.blobs.get("prompts").map(|digest| stored.blob(*digest)).transpose()?;
+    let is_served = report
+        .models
+        .iter()
+        .any(|own| own.pin.as_ref().is_none_or(|pin| !pin.is_fixture() && pin.runtime != "embedded"));
+    Ok(json!({
+        "receipt": receipt,
+        "receipt_digest": report.receipt_digest,
+        "answer": report.answer(),
+        "is_fixture": report.uses_fixture(),
+        "manifest": settings,
+        "prompts": prompts.map_or(Ok(json!({})), |bytes| serde_json::from_slice(&bytes))?,
+        "reproduce": ["rtinctl verify BUNDLE", if is_served { "rtinctl reproduce BUNDLE --config MODELS.toml" } else { "rtinctl reproduce BUNDLE" }],
+    }))
+}
+
+pub fn write(bundle: &Bundle, mut out: impl Write) -> Result<(), AnalysisError> {
+    let stored = Stored::of(Table::of(bundle.store(), Depth::Fold)?);
+    if stored.layout().row_count() > MOST_ROWS {
+        let most = grouped(MOST_ROWS.into());
+        return Err(AnalysisError::Unsuited(format!(
+            "a page holds at most {most} rows; use `rtinctl export --format parquet`"
+        )));
+    }
+    let summary = inert(&summary(bundle, &stored)?);
+    let [script, style] = [SCRIPT, STYLE].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
+    let title = stored.state().manifest().name.replace('&', "&amp;").replace('<', "&lt;");
+    let fixture = if stored.state().uses_fixture() { "Fixture run: " } else { "" };
+    write!(
+        out,
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{fixture}{title}</title>
+<style>{STYLE}</style>
+<body>
+<main id="report"></main>
+<noscript>This page is drawn by its own script. <code>rtinctl report</code> prints the same result.</noscript>
+<script type="application/json" id="summary">{summary}</script>
+"#
+    )?;
+
+    let tasks = stored.tasks()?;
+    let (mut columns, mut rows, mut of_task, mut room) =
+        (Vec::new(), Vec::new(), serde_json::Map::new(), MOST_TRANSCRIPT_BYTES);
+    stored.each_row(|row, winner| {
+        let mut fields = row_fields(&stored.table, row, winner.as_ref());
+        fields["answer"] = json!(fields["answer"].as_str().map(|answer| excerpt(answer, ANSWER_CHARS)));
+        fields.insert("language".into(), json!(row.group.labels.get("language")));
+        fields.insert("task_index".into(), row.task_index.into());
+        if row.index == 0 {
+            columns.extend(fields.keys().cloned());
+        }
+        rows.push(inert(&fields.into_values().collect()));
+        if let Some((record, _)) = winner.filter(|_| room > 0) {
+            of_task.insert(row.index.to_string(), transcripts::of_row(&record, stored.transcript(&record).ok()));
+        }
+        if room > 0 && stored.layout().row(row.index + 1).is_none_or(|next| next.task_index != row.task_index) {
+            let packed = transcripts::pack(&tasks[row.task_index as usize], std::mem::take(&mut of_task))?;
+            room = room.saturating_sub(packed.len());
+            writeln!(out, r#"<script type="text/plain" id="task-{}">{packed}</script>"#, row.task_index)?;
+        }
+        Ok(())
+    })?;
+    let (columns, rows) = (inert(&columns.into()), rows.join(",\n"));
+    writeln!(out, r#"<script type="application/json" id="rows">{{"columns":{columns},"rows":[{rows}]}}</script>"#)?;
+    writeln!(out, "<script>{SCRIPT}</script>")?;
+    Ok(out.flush()?)
+}

@@ -1,0 +1,109 @@
+//! The two main tables, for a paper or a pull request.
+
+use rtin_core::metric;
+use rtin_core::text::printable;
+
+use super::Report;
+use super::answer::FIXTURE;
+use super::figures::{UNKNOWN, amount, interval, or_unknown, percent, points, standing, worded_interval};
+use super::terminal::view;
+use crate::findings::{Arm, Views};
+
+/// The first line is the header.
+type Cells = Vec<Vec<String>>;
+
+fn with_header(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Cells {
+    [header.iter().map(|name| (*name).to_owned()).collect()].into_iter().chain(rows).collect()
+}
+
+fn setting(budget: &Option<String>, catalog_size: Option<u32>) -> String {
+    let parts = [budget.clone(), catalog_size.map(|size| format!("{size} tools"))].into_iter().flatten();
+    parts.reduce(|all, next| format!("{all}, {next}")).unwrap_or(UNKNOWN.to_owned())
+}
+
+fn tables(report: &Report) -> Vec<(String, Cells)> {
+    let arm = |arm: &Arm| {
+        let [passed, tokens] = [metric::PASSED, metric::TOTAL_TOKENS].map(|name| arm.metrics.get(name));
+        vec![
+            arm.model.clone(),
+            arm.condition.clone(),
+            setting(&arm.budget, arm.catalog_size),
+            or_unknown(passed.and_then(|own| own.mean), percent),
+            passed.map_or(UNKNOWN.to_owned(), |own| interval(own.ci_low, own.ci_high, percent)),
+            or_unknown(tokens.and_then(|own| own.mean), amount),
+        ]
+    };
+    let comparison = |Views { pair, compute, .. }: &Views| {
+        let found = report.comparison(|own| own == pair, metric::PASSED)?;
+        Some(vec![
+            pair.model.clone(),
+            format!("{} less {}", pair.condition, pair.baseline),
+            setting(&pair.budget, pair.catalog_size),
+            points(found.estimate),
+            worded_interval(found, points),
+            view(compute),
+            standing(found).to_owned(),
+        ])
+    };
+    let findings = &report.findings;
+    let arms = with_header(
+        &["Model", "Condition", "Setting", "Passed", "95% interval", "Tokens"],
+        findings.conditions.iter().map(arm),
+    );
+    let header = ["Model", "Comparison", "Setting", "Points", "95% interval", "Compute", "Test"];
+    let comparisons = with_header(&header, findings.views.iter().filter_map(comparison));
+    let warning = if report.uses_fixture() { format!("{FIXTURE} ") } else { String::new() };
+    let receipt = report.receipt_digest.map_or("no receipt".to_owned(), |digest| format!("receipt {}", digest.short()));
+    let caption = |what| {
+        format!(
+            "{warning}{what} in {}, over {} tasks. Run {}, {}, {receipt}.",
+            report.name,
+            findings.tasks,
+            report.run_id,
+            report.result_state.name()
+        )
+    };
+    let all = [(caption("Pass rates"), arms), (caption("Differences in pass rate"), comparisons)];
+    all.into_iter().filter(|(_, cells)| cells.len() > 1).collect()
+}
+
+fn escaped(text: &str, escape: fn(char) -> Option<String>) -> String {
+    printable(text).replace('\n', " ").chars().map(|own| escape(own).unwrap_or(own.to_string())).collect()
+}
+
+pub fn markdown(report: &Report) -> String {
+    let inert = |text: &String| escaped(text, |own| "\\`*_[]<>|&~$!#".contains(own).then(|| format!("\\{own}")));
+    let line = |cells: &Vec<String>| format!("| {} |\n", cells.iter().map(inert).collect::<Vec<_>>().join(" | "));
+    let table = |(caption, cells): (String, Cells)| {
+        let body: String = cells[1..].iter().map(line).collect();
+        format!("{}\n\n{}|{}\n{body}", inert(&caption), line(&cells[0]), " --- |".repeat(cells[0].len()))
+    };
+    tables(report).into_iter().map(table).collect::<Vec<_>>().join("\n")
+}
+
+/// Needs the booktabs package.
+pub fn latex(report: &Report) -> String {
+    let inert = |text: &String| {
+        escaped(text, |own| match own {
+            '&' | '%' | '$' | '#' | '_' | '{' | '}' => Some(format!("\\{own}")),
+            '\\' => Some(r"\textbackslash{}".into()),
+            '~' => Some(r"\textasciitilde{}".into()),
+            '^' => Some(r"\textasciicircum{}".into()),
+            '<' | '>' | '|' => Some(format!("${own}$")),
+            // After a line's end, these would be read as its options.
+            '[' | '*' => Some(format!("{{{own}}}")),
+            _ => None,
+        })
+    };
+    let line = |cells: &Vec<String>| format!("{} \\\\\n", cells.iter().map(inert).collect::<Vec<_>>().join(" & "));
+    let table = |(caption, cells): (String, Cells)| {
+        let (columns, body) = ("r".repeat(cells[0].len() - 3), cells[1..].iter().map(line).collect::<String>());
+        format!(
+            "\\begin{{table}}\n\\centering\n\\caption{{{}}}\n\\begin{{tabular}}{{lll{columns}}}\n\\toprule\n{}\\midrule\n{body}\
+             \\bottomrule\n\\end{{tabular}}\n\\end{{table}}\n",
+            inert(&caption),
+            line(&cells[0])
+        )
+    };
+    tables(report).into_iter().map(table).collect::<Vec<_>>().join("\n")
+}
