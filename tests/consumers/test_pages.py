@@ -166,7 +166,8 @@ def open_task(page, task):
 
 def test_the_report_opens_with_its_answer_and_has_all_thirteen_parts(report, bundle):
     assert set(report.locator("section").evaluate_all("parts => parts.map(part => part.id)")) == SECTIONS
-    summary = json.loads(report.locator("#summary").text_content())
+    html = (bundle / "report.html").read_text(encoding="utf-8")
+    summary = json.loads(re.search(r'id="summary">(.*?)</script>', html, re.DOTALL)[1])
     expect(report.locator("h1")).to_have_text(summary["answer"][0])
     receipt = json.loads((bundle / "receipt.json").read_text())
     expect(report.locator("#receipt")).to_contain_text(receipt["receipt_digest"])

@@ -1,8 +1,14 @@
 // The page's data, and the pieces it is built from. Text only ever becomes a text node, since any of it may be hostile.
 "use strict";
 
-const readBlock = (id) => JSON.parse(document.getElementById(id).textContent);
-const summary = readBlock("summary");
+// The block is removed once read, since a section may need its id.
+function takeBlock(id) {
+  const block = document.getElementById(id);
+  block.remove();
+  return JSON.parse(block.textContent);
+}
+
+const summary = takeBlock("summary");
 const { receipt, manifest } = summary;
 const records = receipt.metric_records;
 const metricSpecs = new Map(manifest.metrics.map((spec) => [spec.name, spec]));

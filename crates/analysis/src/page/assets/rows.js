@@ -5,7 +5,7 @@ const FAILURES_PER_PAGE = 6;
 
 // Rows stay the arrays they were parsed as, read through shared getters: copying every cell would slow the opening.
 function readRows() {
-  const { columns, rows } = readBlock("rows");
+  const { columns, rows } = takeBlock("rows");
   const cells = Symbol("cells");
   class Row {
     constructor(values) {
