@@ -4,6 +4,8 @@
 #   export RTIN_COORDINATOR=https://head:7400 RTIN_CA=keys/ca.crt RTIN_TOKEN_FILE=keys/worker.token
 #   sbatch deploy/worker.sbatch gpu.toml
 #
+# Slurm requeues a preempted job, but not one that reaches its time limit: set --time to the sweep's length.
+#
 #SBATCH --job-name=rtin-worker
 #SBATCH --array=1-8
 #SBATCH --gpus=1

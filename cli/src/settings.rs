@@ -85,18 +85,23 @@ pub fn token(file: Option<&Path>) -> anyhow::Result<Option<String>> {
 pub fn coordinators(address: &Address) -> anyhow::Result<Coordinators> {
     let mut stored = from_file()?;
     // A remembered token is for the remembered cluster, and is not shown to another.
-    if address.coordinator.as_ref().zip(stored.coordinator.as_ref()).is_some_and(|(given, own)| given != own) {
+    if address
+        .coordinator
+        .as_ref()
+        .zip(stored.coordinator.as_ref())
+        .is_some_and(|(given, own)| !rtin_proto::address::are_same(given, own))
+    {
         stored = Settings::default();
     }
-    let token = match token(address.token_file.as_deref())? {
-        None if stored.token_file.is_some() => token(stored.token_file.as_deref())?,
-        given => given,
-    };
+    let file = address.token_file.clone().or(stored.token_file.filter(|_| variable("RTIN_TOKEN").is_none()));
+    let first = token(file.as_deref())?;
     let Trusting { ca, server_name } = &address.trusting;
     let trust =
         trust(&Trusting { ca: ca.clone().or(stored.ca), server_name: server_name.clone().or(stored.server_name) })?;
     let addresses = address.coordinator.as_deref().or(stored.coordinator.as_deref()).unwrap_or(DEFAULT_ADDRESS);
-    Coordinators::new(addresses, token.as_deref(), &trust).map_err(bad_input)
+    let coordinators = Coordinators::new(addresses, first.as_deref(), &trust).map_err(bad_input)?;
+    // A pipe can be read only once.
+    Ok(coordinators.with_token_source(move || token(Some(file.as_deref().filter(|file| file.is_file())?)).ok()?))
 }
 
 pub fn listen_address(flag: Option<String>) -> anyhow::Result<String> {

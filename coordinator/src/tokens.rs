@@ -56,8 +56,9 @@ pub struct Tokens {
     known: Mutex<(Instant, HashMap<Digest, Caller>)>,
 }
 
-fn read(folder: &Path) -> Result<HashMap<Digest, Caller>, TokenError> {
-    let mut known = HashMap::new();
+/// The usable tokens, and what is wrong with the other lines. A bad line must not keep a removed token valid.
+fn read(folder: &Path) -> Result<(HashMap<Digest, Caller>, Vec<TokenError>), TokenError> {
+    let (mut known, mut problems) = (HashMap::new(), Vec::new());
     for (caller, path) in Caller::ALL
         .map(|caller| (caller, folder.join(caller.file_name())))
         .into_iter()
@@ -65,23 +66,27 @@ fn read(folder: &Path) -> Result<HashMap<Digest, Caller>, TokenError> {
     {
         let bytes = fs_err::read(&path).map_err(|error| TokenError(error.to_string()))?;
         for (number, token) in rtin_core::text::listed_lines(&rtin_core::text::decode(&bytes)) {
-            let refuse = |problem: &str| TokenError(format!("{}, line {number}: {problem}", path.display()));
+            let mut refuse =
+                |problem: &str| problems.push(TokenError(format!("{}, line {number}: {problem}", path.display())));
             if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(refuse(&format!(
+                refuse(&format!(
                     "a token is {SHORTEST_TOKEN} or more letters, digits or punctuation, alone on its line"
-                )));
-            }
-            if known.insert(Digest::of(token), caller).is_some_and(|other| other != caller) {
-                return Err(refuse("another role has the same token"));
+                ));
+            } else if known.insert(Digest::of(token), caller).is_some_and(|other| other != caller) {
+                known.remove(&Digest::of(token));
+                refuse("another role has the same token");
             }
         }
     }
-    Ok(known)
+    Ok((known, problems))
 }
 
 impl Tokens {
     pub fn open(folder: PathBuf) -> Result<Self, TokenError> {
-        let known = read(&folder)?;
+        let (known, problems) = read(&folder)?;
+        if let Some(first) = problems.into_iter().next() {
+            return Err(first);
+        }
         if known.is_empty() {
             let problem =
                 "has no token in worker.token, submitter.token or reader.token; `rtinctl credentials` makes them";
@@ -102,7 +107,10 @@ impl Tokens {
         if read_at.elapsed() >= REREAD_AFTER {
             *read_at = Instant::now();
             match read(&self.folder) {
-                Ok(latest) => *known = latest,
+                Ok((latest, problems)) => {
+                    problems.iter().for_each(|problem| tracing::warn!("{problem}; that line is passed over"));
+                    *known = latest;
+                }
                 Err(error) => tracing::warn!("{error}; the tokens that were read before still hold"),
             }
         }

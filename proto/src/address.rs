@@ -1,6 +1,7 @@
 //! Coordinator addresses, and what it takes to be let in.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tonic::metadata::{Ascii, MetadataValue};
@@ -40,7 +41,23 @@ pub struct Trust {
 #[derive(Clone)]
 pub struct Coordinators {
     pub(crate) endpoints: Vec<Endpoint>,
-    pub(crate) authorization: Option<MetadataValue<Ascii>>,
+    authorization: Option<MetadataValue<Ascii>>,
+    /// Gives the token as it now is, which may have been rotated.
+    token_source: Option<Arc<dyn Fn() -> Option<String> + Send + Sync>>,
+}
+
+fn bearer(token: &str) -> Result<MetadataValue<Ascii>, AddressError> {
+    let header = format!("Bearer {token}").parse().ok().filter(|_| token.bytes().all(|byte| byte.is_ascii_graphic()));
+    let mut header: MetadataValue<Ascii> = header.ok_or(AddressError::Token)?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+/// Whether two lists of addresses differ only in spelling.
+pub fn are_same(one: &str, other: &str) -> bool {
+    let origins =
+        |text: &str| text.split(',').map(|own| Some(parse(own.trim()).ok()?.origin())).collect::<Option<Vec<_>>>();
+    origins(one).is_some_and(|own| Some(own) == origins(other))
 }
 
 fn parse(text: &str) -> Result<Url, AddressError> {
@@ -82,12 +99,7 @@ pub fn endpoint(text: &str, trust: &Trust) -> Result<Endpoint, AddressError> {
 impl Coordinators {
     /// `addresses` have commas between them.
     pub fn new(addresses: &str, token: Option<&str>, trust: &Trust) -> Result<Self, AddressError> {
-        let header = token.map(|token| {
-            format!("Bearer {token}").parse().ok().filter(|_| token.bytes().all(|byte| byte.is_ascii_graphic()))
-        });
-        let mut authorization: Option<MetadataValue<Ascii>> =
-            header.map(|header| header.ok_or(AddressError::Token)).transpose()?;
-        authorization.iter_mut().for_each(|header| header.set_sensitive(true));
+        let authorization = token.map(bearer).transpose()?;
         let checked = |text: &str| match parse(text)? {
             url if url.scheme() == "http" && token.is_none() && !is_loopback(&url) => {
                 Err(AddressError::NotLoopback(text.to_owned()))
@@ -97,7 +109,18 @@ impl Coordinators {
         Ok(Self {
             endpoints: addresses.split(',').map(str::trim).map(checked).collect::<Result<_, _>>()?,
             authorization,
+            token_source: None,
         })
+    }
+
+    /// `source` is asked at each connection. Where it has no answer, the first token stands.
+    pub fn with_token_source(self, source: impl Fn() -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { token_source: Some(Arc::new(source)), ..self }
+    }
+
+    pub(crate) fn authorization(&self) -> Option<MetadataValue<Ascii>> {
+        let latest = self.token_source.as_ref().and_then(|source| bearer(&source()?).ok());
+        latest.or_else(|| self.authorization.clone())
     }
 }
 

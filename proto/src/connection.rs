@@ -88,7 +88,7 @@ impl Coordinators {
 
     async fn try_one(&self, endpoint: &Endpoint) -> Result<Connection, ConnectError> {
         let channel = endpoint.connect().await.map_err(|error| self.unreachable(root_cause(&error)))?;
-        let link = InterceptedService::new(channel, Bearer(self.authorization.clone()));
+        let link = InterceptedService::new(channel, Bearer(self.authorization()));
         match RunServiceClient::new(link.clone()).get_cluster(GetClusterRequest {}).await {
             Ok(cluster) => Ok(Connection { link, cluster: cluster.into_inner() }),
             Err(status) if std::error::Error::source(&status).is_some() => Err(self.unreachable(root_cause(&status))),
@@ -109,10 +109,11 @@ impl Coordinators {
         let mut failure = self.unreachable("it did not answer in time".into());
         while let Ok(Some(tried)) = tokio::time::timeout_at(deadline, tries.next()).await {
             match tried {
-                Err(error @ ConnectError::NoLeader(_)) => {
+                // A follower may not have the newest tokens yet.
+                Err(error @ (ConnectError::NoLeader(_) | ConnectError::Refused(_))) => {
                     (failure, deadline) = (error, deadline.min(tokio::time::Instant::now() + STRAGGLERS));
                 }
-                Err(ConnectError::Unreachable { .. }) if matches!(failure, ConnectError::NoLeader(_)) => {}
+                Err(ConnectError::Unreachable { .. }) if !matches!(failure, ConnectError::Unreachable { .. }) => {}
                 Err(error @ ConnectError::Unreachable { .. }) => failure = error,
                 settled => return settled,
             }

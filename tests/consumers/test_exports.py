@@ -40,6 +40,7 @@ def test_inspect_reads_the_log(rtinctl, rows, tmp_path):
     grades = {sample.metadata["row"]: sample.scores["passed"].value for sample in log.samples}
     assert grades == {row["row"]: "C" if row["passed"] else "I" for row in rows}
     assert sum(len(sample.events) for sample in log.samples) == sum(row["model_invocations"] for row in rows)
+    assert any(sample.target for sample in log.samples)
     arms = json.loads(rtinctl("report out --json"))["conditions"]
     accuracies = [score.metrics["accuracy"].value for score in log.results.scores]
     assert accuracies == [arm["metrics"]["passed"]["mean"] for arm in arms]

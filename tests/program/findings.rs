@@ -151,3 +151,24 @@ fn publish_writes_a_verifiable_folder_and_refuses_one_with_anything_missing() {
     machine.ok("fetch --out out");
     machine.run("publish out --to site").exits(1).says("40 of 40 rows are missing");
 }
+
+#[test]
+fn a_stopped_run_counts_as_earlier_and_a_later_one_does_not_spoil_a_reproduction() {
+    let (machine, endpoint) = decisive_study();
+    machine.ok("register study.toml");
+    machine.ok("run study.toml --out first");
+    change_a_prompt(&machine);
+    machine.edit("study.toml", "\"C1\" }", "\"C1\", margin = 0.1 }");
+    machine.run("run study.toml --out tuned").exits(1).prints("hypotheses are not those that were registered");
+    machine.ok("reproduce first --config study.toml").prints("Reproduced: both");
+
+    machine.edit("tasks.jsonl", "Repeat word3.", "Now repeat word3.");
+    endpoint.hold_after(endpoint.calls().len() + 8);
+    let stopped = machine.start("run study.toml --out stopped");
+    crate::support::wait_until("held calls", || endpoint.held() == crate::support::studies::SLOTS);
+    stopped.signal("INT");
+    stopped.wait().exits(130);
+    endpoint.release();
+    machine.edit("prompts/task.md", "careful", "bold");
+    machine.run("run study.toml --out after").exits(1).prints("check 6");
+}

@@ -55,3 +55,20 @@ fn a_killed_version_1_run_resumes() {
     machine.ok("run study.toml --out killed").says("Resuming run");
     machine.ok("verify killed").prints("4 planned, 0 error, 0 missing");
 }
+
+#[test]
+fn a_version_1_bundle_keeps_its_review_rescoring_and_rating() {
+    let machine = machine_with("v1");
+    machine.ok("verify amended --trust amended/signer.pub");
+    assert_eq!(machine.report("amended")["ratings"]["ratings"], 1);
+    machine.ok("report amended").prints("scored again");
+}
+
+#[test]
+fn a_version_1_coordinators_folder_keeps_its_retried_run() {
+    let mut machine = machine_with("v1");
+    let _coordinator = machine.start_coordinator("");
+    machine.ok("runs").prints("4/4");
+    machine.ok("fetch --out out");
+    machine.ok("report out").prints("4 rows without a result ran again");
+}

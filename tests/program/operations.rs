@@ -136,3 +136,26 @@ fn a_corpus_and_a_transcript_may_be_longer_than_a_message() {
     machine.ok("submit study.toml --out out").prints("1 completed, 3 context_overflow");
     assert!(machine.ok("show out 0 --json").stdout.len() > 17 << 20);
 }
+
+#[test]
+fn a_damaged_run_is_set_apart_and_a_worker_follows_its_rotated_token() {
+    let endpoint = Endpoint::start(echo);
+    let mut machine = echo_study(&endpoint.url, 4);
+    machine.ok("credentials keys");
+    machine.set_variable("RTIN_TOKEN_FILE", "keys/submitter.token");
+    let coordinator = machine.start_coordinator("--tokens keys");
+    let _worker = machine.start("worker --data w --config study.toml --token-file keys/worker.token");
+    machine.ok("submit study.toml --wait");
+    machine.write("unserved.toml", machine.read("study.toml").replace("served", "unserved"));
+    let run = machine.ok("submit unserved.toml").stdout.trim().to_owned();
+    coordinator.kill();
+
+    let ledger = format!("coordinator/runs/{run}/ledger");
+    machine.write(&format!("{ledger}/{}", machine.files(&ledger).keys().next().unwrap()), "damaged");
+    machine.write("keys/worker.token", "a-token-that-replaces-the-old-one\n");
+    let address = machine.variable("RTIN_COORDINATOR").replace("http://", "");
+    let mut again = machine.start(&format!("coordinator --listen {address} --data coordinator --tokens keys"));
+    again.wait_for_log("listening on ");
+    machine.ok(&format!("status {run}")).prints("its ledger is damaged");
+    machine.ok("submit study.toml --wait").prints("4 completed");
+}

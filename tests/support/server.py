@@ -96,7 +96,10 @@ class Handler(BaseHTTPRequestHandler):
         card = {"id": flag("--served-model-name"), "root": MODEL, "max_model_len": CONTEXT}
         routes = {"/health": {}, "/v1/models": {"data": [card]}}
         if IS_SGLANG:
-            cache = {"max_total_num_tokens": BEHAVIOUR.get("cache_tokens", CONTEXT), "tool_call_parser": flag("--tool-call-parser")}
+            cache = {
+                "max_total_num_tokens": BEHAVIOUR.get("cache_tokens", CONTEXT),
+                "tool_call_parser": flag("--tool-call-parser"),
+            }
             routes |= {"/model_info": {"model_path": MODEL}, "/server_info": version | cache}
         else:
             routes["/version"] = version

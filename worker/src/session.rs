@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rtin_core::envelope::{CHALLENGE_TYPE, Envelope};
 use rtin_proto::pieces::PIECE_BYTES;
@@ -17,6 +17,7 @@ use crate::{Config, WorkerError};
 
 const MESSAGES_BUFFERED: usize = 64;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const ROTATION_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Session {
     requests: mpsc::Sender<SessionRequest>,
@@ -40,11 +41,16 @@ pub fn is_refusal(status: &Status) -> bool {
 impl Session {
     /// Waits `pause`, then tries until a coordinator takes or refuses the worker.
     pub async fn open(config: Arc<Config>, hello: Hello, mut pause: Duration) -> Result<Self, WorkerError> {
+        // Only a worker that was in before pauses first. A new token reaches each process at its own time.
+        let patient_until = Instant::now() + if pause.is_zero() { Duration::ZERO } else { ROTATION_PATIENCE };
+        let may_pass = |status: &Status| status.code() == Code::Unauthenticated && Instant::now() < patient_until;
         loop {
             tokio::time::sleep(pause).await;
             match Self::try_open(&config, hello.clone()).await {
                 Ok(session) => return Ok(session),
-                Err(status) if is_refusal(&status) => return Err(WorkerError::Refused(status.message().to_owned())),
+                Err(status) if is_refusal(&status) && !may_pass(&status) => {
+                    return Err(WorkerError::Refused(status.message().to_owned()));
+                }
                 Err(status) => tracing::warn!("{}; trying again", status.message()),
             }
             pause = (pause * 2).clamp(Duration::from_millis(100), LONGEST_PAUSE);

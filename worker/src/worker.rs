@@ -215,6 +215,7 @@ impl Worker {
     /// bounds how often the row comes back.
     fn forfeit(&mut self, job: &Job, cause: &str) {
         tracing::warn!("row {} of run {} is given up: {cause}", job.index, job.material.run_id);
+        job.material.committed_chunks().clear();
         self.backlog.drop_lease(&job.lease_ref());
         self.reconnect();
     }
@@ -247,6 +248,8 @@ impl Worker {
         match event {
             LinkEvent::Opened(session) => {
                 let mut session = (*session)?;
+                // The ledger may have been restored from a backup that lacks them.
+                self.backlog.runs().for_each(|run| run.committed_chunks().clear());
                 self.spool.ids().filter_map(|id| self.spool.get(id)).for_each(|upload| session.upload(upload.clone()));
                 session.send(self.heartbeat(self.backlog.held()));
                 self.link = Link::Open(Box::new(session));
@@ -294,8 +297,10 @@ impl Worker {
         match (answer.verdict(), self.unanswered.remove(&answer.id)) {
             (UploadVerdict::Refused, Some((job, _))) => self.forfeit(&job, &answer.reason),
             (UploadVerdict::Refused, None) => tracing::warn!("a spooled row was refused: {}", answer.reason),
-            (_, Some((job, shared_chunks))) => {
-                job.material.committed_chunks().extend(shared_chunks);
+            (verdict, Some((job, shared_chunks))) => {
+                if verdict == UploadVerdict::Committed {
+                    job.material.committed_chunks().extend(shared_chunks);
+                }
                 self.backlog.on_answered(&job.lease_ref());
             }
             (_, None) => {}

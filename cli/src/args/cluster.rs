@@ -92,7 +92,7 @@ pub struct Login {
     #[arg(value_name = "URLS")]
     pub addresses: String,
     /// A file whose first line is the token. RTIN_TOKEN may hold the token itself
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, env = "RTIN_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
     #[command(flatten)]
     pub trusting: Trusting,

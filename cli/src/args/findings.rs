@@ -102,7 +102,7 @@ pub struct Rate {
     /// Who rates. The same name goes on where it stopped
     #[arg(long, value_name = "NAME")]
     pub rater: String,
-    /// A TOML file with `question` and `scale`. The first use freezes it [default: wrong, partly right, right]
+    /// A TOML file with `question` and `scale`. The first rating freezes it [default: wrong, partly right, right]
     #[arg(long, value_name = "FILE")]
     pub rubric: Option<PathBuf>,
     /// Rate only this many tasks, the same for every rater

@@ -177,3 +177,10 @@ pub fn trace(args: crate::args::Trace) -> anyhow::Result<()> {
     let waterfall = rtin_analysis::waterfall::Waterfall::of(&Bundle::open(&args.bundle)?, &args.row)?;
     Ok(if args.json.wanted { print_json(&waterfall) } else { print(waterfall) }?)
 }
+
+/// After an amendment.
+pub fn warn_of_stale_files(bundle: &Bundle) {
+    for name in [PAGE, "rows.jsonl", "rows.csv"].into_iter().filter(|name| bundle.path(name).exists()) {
+        tracing::warn!("{} is from before this change; write or publish it again", bundle.path(name).display());
+    }
+}

@@ -114,7 +114,7 @@ pub async fn reproduce(args: Reproduce) -> anyhow::Result<()> {
         }
         false => print(format_args!("{compared}\n\n{words}"))?,
     }
-    say(format_args!("The new bundle is in {}.", second.folder().display()));
+    say(format_args!("The repeat is in {}.", second.folder().display()));
     if agreement == "disagrees" {
         bail!("the result was not reproduced");
     }

@@ -72,6 +72,7 @@ pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
     let scores = Blob::new(serde_json::to_vec(&changed)?);
     let note = Note::Rescored { suite_version, build: this_build(), scores: scores.digest() };
     let receipt = sealing::amend(&bundle, vec![note], vec![scores], &key)?;
+    super::bundle::warn_of_stale_files(&bundle);
     History::open()?.finish(receipt.summary())?;
     if args.json.wanted {
         return Ok(print_json(&json!({

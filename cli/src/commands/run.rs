@@ -15,7 +15,8 @@ use rtin_core::study::{NamedModel, RuntimeKind};
 use rtin_core::text::counted;
 use rtin_ledger::files::load_or_create_key;
 use rtin_ledger::note::{Basis, Note};
-use rtin_ledger::{Blob, FolderArchive, RunState};
+use rtin_ledger::run::{Depth, replay};
+use rtin_ledger::{Blob, Event, FolderArchive, RunState};
 use rtin_planner::{Draft, Frozen, Purpose, TomlFile};
 use rtin_proto::address::Coordinators;
 use rtin_proto::v1::RunStatus;
@@ -67,7 +68,11 @@ async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Re
     let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
     let (file, models, manifest) = (draft.file.clone(), draft.models.clone(), draft.layout().manifest().clone());
     let freeze = |commits: &BTreeMap<String, String>| Ok((draft.freeze(commits, retrieved)?, Vec::new()));
-    Local { file: &file, models: &models, manifest: &manifest, bundle, workers }.run(stored, freeze).await
+    let local = Local { file: &file, models: &models, manifest: &manifest, bundle, workers };
+    if stored.is_none() {
+        local.warn_of_tuning()?;
+    }
+    local.run(stored, freeze).await
 }
 
 /// One start of a run on this machine.
@@ -86,9 +91,6 @@ impl<F: FnOnce(&BTreeMap<String, String>) -> anyhow::Result<(Frozen, Vec<Note>)>
 
 impl Local<'_> {
     pub async fn run(&self, stored: Option<Stored>, freeze: impl Freeze) -> anyhow::Result<RunStatus> {
-        if stored.is_none() {
-            self.warn_of_tuning()?;
-        }
         let stop = signals::stop_token()?;
         let opened = stop.run_until_cancelled(self.open_models(stored.as_ref().map(|stored| &stored.run))).await;
         let mut opened = opened.ok_or_else(|| Interrupted("Stopped before any row ran.".into()))??;
@@ -109,6 +111,15 @@ impl Local<'_> {
                  changed in the study's `disclosures`",
                 run.run_id
             );
+        }
+        Ok(())
+    }
+
+    /// Rows so far can be read, and tuned on.
+    fn record_pause(&self, run_id: &str) -> anyhow::Result<()> {
+        let run = replay(self.bundle.store(), Depth::Fold, |_, _| {})?.state;
+        if run.counts().results() > 0 && !run.uses_fixture() {
+            History::open()?.record(Event::RunPaused { run_id: run_id.to_owned() })?;
         }
         Ok(())
     }
@@ -153,7 +164,13 @@ impl Local<'_> {
 
         let resume_hint =
             format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
-        match drive(coordinator, hosted, sandbox, &private, &run_id, stop).await {
+        let outcome = drive(coordinator, hosted, sandbox, &private, &run_id, stop).await;
+        if !matches!(outcome, Ok(Some(_)))
+            && let Err(error) = self.record_pause(&run_id)
+        {
+            tracing::warn!("the history lacks this run's rows so far: {error}");
+        }
+        match outcome {
             Ok(Some(finished)) => {
                 fs_err::remove_dir_all(&private)?;
                 History::open()?.finish(Receipt::stored(bundle).ok().and_then(|receipt| receipt.summary()))?;

@@ -76,7 +76,11 @@ fn of_run(Listing { run_id, submission, summary, basis, .. }: &Listing) -> Value
 /// Those whose frozen material has no run.
 fn waiting_studies(state: &ClusterState) -> impl Iterator<Item = Value> {
     let has_run = |study: &Registration| {
-        state.runs.iter().filter_map(|run| run.basis.as_ref()).any(|basis| Some(basis.material) == study.material)
+        state
+            .runs
+            .iter()
+            .filter_map(|run| run.basis.as_ref())
+            .any(|basis| study.material.map_or(basis.name == study.name, |material| material == basis.material))
     };
     state.studies.iter().filter(move |study| !has_run(study)).map(|study| {
         json!({

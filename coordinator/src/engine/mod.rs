@@ -91,7 +91,15 @@ impl Engine {
             self.runs.list_finished(summary, priority);
             return Ok(());
         }
-        let run = resume(&*self.archive, &run_id).map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?;
+        let run = match resume(&*self.archive, &run_id) {
+            // One run's damage must not idle the others.
+            Err(cause) if self.cluster.is_some() && cause.is_damage() => {
+                tracing::error!("run {run_id} is damaged, and is left out: {cause}");
+                self.runs.list_damaged(run_id, priority, &cause);
+                return Ok(());
+            }
+            run => run.map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?,
+        };
         let Some(summary) =
             sealing::summary(&*self.archive, &run).map_err(|cause| CoordinatorError::of_run(&run_id, cause))?
         else {

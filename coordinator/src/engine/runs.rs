@@ -81,6 +81,12 @@ impl Runs {
         });
     }
 
+    pub fn list_damaged(&mut self, run_id: String, priority: i32, cause: &LedgerError) {
+        let notes = vec![format!("its ledger is damaged: {cause}; restore it, and restart the coordinators")];
+        let view = RunView { run_id, notes, ..RunView::default() };
+        self.list(Entry { name: "(damaged)".into(), started_at: Timestamp::UNIX_EPOCH, priority, view, summary: None });
+    }
+
     /// Returns the run's state if it is open. A sealed one gets its receipt.
     pub fn list_unfinished(
         &mut self,

@@ -79,6 +79,20 @@ fn settings(stored: &Stored) -> BTreeMap<String, String> {
         "catalog_sizes": manifest.catalog_sizes, "protocol": manifest.protocol, "files": manifest.blobs,
     });
     flatten("study".into(), &study, &mut all);
+    flatten("tool_use".into(), &json!(manifest.tool_use), &mut all);
+    for own in &manifest.conditions {
+        let roles: Vec<_> = manifest
+            .lineups
+            .iter()
+            .filter(|lineup| lineup.conditions.contains(&own.label))
+            .flat_map(|lineup| &lineup.roles)
+            .collect();
+        flatten(
+            format!("condition[{}]", own.label),
+            &json!({"runs": own.id, "roles": (!roles.is_empty()).then_some(roles)}),
+            &mut all,
+        );
+    }
     for spec in &manifest.models {
         let name = if manifest.models.len() == 1 { String::new() } else { format!("[{}]", spec.name) };
         flatten(format!("model{name}"), &json!(spec), &mut all);

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use rtin_core::Digest;
 use rtin_core::manifest::Manifest;
-use rtin_core::row::Outcome;
+use rtin_core::row::{Outcome, RowRecord};
 use rtin_ledger::note::{Note, Rating, Rubric};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::AnalysisError;
 use crate::stored::{Stored, question_of};
 
 pub const MOST_LEVELS: usize = 9;
 const HIDDEN: &str = "[hidden]";
-/// Keys of a structured answer that tell of the cells behind it.
-const PROVENANCE: [&str; 4] = ["id", "evidence", "raw", "notes"];
+/// How the scored answer of a synthesis task begins.
+const CLAIMS: &str = r#"{"claims":"#;
 
 pub fn rubric(notes: &[Note]) -> Option<&Rubric> {
     notes.iter().find_map(|note| if let Note::Rubric(rubric) = note { Some(rubric) } else { None })
@@ -70,17 +70,36 @@ pub struct Item {
     pub answer: String,
 }
 
-fn without_provenance(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|key, _| !PROVENANCE.contains(&key.as_str()));
-            // A decoding schema may give one condition's keys an order of its own.
-            fields.sort_keys();
-            fields.values_mut().for_each(without_provenance);
-        }
-        Value::Array(values) => values.iter_mut().for_each(without_provenance),
-        _ => {}
-    }
+/// Of a synthesis, without the ids and citations that tell of the cells behind it. A row's answer may be cut short, so
+/// they are read from the whole output.
+fn claims_in(output: &str) -> Value {
+    let mut objects = output.rmatch_indices('{').filter_map(|(start, _)| {
+        serde_json::Deserializer::from_str(&output[start..]).into_iter::<Value>().next()?.ok()
+    });
+    let result = objects.find(|object| object["claims"].is_array()).unwrap_or_default();
+    let claims = result["claims"].as_array().into_iter().flatten();
+    claims.map(|claim| json!({"subject": claim["subject"], "value": claim["value"]})).collect()
+}
+
+/// What was scored, since the reasoning around it would give the condition away.
+fn answer_of(stored: &Stored, record: &RowRecord) -> Result<String, AnalysisError> {
+    let (answer, output) = (record.answer.clone().unwrap_or_default(), || {
+        stored.transcript(record).map(|own| own.output.unwrap_or_default())
+    });
+    let mut structured = if stored.state().manifest().tool_use.is_some() {
+        let played: Value = serde_json::from_str(&output()?)?;
+        let calls = played["calls"].as_array().into_iter().flatten();
+        json!({"calls": calls.map(|call| json!([call["route"], call["arguments"]])).collect::<Value>(), "closing": played["closing"]})
+    } else if answer.starts_with(CLAIMS) {
+        claims_in(&output()?)
+    } else if let Ok(value @ Value::Object(_)) = serde_json::from_str(&answer) {
+        value
+    } else {
+        return Ok(answer);
+    };
+    // A decoding schema may give one condition's keys an order of its own.
+    structured.sort_all_objects();
+    Ok(format!("{structured:#}"))
 }
 
 fn task_text(task: &Value) -> String {
@@ -102,16 +121,22 @@ pub fn items(stored: &Stored, rater: &str, tasks: Option<u32>) -> Result<Vec<Ite
         let Some((record, _)) = winner.filter(|(own, _)| is_chosen && own.outcome == Outcome::Completed) else {
             return Ok(());
         };
-        // The scored answer, since the reasoning around it would give the condition away.
-        let mut answer = record.answer.unwrap_or_default();
-        if let Ok(mut structured @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(&answer) {
-            without_provenance(&mut structured);
-            answer = format!("{structured:#}");
-        }
+        let answer = answer_of(stored, &record)?;
         let task = task_text(&serde_json::from_str(&lines[row.task_index as usize])?);
         items.push(Item { row: row.index, task, answer: labels.hide(&answer) });
         Ok(())
     })?;
     items.sort_by_cached_key(|item| Digest::of_parts([&seed, rater, &item.row.to_string()]));
     Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claims_lose_the_names_of_their_cells() {
+        let output = r#"So: {"claims": [{"id": "child-1/c", "subject": "id", "value": 4, "evidence": [{"claim": "middle/a"}]}]}"#;
+        assert_eq!(claims_in(output), json!([{"subject": "id", "value": 4}]));
+    }
 }

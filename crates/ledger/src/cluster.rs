@@ -20,6 +20,9 @@ pub struct Listing {
     /// `None` until the run has a receipt.
     pub summary: Option<Summary>,
     pub basis: Option<Box<Basis>>,
+    /// Whether it has ever had results of a real model.
+    #[serde(default)]
+    pub showed_results: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,16 +50,21 @@ pub struct ClusterLog {
 }
 
 impl ClusterState {
+    fn listing(&mut self, run_id: &str) -> Result<&mut Listing, FoldError> {
+        self.runs.iter_mut().rfind(|listing| listing.run_id == run_id).ok_or(FoldError::Broken("the run is not listed"))
+    }
+
     fn set_summary(&mut self, run_id: &str, summary: Option<Summary>) -> Result<(), FoldError> {
-        let listing = self.runs.iter_mut().rfind(|listing| listing.run_id == run_id);
-        listing.ok_or(FoldError::Broken("the run is not listed"))?.summary = summary;
+        let listing = self.listing(run_id)?;
+        listing.showed_results |= summary.as_ref().is_some_and(|own| !own.uses_fixture && own.rows.results() > 0);
+        listing.summary = summary;
         Ok(())
     }
 
     fn apply(&mut self, event: Event) -> Result<(), FoldError> {
         match event {
             Event::RunListed { run_id, submission, priority, basis } => {
-                self.runs.push(Listing { run_id, submission, priority, summary: None, basis })
+                self.runs.push(Listing { run_id, submission, priority, summary: None, basis, showed_results: false })
             }
             Event::StudyRegistered(study) => {
                 self.studies.retain(|earlier| earlier.name != study.name);
@@ -64,6 +72,7 @@ impl ClusterState {
             }
             Event::StudyReviewed(review) => self.reviews.push(*review),
             Event::RunFinished(summary) => self.set_summary(&summary.run_id.clone(), Some(*summary))?,
+            Event::RunPaused { run_id } => self.listing(&run_id)?.showed_results = true,
             Event::RunReopened { run_id } => self.set_summary(&run_id, None)?,
             Event::KeyEnrolled(enrolment) => drop(self.keys.insert(enrolment.key.fingerprint(), *enrolment)),
             Event::KeyRevoked { key } => drop(self.revoked.insert(key)),
@@ -83,12 +92,17 @@ impl ClusterState {
                 name: own.name.clone(),
                 result_state: summary.map_or("AWAITING_LOCAL_RUN", |summary| &summary.result_state).to_owned(),
                 other_prompts: own.is_tuned_otherwise(basis),
-                showed_results: summary.map(|summary| !summary.uses_fixture && summary.rows.results() > 0),
+                showed_results: (listing.showed_results || summary.is_some()).then_some(listing.showed_results),
             })
         };
         let reviews = self.reviews.iter().filter(|review| review.material == basis.material);
         let history = Note::History { runs: self.runs.iter().filter_map(earlier).collect() };
-        [history].into_iter().chain(reviews.map(|review| Note::Reviewed(Box::new(review.clone())))).collect()
+        let registered = self.studies.iter().find(|study| study.name == basis.name).cloned().map(Note::Registered);
+        [history]
+            .into_iter()
+            .chain(registered)
+            .chain(reviews.map(|review| Note::Reviewed(Box::new(review.clone()))))
+            .collect()
     }
 
     /// An empty submission id matches none.

@@ -29,13 +29,24 @@ pub enum LedgerError {
     #[error("the ledger has another writer")]
     Fenced,
     #[error(
-        "the store has commits of {0} that etcd does not know, so etcd was lost, restored or is another cluster's; stop \
-         every coordinator, and run `rtinctl rebuild` with the same --etcd and --objects"
+        "the store has commits of {0} that etcd does not know. If another cluster uses this store, choose another \
+         --objects. If etcd was lost or restored, stop every coordinator, and run `rtinctl rebuild` with the same --etcd, \
+         --etcd-prefix and --objects"
     )]
     AheadOfEtcd(String),
+    #[error("etcd knows commits of {0} that the store lacks; after restoring a store, empty etcd and rebuild again")]
+    BehindEtcd(String),
 }
 
 impl LedgerError {
+    /// Whether stored bytes were lost or changed, as opposed to being out of reach or of a later format.
+    pub fn is_damage(&self) -> bool {
+        matches!(
+            self,
+            Self::MissingSegment(_) | Self::Forked(_) | Self::Segment { problem: SegmentError::Changed(_), .. }
+        )
+    }
+
     /// Whether trying again may succeed with nobody's help.
     pub fn may_pass(&self) -> bool {
         match self {

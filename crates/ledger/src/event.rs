@@ -88,6 +88,10 @@ pub enum Event {
     },
     /// On the cluster chain: the run has a receipt, so a takeover need not read it.
     RunFinished(Box<Summary>),
+    /// On the cluster chain: the run stopped before its end, with results of a real model.
+    RunPaused {
+        run_id: String,
+    },
     /// On the cluster chain: the run's summary no longer holds.
     RunReopened {
         run_id: String,

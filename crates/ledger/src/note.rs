@@ -15,6 +15,8 @@ pub enum Note {
     History {
         runs: Vec<EarlierRun>,
     },
+    /// What was on record under the study's name.
+    Registered(crate::event::Registration),
     Reviewed(Box<Review>),
     /// The run repeats another. `verdict` is that run's on its primary hypothesis, if it was valid.
     Reproduces {

@@ -58,7 +58,12 @@ spec:
             {{- range $missing }}
             - --secret={{ kebabcase . }}={{ include "rtin.secret" (list . $) }}
             {{- end }}
-            {{- range concat (list (include "rtin.name" .) (include "rtin.host" .)) .Values.tls.extraHosts (splitList "," (include "rtin.etcdHosts" .)) }}
+            {{- /* The certificate is made once, so it names every member that etcd may later have. */}}
+            {{- $members := list }}
+            {{- range until 5 }}
+            {{- $members = append $members (printf "%s-etcd-%d.%s-etcd.%s.svc" (include "rtin.name" $) . (include "rtin.name" $) $.Release.Namespace) }}
+            {{- end }}
+            {{- range concat (list (include "rtin.name" .) (include "rtin.host" .)) .Values.tls.extraHosts $members }}
             - {{ printf "--host=%s" . | quote }}
             {{- end }}
           resources:

@@ -110,6 +110,9 @@ spec:
 {{- if .enabled }}
 {{- $ids := list }}
 {{- range append (values $own.models) $own.model }}{{ with .id }}{{ $ids = append $ids (regexQuoteMeta .) }}{{ end }}{{ end }}
+{{- if not $.Values.monitoring.serviceMonitor.enabled }}
+{{- fail "autoscaling reads the queue through Prometheus, so set monitoring.serviceMonitor.enabled" }}
+{{- end }}
 {{- $series := printf "namespace=%q,service=\"%s-metrics\"" $.Release.Namespace (include "rtin.name" $) }}
 ---
 apiVersion: keda.sh/v1alpha1

@@ -37,6 +37,8 @@ pub struct Desk {
     key: SecretKey,
     rater: String,
     rubric: Rubric,
+    /// The rubric enters the ledger before the first rating is taken.
+    is_frozen: bool,
     items: Vec<Item>,
     rated: HashSet<u32>,
     journal: PathBuf,
@@ -66,7 +68,6 @@ fn usual_rubric() -> Rubric {
 }
 
 impl Desk {
-    /// The rubric enters the ledger before any answer is shown.
     pub fn open(bundle: Bundle, args: &Rate) -> anyhow::Result<Self> {
         let rater = args.rater.trim().to_owned();
         if !(1..=NAME_CHARS).contains(&rater.chars().count()) {
@@ -84,12 +85,9 @@ impl Desk {
                 return Err(bad_input("the run's rubric is frozen, and this one differs; leave --rubric out"));
             }
             (Some(frozen), _) => frozen.clone(),
-            (None, given) => {
-                let rubric = given.unwrap_or_else(usual_rubric);
-                sealing::amend(&bundle, vec![Note::Rubric(rubric.clone())], Vec::new(), &key)?;
-                rubric
-            }
+            (None, given) => given.unwrap_or_else(usual_rubric),
         };
+        let is_frozen = rating::rubric(stored.notes()).is_some();
         let folder = settings::state_folder()?.join("ratings");
         fs_err::create_dir_all(&folder)?;
         let journal =
@@ -99,7 +97,7 @@ impl Desk {
         let own = rating::all(stored.notes()).into_iter().filter(|rating| rating.rater == rater);
         let mut rated: HashSet<_> = own.map(|rating| rating.row).collect();
         pending.retain(|rating| rated.insert(rating.row));
-        Ok(Self { bundle, key, rater, rubric, items, rated, journal, pending, committed: 0 })
+        Ok(Self { bundle, key, rater, rubric, is_frozen, items, rated, journal, pending, committed: 0 })
     }
 
     fn position(&self) -> Option<usize> {
@@ -123,6 +121,10 @@ impl Desk {
         ensure!(self.position() == Some(position), "This is not the answer that is due. Reload the page.");
         ensure!((1..=self.rubric.scale.len()).contains(&(score as usize)), "The score is not on the scale.");
         ensure!(note.chars().count() <= COMMENT_CHARS, "A note has at most {COMMENT_CHARS} characters.");
+        if !self.is_frozen {
+            sealing::amend(&self.bundle, vec![Note::Rubric(self.rubric.clone())], Vec::new(), &self.key)?;
+            self.is_frozen = true;
+        }
         let Item { row, answer, .. } = &self.items[position];
         let rating = Rating {
             rater: self.rater.clone(),
@@ -148,6 +150,7 @@ impl Desk {
             )?;
             self.committed += std::mem::take(&mut self.pending).len() as u64;
             fs_err::remove_file(&self.journal)?;
+            crate::commands::bundle::warn_of_stale_files(&self.bundle);
         }
         Ok(format!("{} entered the ledger.", counted(self.committed, "rating")))
     }

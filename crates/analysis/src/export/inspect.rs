@@ -109,7 +109,7 @@ fn sample(stored: &Stored, task: &Value, row: Row<'_>, winner: Option<&Winner>) 
         "id": format!("{}/{}", key.task_id, arm_name(&key.model, &key.condition, &key.budget, key.catalog_size)),
         "epoch": key.repeat + 1,
         "input": question_of(task),
-        "target": task["target"].as_str().unwrap_or(""),
+        "target": Some(&task["target"]).filter(|own| own.is_string() || own.is_array()).unwrap_or(&json!("")),
         "messages": messages,
         "output": output,
         "scores": {metric::PASSED: {"value": grade, "answer": fields["answer"], "explanation": fields["reason"]}},

@@ -171,7 +171,7 @@ fn write_ratings(out: &mut String, ratings: &Ratings) -> fmt::Result {
     )?;
     writeln!(
         out,
-        "{} differ on {} of the {} rated twice or more. Krippendorff's alpha: {}.",
+        "With {}, scores differ on {} of the {} rated twice or more. Krippendorff's alpha: {}.",
         counted(ratings.raters.len() as u64, "rater"),
         ratings.disagreements,
         counted(ratings.rows_rated_twice as u64, "row"),

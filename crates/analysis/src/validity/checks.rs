@@ -91,7 +91,11 @@ fn tuning(table: &Table) -> Finding {
         Some(_) => return stated(CheckStatus::NotApplicable, "these are dev tasks, which are for tuning"),
         None => return stated(CheckStatus::Undecided, "the study does not say whether its tasks are held out"),
     }
-    let Some(runs) = earlier_runs(table) else {
+    // No run after its original can have tuned a reproduction.
+    let before = table.run.notes.iter().take_while(|note| !matches!(note, Note::Reproduces { .. }));
+    let Some(runs) =
+        before.into_iter().find_map(|note| if let Note::History { runs } = note { Some(runs) } else { None })
+    else {
         return stated(CheckStatus::Undecided, "the ledger has no record of earlier runs");
     };
     let tuned = |showed| runs.iter().find(|run| run.other_prompts && run.showed_results == showed);

@@ -7,7 +7,7 @@ use rtin_core::metric;
 use rtin_core::pin::{ATTACHED, Assurance, SERVER};
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_ledger::RunState;
-use rtin_ledger::note::Note;
+use rtin_ledger::note::{Basis, Note};
 
 use super::checks::{self, Check, CheckStatus};
 use crate::findings::{Arm, Findings, Match, View, Views};
@@ -164,6 +164,18 @@ fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
             .filter(is_disclosed)
             .map(|check| format!("Check {} rests on the study's disclosures: {}.", check.number, check.detail)),
     );
+    let is_open = |check: &&Check| check.number == 6 && check.status == CheckStatus::Undecided && !earlier.is_empty();
+    notes.extend(checks.iter().filter(is_open).map(|check| format!("Check 6 is undecided: {}.", check.detail)));
+    let manifest = table.state().manifest();
+    notes.extend(table.run.notes.iter().find_map(|note| {
+        let Note::Registered(study) = note else { return None };
+        let changed = match study.material {
+            _ if study.hypotheses != manifest.hypotheses => "hypotheses",
+            Some(material) if material != Basis::of(manifest).material => "settings or tasks",
+            _ => return None,
+        };
+        Some(format!("The study's {changed} are not those that were registered on {}.", study.at.strftime("%F")))
+    }));
     let rescored = table.run.notes.iter().rev().find_map(|note| match note {
         Note::Rescored { suite_version, .. } => Some(suite_version),
         _ => None,

@@ -250,7 +250,10 @@ impl RunState {
             (Event::Reopened { receipt, .. }, Some(_)) => self.reopen(*receipt),
             (Event::Amended { receipt, .. }, Some(_)) => self.fold.previous_receipt = Some(*receipt),
             (Event::Noted(_), _) => {}
-            (Event::Amended { .. } | Event::StudyRegistered(_) | Event::StudyReviewed(_), _)
+            (
+                Event::Amended { .. } | Event::StudyRegistered(_) | Event::StudyReviewed(_) | Event::RunPaused { .. },
+                _,
+            )
             | (Event::Created { .. } | Event::Row { .. } | Event::RunListed { .. } | Event::Reopened { .. }, _)
             | (Event::RunFinished(_) | Event::RunReopened { .. } | Event::SignerChanged { .. }, _)
             | (_, Some(_)) => return Err(FoldError::OutOfPlace),

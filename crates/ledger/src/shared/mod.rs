@@ -120,6 +120,9 @@ impl SharedArchive {
             let known = self.runtime.block_on(self.heads.get(&chain))?;
             let marked = self.runtime.block_on(store.marked_after(0))?;
             let Some(head) = marked.last().copied().max(known) else { continue };
+            if known == Some(head) && matches!(store.read(head), Err(LedgerError::MissingSegment(_))) {
+                return Err(LedgerError::BehindEtcd(folder_of(&chain)));
+            }
             if known != Some(head) {
                 (1..).zip(&marked).try_for_each(|(expected, segment)| segment.require_sequence(expected))?;
                 store.read(head)?;

@@ -17,6 +17,8 @@ use crate::LedgerError;
 
 /// Past this a coordinator steps down and says why, and then reads the ledger again.
 const RETRY_FOR: Duration = Duration::from_secs(3);
+/// And a second more for each MiB sent.
+const ANSWER_WITHIN: Duration = Duration::from_secs(8);
 
 #[derive(Clone)]
 pub struct Objects(Arc<dyn ObjectStore>);
@@ -36,6 +38,12 @@ fn unavailable(error: object_store::Error) -> LedgerError {
         "the object store fails: {}",
         excerpt(cause.split("<Message>").next().unwrap_or(""), 300)
     ))
+}
+
+/// A store that hangs would otherwise keep a leader from stepping down.
+async fn in_time<T>(bytes: usize, call: impl Future<Output = T>) -> Result<T, LedgerError> {
+    let answer = tokio::time::timeout(ANSWER_WITHIN + Duration::from_secs((bytes >> 20) as u64), call).await;
+    answer.map_err(|_| LedgerError::Unavailable("the object store fails: it did not answer in time".into()))
 }
 
 fn folder(path: &std::path::Path) -> Result<Objects, ObjectsError> {
@@ -73,14 +81,14 @@ impl Objects {
     }
 
     pub(super) async fn get(&self, path: &str) -> Result<Option<Vec<u8>>, LedgerError> {
-        match self.0.get(&path.into()).await {
+        match in_time(0, self.0.get(&path.into())).await? {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => Ok(Some(found.map_err(unavailable)?.bytes().await.map_err(unavailable)?.into())),
         }
     }
 
     pub(super) async fn put(&self, path: &str, bytes: &[u8]) -> Result<(), LedgerError> {
-        self.0.put(&path.into(), bytes.to_vec().into()).await.map(drop).map_err(unavailable)
+        in_time(bytes.len(), self.0.put(&path.into(), bytes.to_vec().into())).await?.map(drop).map_err(unavailable)
     }
 
     pub(super) async fn remove(&self, path: &str) -> Result<(), LedgerError> {

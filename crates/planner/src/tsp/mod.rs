@@ -71,7 +71,7 @@ pub fn prepare(file: &TomlFile, study: &Study, warnings: &mut Vec<String>) -> Re
     let tasks = corpus::within_limit(source::tasks_of(file, study, warnings)?, study, warnings);
     let mut prepared = Prepared::new((tsp::ID, tsp::VERSION), study, &settings, &prompts, &tasks)
         .map_err(|error| file.unwritable(error))?;
-    prepared.corpus.split = source::split_of(&tasks);
+    prepared.corpus.split = source::split_of(&tasks).or(study.tasks.split.map(|split| split.name().to_owned()));
     let varies = |key: &&str| {
         prepared.corpus.groups.iter().map(|group| group.labels.get(*key)).collect::<BTreeSet<_>>().len() > 1
     };
