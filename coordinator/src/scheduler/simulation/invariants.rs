@@ -55,8 +55,14 @@ impl World {
         for worker in scheduler.workers.values() {
             let is_alone =
                 |(run_id, lease): &(String, u64)| scheduler.state_of(run_id).unwrap().lease(*lease).unwrap().alone;
+            // A crash between two runs' commits can leave both. No row is blamed for the loss of an inherited lease.
+            let is_inherited = |(run_id, lease): &(String, u64)| {
+                scheduler.runs[scheduler.run_position(run_id).unwrap()].is_inherited(*lease)
+            };
             assert!(
-                worker.leases.len() == 1 || !worker.leases.keys().any(is_alone),
+                worker.leases.len() == 1
+                    || !worker.leases.keys().any(is_alone)
+                    || worker.leases.keys().all(is_inherited),
                 "a row that must run alone has company"
             );
             assert_eq!(
