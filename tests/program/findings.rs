@@ -91,7 +91,7 @@ fn compare_pairs_shared_tasks_and_names_what_differs() {
     let better = Endpoint::start(echo);
     machine.edit("study.toml", &endpoint.url, &better.url);
     machine.edit("study.toml", "\"served\"", "\"better\"");
-    machine.edit("tasks.jsonl", "Repeat word3.", "Now repeat word3.");
+    machine.edit("tasks.jsonl", "Repeat word3.", "Please. Repeat word3.");
     machine.ok("run study.toml --out b");
     let compared = machine.ok("compare a b --json").json();
     assert!(
@@ -162,7 +162,7 @@ fn a_stopped_run_counts_as_earlier_and_a_later_one_does_not_spoil_a_reproduction
     machine.run("run study.toml --out tuned").exits(1).prints("hypotheses are not those that were registered");
     machine.ok("reproduce first --config study.toml").prints("Reproduced: both");
 
-    machine.edit("tasks.jsonl", "Repeat word3.", "Now repeat word3.");
+    machine.edit("tasks.jsonl", "Repeat word3.", "Please. Repeat word3.");
     endpoint.hold_after(endpoint.calls().len() + 8);
     let stopped = machine.start("run study.toml --out stopped");
     crate::support::wait_until("held calls", || endpoint.held() == crate::support::studies::SLOTS);

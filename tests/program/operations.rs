@@ -151,7 +151,7 @@ fn a_damaged_run_is_set_apart_and_a_worker_follows_its_rotated_token() {
     coordinator.kill();
 
     let ledger = format!("coordinator/runs/{run}/ledger");
-    machine.write(&format!("{ledger}/{}", machine.files(&ledger).keys().next().unwrap()), "damaged");
+    machine.write(machine.files(&ledger).keys().next().unwrap(), "damaged");
     machine.write("keys/worker.token", "a-token-that-replaces-the-old-one\n");
     let address = machine.variable("RTIN_COORDINATOR").replace("http://", "");
     let mut again = machine.start(&format!("coordinator --listen {address} --data coordinator --tokens keys"));
