@@ -163,7 +163,7 @@ fn a_stopped_run_counts_as_earlier_and_a_later_one_does_not_spoil_a_reproduction
     machine.ok("reproduce first --config study.toml").prints("Reproduced: both");
 
     machine.edit("tasks.jsonl", "Repeat word3.", "Please. Repeat word3.");
-    endpoint.hold_after(endpoint.calls().len() + 8);
+    endpoint.hold_after(8);
     let stopped = machine.start("run study.toml --out stopped");
     crate::support::wait_until("held calls", || endpoint.held() == crate::support::studies::SLOTS);
     stopped.signal("INT");
