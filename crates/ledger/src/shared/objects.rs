@@ -18,7 +18,7 @@ use crate::LedgerError;
 /// Past this a coordinator steps down and says why, and then reads the ledger again.
 const RETRY_FOR: Duration = Duration::from_secs(3);
 /// And a second more for each MiB sent.
-const ANSWER_WITHIN: Duration = Duration::from_secs(8);
+const ANSWER_WITHIN: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Objects(Arc<dyn ObjectStore>);
