@@ -21,8 +21,8 @@ use tracing::Level;
 
 use crate::args::{Cli, Command, Corpus, Suite};
 use crate::commands::{
-    bundle, corpus, credentials, doctor, fetch, import, init, plan, rate, reproduce, rescore, retrieval, run, runs,
-    serve, storage, studies, submit, tasks,
+    bundle, corpus, credentials, doctor, fetch, import, init, manual, plan, rate, reproduce, rescore, retrieval, run,
+    runs, serve, storage, studies, submit, tasks,
 };
 
 fn this_build() -> Build {
@@ -71,6 +71,8 @@ async fn perform(command: Command) -> anyhow::Result<()> {
         Command::Runs(args) => runs::runs(args).await,
         Command::Workers(args) => runs::workers(args).await,
         Command::Fetch(args) => fetch::fetch(args).await,
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Reference => manual::reference(),
     }
 }
 

@@ -93,6 +93,7 @@ poolDefaults:
     readOnly: false  # it is then never downloaded into
   shmSize: 64Mi
   hubTokenSecret: ""  # with HF_TOKEN
+  allowPrograms: false  # studies' own programs, in the sandbox; anyone who can submit can then run code there
   drainSeconds: 60  # for rows in flight, when a pod is stopped
   loadSeconds: 3600  # how long a rollout waits for the model
   env: []

@@ -95,6 +95,7 @@ STUDY_TABLES = {
     "MemoryTable": "memory",
     "ModelTable": "model",
     "PinTable": "pin",
+    "ProgramTable": "program",
     "ReferenceTable": "reference",
     "RetrieverTable": "retriever",
     "RopeScaling": "rope_scaling",

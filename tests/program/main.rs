@@ -18,7 +18,9 @@ mod findings;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpus;
+mod manual;
 mod operations;
+mod programs;
 mod results;
 mod resuming;
 mod retrieval;

@@ -182,7 +182,7 @@ fn a_row_is_refused_before_any_call_where_its_tests_cannot_be_run_fairly() {
     let (mut machine, endpoint) = study_of(&[task("t", "")]);
     machine.write("settings.toml", "[sandbox]\nread = ['.']");
     machine.set_variable("RTIN_SETTINGS", "settings.toml");
-    refused(&machine, &endpoint, "tests may read");
+    refused(&machine, &endpoint, "jobs may read");
 }
 
 #[test]

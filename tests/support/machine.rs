@@ -125,7 +125,7 @@ impl Machine {
     }
 
     pub fn report(&self, bundle: &str) -> Value {
-        self.ok(&format!("report {bundle} --json")).json()
+        self.ok(&format!("report {bundle} --json --no-html")).json()
     }
 
     /// The ids of the tasks with a completed row in the ledger so far.
@@ -207,6 +207,12 @@ impl Process {
     pub fn kill(self) {
         self.signal("KILL");
         assert_eq!(self.wait().code, None);
+    }
+
+    /// The most memory that it has held, in bytes. `None` once it has ended.
+    pub fn peak_bytes(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
     }
 
     pub fn wait(mut self) -> Ended {

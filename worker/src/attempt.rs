@@ -16,6 +16,7 @@ use rtin_proto::v1::Upload;
 use crate::brakes::Brakes;
 use crate::material::{Material, MaterialError};
 use crate::meter::{RowMeter, Statement, Surroundings};
+use crate::program::Host;
 use crate::{Config, Hosted};
 
 const REASON_CHARS: usize = 1000;
@@ -80,7 +81,10 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         cut_offs: &material.cut_offs,
     };
     let meter = RowMeter::new(row, surroundings).ok_or(AttemptError::NoModel)?;
-    let mut verdict = opened.protocol.run(&task, row, &meter).await;
+    let mut verdict = match opened.programs.get(&row.condition.label).filter(|_| config.runs_programs) {
+        Some(program) => Host::new(program, &*config.sandbox, Some(&meter)).run_row(opened, &task, row).await,
+        None => opened.protocol.run(&task, row, &meter).await,
+    };
     let pins = meter.pins();
     let Statement { mut metrics, calls, details } = meter.close(verdict.scoring_time).await;
     verdict.details.extend(details.map(|details| ("gpu".to_owned(), details)));

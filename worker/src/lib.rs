@@ -9,6 +9,7 @@ mod hosted;
 mod material;
 mod meter;
 mod peaks;
+pub mod program;
 pub mod sandbox;
 mod session;
 mod spend_cap;
@@ -39,6 +40,8 @@ pub struct Config {
     pub models: Vec<Hosted>,
     pub monitor: Arc<device::Monitor>,
     pub sandbox: Arc<dyn Sandbox>,
+    /// Whether to run conditions that are a study's own programs.
+    pub runs_programs: bool,
     /// How long rows in flight get to finish once the worker is told to stop.
     pub drain: std::time::Duration,
     /// Whether to tell the coordinator what the worker warns of. There is no need where both print to one terminal.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rtin_core::manifest::{Layout, Manifest, ManifestError};
+use rtin_core::program::{Program, blob_name};
 use rtin_core::sandbox::Sandbox;
 use rtin_core::{Digest, limits};
 use rtin_proto::address::Coordinators;
@@ -33,6 +34,23 @@ pub enum MaterialError {
 pub struct Opened {
     pub layout: Layout,
     pub protocol: Arc<dyn Protocol>,
+    /// By the condition's label.
+    pub programs: BTreeMap<String, Program>,
+}
+
+impl Opened {
+    /// `blobs` holds the content of the manifest's named blobs.
+    pub fn new(
+        layout: Layout,
+        blobs: &BTreeMap<String, Vec<u8>>,
+        sandbox: &Arc<dyn Sandbox>,
+    ) -> Result<Self, OpenError> {
+        let read = |(label, _): (&str, _)| {
+            Ok((label.to_owned(), serde_json::from_slice(blobs.get(&blob_name(label)).map_or(&[], Vec::as_slice))?))
+        };
+        let programs = layout.manifest().programs().map(read).collect::<Result<_, OpenError>>()?;
+        Ok(Self { protocol: rtin_suites::open(layout.manifest(), blobs, Arc::clone(sandbox))?, layout, programs })
+    }
 }
 
 /// The lines of one page of tasks.
@@ -64,7 +82,7 @@ impl Material {
             for (name, digest) in &layout.manifest().blobs {
                 blobs.insert(name.clone(), self.fetch(*digest).await);
             }
-            Ok(Opened { protocol: rtin_suites::open(layout.manifest(), &blobs, Arc::clone(sandbox))?, layout })
+            Ok(Opened::new(layout, &blobs, sandbox)?)
         };
         self.opened.get_or_try_init(open).await
     }

@@ -129,6 +129,7 @@ impl Worker {
             models: config.models.iter().map(|hosted| hosted.model.pin().clone().into()).collect(),
             slots,
             proof: Vec::new(),
+            runs_programs: config.runs_programs,
         };
         WORKER.slots.set(slots.into());
         let config = Arc::new(config);

@@ -146,6 +146,9 @@ pub struct Worker {
     /// How long rows in flight get to finish after SIGTERM. The rest are handed back
     #[arg(long, env = "RTIN_DRAIN_SECONDS", value_name = "N", default_value_t = 20)]
     pub drain_seconds: u32,
+    /// Run conditions that are a study's own programs. Anyone who can submit can then run code in this worker's sandbox
+    #[arg(long, env = "RTIN_ALLOW_PROGRAMS")]
+    pub allow_programs: bool,
     /// Serve /metrics, /healthz and /readyz over plain HTTP at this address
     #[arg(long, env = "RTIN_METRICS_LISTEN", value_name = "ADDR")]
     pub metrics_listen: Option<String>,

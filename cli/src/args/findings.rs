@@ -39,9 +39,12 @@ pub struct Runs {
 pub struct PrintReport {
     #[command(flatten)]
     pub report: Report,
-    /// Write the page instead [default: DIR/report.html]
+    /// Only write the page, and print its path [default: DIR/report.html]
     #[arg(long, value_name = "FILE", conflicts_with = "wanted")]
     pub html: Option<Option<PathBuf>>,
+    /// Write no page
+    #[arg(long, conflicts_with = "html")]
+    pub no_html: bool,
 }
 
 #[derive(Args)]

@@ -47,7 +47,7 @@ pub enum Command {
     Review(Review),
     /// Run a study on this machine. The same command resumes it
     Run(Run),
-    /// Print a bundle's result, or write it as a page
+    /// Print a bundle's result, and write its page to DIR/report.html
     Report(PrintReport),
     /// Print one row's calls, packets and verdicts, and each claim's path to its source
     Show(ShowRow),
@@ -97,6 +97,13 @@ pub enum Command {
     Login(Login),
     /// Restore etcd's heads from the object store, after etcd was lost
     Rebuild(Storage),
+    /// Print the script that completes commands and flags in a shell
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
+    /// Print every command and flag, as Markdown
+    Reference,
 }
 
 #[derive(Args)]

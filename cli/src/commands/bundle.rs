@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
 use rtin_analysis::export::Format;
+use rtin_analysis::page::Page;
 use rtin_analysis::receipt::CheckStatus;
 use rtin_analysis::report::Report;
 use rtin_analysis::show::ShownRow;
@@ -15,7 +16,7 @@ use rtin_core::text::{counted, grouped};
 use rtin_ledger::Store;
 
 use crate::args::{self, ExportFormat};
-use crate::console::{print, print_json};
+use crate::console::{print, print_json, say};
 use crate::exit::bad_input;
 
 const PAGE: &str = "report.html";
@@ -23,18 +24,29 @@ const RECORDS_CHECK: u32 = 8;
 
 type Out<'a> = &'a mut (dyn io::Write + Send);
 
+fn print_either(report: &Report, as_json: bool) -> io::Result<()> {
+    if as_json { print_json(report) } else { print(report) }
+}
+
 pub fn print_report(bundle: &Bundle, as_json: bool) -> anyhow::Result<()> {
-    let report = Report::of(bundle)?;
-    Ok(if as_json { print_json(&report) } else { print(report) }?)
+    Ok(print_either(&Report::of(bundle)?, as_json)?)
 }
 
 pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
     let bundle = Bundle::open(&args.report.bundle)?;
-    let Some(path) = args.html else { return print_report(&bundle, args.report.json.wanted) };
-    let path = path.unwrap_or_else(|| bundle.path(PAGE));
-    write_to(&bundle, Some(&path), |out| rtin_analysis::page::write(&bundle, BufWriter::new(out)))?;
-    if path.is_file() {
-        print(path.display())?;
+    let page = Page::of(&bundle)?;
+    let path = args.html.clone().flatten().unwrap_or_else(|| bundle.path(PAGE));
+    let write = || write_to(&bundle, Some(&path), |out| page.write(BufWriter::new(out)));
+    if args.html.is_some() {
+        write()?;
+        return Ok(if path.is_file() { print(path.display()) } else { Ok(()) }?);
+    }
+    print_either(&page.report, args.report.json.wanted)?;
+    match (!args.no_html).then(write) {
+        None => {}
+        Some(Ok(())) => say(format_args!("The page is {}.", path.display())),
+        // Someone else's bundle may be read-only.
+        Some(Err(error)) => tracing::warn!("the page was not written: {error}; --html FILE writes it elsewhere"),
     }
     Ok(())
 }
@@ -81,7 +93,7 @@ pub fn publish(args: args::Publish) -> anyhow::Result<()> {
         replace_file(&copy.path(name), |out| rtin_analysis::export::export(&copy, format, BufWriter::new(out)))?;
     }
     // The page comes last, so that it never stands without its rows.
-    replace_file(&copy.path(PAGE), |out| rtin_analysis::page::write(&copy, BufWriter::new(out)))?;
+    replace_file(&copy.path(PAGE), |out| Page::of(&copy)?.write(BufWriter::new(out)))?;
     Ok(print(copy.path(PAGE).display())?)
 }
 

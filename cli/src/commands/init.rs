@@ -19,6 +19,8 @@ pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
         "fixture.toml",
         "fixture-replies.toml",
         "endpoint.toml",
+        "agent.toml",
+        "agent.py",
         "gpu.toml",
         "heldout.toml",
         "heldout-dev.toml",

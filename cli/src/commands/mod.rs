@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod fetch;
 pub mod import;
 pub mod init;
+pub mod manual;
 pub mod plan;
 pub mod rate;
 pub mod reproduce;

@@ -28,7 +28,7 @@ use super::bundle::print_report;
 use super::resume::{self, Stored};
 use crate::args::Run;
 use crate::console::{say, warn_of};
-use crate::exit::Interrupted;
+use crate::exit::{Interrupted, bad_input};
 use crate::history::History;
 use crate::models::{Hosting, Opened, Wanted};
 use crate::{embedder, remote, settings, signals, this_build};
@@ -46,7 +46,7 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
     let finished = holding(&folder, run_to_end(draft, &bundle, args.workers.into())).await?;
     print_report(&bundle, args.json.wanted)?;
     say(format_args!(
-        "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0} --html` makes its page.",
+        "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0}` makes its page.",
         folder.display()
     ));
     remote::require_success(&finished)
@@ -107,7 +107,7 @@ impl Local<'_> {
         let mut tuned = earlier.filter(|run| run.other_prompts && run.showed_results == Some(true));
         if let Some(run) = tuned.next().filter(|_| is_real && self.manifest.disclosures.is_empty()) {
             tracing::warn!(
-                "run {} had these held-out tasks under other prompts or thresholds, so this run will be INVALID; say what \
+                "run {} had these held-out tasks under other prompts, programs or thresholds, so this run will be INVALID; say what \
                  changed in the study's `disclosures`",
                 run.run_id
             );
@@ -124,10 +124,23 @@ impl Local<'_> {
         Ok(())
     }
 
-    fn create(&self, freeze: impl Freeze, opened: &Opened) -> anyhow::Result<String> {
+    /// It keeps jobs from the bundle and the task file, which hold the keys.
+    fn sandbox(&self) -> anyhow::Result<Arc<dyn Sandbox>> {
+        let source = self.file.table.get("tasks").and_then(|tasks| tasks.get("source")?.as_str());
+        let source = source.map(|source| self.file.folder().join(source));
+        Ok(settings::sandbox(&Vec::from_iter(source.as_deref().into_iter().chain([self.bundle.folder()])))?)
+    }
+
+    async fn create(&self, freeze: impl Freeze, opened: &Opened) -> anyhow::Result<String> {
         let commits =
             opened.by_name.iter().filter_map(|(name, model)| Some((name.clone(), model.pin().commit.clone()?)));
         let (Frozen { manifest, blobs }, mut notes) = freeze(&commits.collect())?;
+        if self.manifest.programs().next().is_some() {
+            let hint = "A program sees only its `files`, the system's programs, the active virtual environment, and the \
+                        folders under [sandbox] in the settings file.";
+            let rehearsed = rtin_worker::program::rehearse(&manifest, &blobs, &self.sandbox()?).await;
+            rehearsed.map_err(|error| bad_input(format!("{error}\n{hint}")))?;
+        }
         notes.extend(History::open()?.log.state().notes_for(&Basis::of(self.manifest)));
         let archive = FolderArchive::Bundle(self.bundle.folder().to_owned());
         Ok(create_run(&archive, Blob::new(manifest), blobs.into_iter().map(Blob::new).collect(), this_build(), notes)?)
@@ -150,14 +163,15 @@ impl Local<'_> {
         let key = settings::signer()?;
         let run_id = match stored {
             Some(run) => run.run_id().to_owned(),
-            None => self.create(freeze, opened)?,
+            None => (stop.run_until_cancelled(self.create(freeze, opened)).await)
+                .ok_or_else(|| Interrupted("Stopped before any row ran.".into()))??,
         };
         History::open()?.list(&run_id, Basis::of(self.manifest), bundle.folder())?;
         // The id may come from someone else's bundle, so it does not name a folder itself.
         let private = state.join("runs").join(Digest::of(&run_id).short());
         let _lock = settings::lock(&private)?;
         let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
-        let sandbox = settings::sandbox(&[bundle.folder()])?;
+        let sandbox = self.sandbox()?;
         let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
         let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens: None, tls: None };
         let coordinator = Coordinator::open(config).await?;
@@ -228,6 +242,7 @@ async fn drive(
             models,
             monitor: Arc::clone(&monitor),
             sandbox: Arc::clone(&sandbox),
+            runs_programs: true,
             drain: DRAIN,
             sends_notices: false,
         };

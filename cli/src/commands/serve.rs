@@ -111,6 +111,7 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
         models,
         monitor,
         sandbox,
+        runs_programs: args.allow_programs,
         drain,
         sends_notices: true,
     };

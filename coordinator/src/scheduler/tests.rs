@@ -28,7 +28,7 @@ pub(super) fn profile(worker: u8, pin: Pin) -> Profile {
     let key = SecretKey::from_seed([worker; 32]).public();
     let enrolment =
         Enrolment { key, worker: format!("w{worker}"), build: Build::default(), hardware: Default::default() };
-    Profile { enrolment, suites: [("test".into(), "1".into())].into(), pins: vec![pin], slots: 1 }
+    Profile { enrolment, suites: [("test".into(), "1".into())].into(), pins: vec![pin], slots: 1, runs_programs: false }
 }
 
 fn key(worker: u8) -> Digest {

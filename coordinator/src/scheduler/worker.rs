@@ -17,6 +17,7 @@ pub struct Profile {
     pub suites: BTreeMap<String, String>,
     pub pins: Vec<Pin>,
     pub slots: u32,
+    pub runs_programs: bool,
 }
 
 impl Profile {
@@ -31,6 +32,9 @@ impl Profile {
             Some(version) if *version == suite.version => {}
             Some(version) => return Err(format!("its {} suite is version {version}, not {}", suite.id, suite.version)),
             None => return Err(format!("it has no {} suite", suite.id)),
+        }
+        if !self.runs_programs && lineup.conditions.iter().any(|label| run.manifest().is_program(label)) {
+            return Err("it was started without --allow-programs, and the study has a program".to_owned());
         }
         if run.is_revoked(self.enrolment.key.fingerprint()) {
             return Err("its key is revoked".to_owned());
@@ -88,7 +92,7 @@ pub(super) struct Worker {
 impl Worker {
     pub fn absent(enrolment: Enrolment, now: u64) -> Self {
         Self {
-            profile: Profile { enrolment, suites: BTreeMap::new(), pins: Vec::new(), slots: 0 },
+            profile: Profile { enrolment, suites: BTreeMap::new(), pins: Vec::new(), slots: 0, runs_programs: false },
             link: Link::Broken,
             last_heard: now,
             wanted_rows: 0,

@@ -45,7 +45,7 @@ fn profile(hello: Hello, challenge: &[u8]) -> Result<Profile, Status> {
         ));
     }
     let pins = hello.models.into_iter().map(TryInto::try_into).collect::<Result<_, WireError>>()?;
-    Ok(Profile { enrolment, suites: hello.suites, pins, slots: hello.slots })
+    Ok(Profile { enrolment, suites: hello.suites, pins, slots: hello.slots, runs_programs: hello.runs_programs })
 }
 
 /// `chunks` holds the upload's own and those sent ahead of it.

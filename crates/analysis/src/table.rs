@@ -132,7 +132,10 @@ impl Gathered {
         if let Some(row) = layout.row(record.index) {
             match self.transcripts.as_mut().map(|reader| reader.joined(chain, &record.transcript)).transpose() {
                 Ok(transcript) => {
-                    self.inspect(row, record, transcript.map(|own| Recount::of(record, &own)).unwrap_or_default())
+                    let mut recount = transcript.map(|own| Recount::of(record, &own)).unwrap_or_default();
+                    // A program may do without the model, and the limitations count how often it did.
+                    recount.is_unearned &= !state.manifest().is_program(&row.condition.label);
+                    self.inspect(row, record, recount)
                 }
                 Err(error) => self.failure = Some(error),
             }

@@ -12,6 +12,7 @@ pub mod meter;
 pub mod metric;
 pub mod model;
 pub mod pin;
+pub mod program;
 pub mod row;
 pub mod sandbox;
 pub mod study;

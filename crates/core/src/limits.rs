@@ -8,6 +8,9 @@ pub const TASK_BYTES: usize = 8 * MIB;
 pub const TASK_NESTING: usize = 64;
 /// The files of one task's git commit.
 pub const REPOSITORY_BYTES: usize = 32 * MIB;
+/// The files of one program, and one request from it.
+pub const PROGRAM_BYTES: usize = 32 * MIB;
+pub const PROGRAM_CALLS: u32 = 10_000;
 pub const NAME_CHARS: usize = 256;
 pub const ROWS_PER_RUN: u64 = 5_000_000;
 /// A shard travels in one lease, so it has to fit in one message.

@@ -123,6 +123,12 @@ pub struct Request {
     pub temperature: f64,
     /// Below 2^31, which every server accepts.
     pub seed: u32,
+    /// Texts at which the reply ends. Only a program sets this, or `tool_choice`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stop: Vec<String>,
+    /// In the form of the chat completions API.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_choice: Option<serde_json::Value>,
     #[serde(flatten)]
     pub settings: CallSettings,
 }

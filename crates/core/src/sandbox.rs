@@ -1,4 +1,4 @@
-//! The interface between a scorer and the sandbox, which is the only place where a model's code runs.
+//! The interface to the sandbox, which is the only place where a model's code, or a study's, runs.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
+
+use crate::meter::Stop;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a file is text, {\"script\": text} if it is executable, or {\"base64\": text}")]
@@ -77,6 +79,21 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// The first key that is out of range, and what it must be.
+    pub fn objection(&self) -> Option<(&'static str, String)> {
+        let ranges = [
+            ("seconds", self.seconds, 1..=3600),
+            ("memory_mib", self.memory_mib, 32..=65_536),
+            ("disk_mib", self.disk_mib, 1..=65_536),
+            ("processes", self.processes, 1..=4096),
+            ("output_kib", self.output_kib, 1..=16_384),
+        ];
+        let (key, _, range) = ranges.into_iter().find(|(_, value, range)| !range.contains(value))?;
+        Some((key, format!("must be from {} to {}", range.start(), range.end())))
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
     /// Commands run at its root, and cannot change it.
@@ -89,6 +106,10 @@ pub struct Job {
     pub commands: Vec<Vec<String>>,
     /// Only find out whether the commands could start.
     pub is_trial: bool,
+    pub stdin: String,
+    /// A port on loopback, to which every connection that the job makes leads. A job that has one spends most of its
+    /// time waiting on it, so it takes no slot, and its caller keeps its clock.
+    pub endpoint: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +155,15 @@ pub enum SandboxError {
     /// Another try may work.
     #[error("the sandbox failed: {0}")]
     Failed(String),
+}
+
+impl From<SandboxError> for Stop {
+    fn from(error: SandboxError) -> Self {
+        match error {
+            SandboxError::Unavailable(message) => Self::Unrunnable { code: "sandbox", message },
+            SandboxError::Failed(_) => Self::Fault(error.to_string()),
+        }
+    }
 }
 
 #[async_trait]

@@ -55,6 +55,9 @@ pub struct Basis {
     pub prompts: Option<Digest>,
     /// Of the recursion trigger's thresholds, if some condition reads them.
     pub thresholds: Option<Digest>,
+    /// Of the study's own programs, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub programs: Option<Digest>,
     /// Of the study's settings and tasks together.
     pub material: Digest,
 }
@@ -72,12 +75,14 @@ impl Basis {
             is_held_out: corpus.split.as_deref() == Some("heldout"),
             prompts: manifest.blobs.get("prompts").copied(),
             thresholds: is_triggered.then(|| Digest::of(manifest.protocol["trigger"].to_string())),
+            programs: manifest.programs().next().map(|_| Digest::of_parts(manifest.programs().map(|(_, blob)| blob.0))),
             material: Digest::of_parts([manifest.study_digest.0, corpus.digest.0]),
         }
     }
 
     pub fn is_tuned_otherwise(&self, other: &Self) -> bool {
-        self.prompts != other.prompts || self.thresholds.zip(other.thresholds).is_some_and(|(own, other)| own != other)
+        let in_both = [self.thresholds.zip(other.thresholds), self.programs.zip(other.programs)];
+        self.prompts != other.prompts || in_both.into_iter().flatten().any(|(own, other)| own != other)
     }
 }
 

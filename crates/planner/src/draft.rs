@@ -19,10 +19,10 @@ use serde::Serialize;
 use crate::corpus::{self, Listed};
 use crate::estimate::Estimate;
 use crate::heldout::{self, HeldoutStudy, Retrieved};
-use crate::hypotheses;
 use crate::input::{InputError, TomlFile};
 use crate::prompts::StudyPrompts;
 use crate::tsp::{self, TspStudy};
+use crate::{hypotheses, programs};
 
 const MAX_ATTEMPTS: u32 = 3;
 const BOOTSTRAP_ITERATIONS: u32 = 10_000;
@@ -155,8 +155,12 @@ impl Draft {
             corpus,
             pages,
             blobs,
-            identity,
+            mut identity,
         } = prepared;
+        let programs = programs::freeze(&file, &study)?;
+        identity.extend(programs.values().cloned());
+        let blobs: BTreeMap<_, _> =
+            blobs.into_iter().map(|(name, blob)| (name.to_owned(), blob)).chain(programs).collect();
         let hypotheses = hypotheses::register(&study, &lineups, &metrics).map_err(|error| file.locate(error))?;
         for (n, claim) in hypotheses.iter().enumerate() {
             if let Material::Tsp(tsp) = &material
@@ -193,7 +197,7 @@ impl Draft {
             catalog_sizes,
             repeats: study.repeats,
             max_attempts: MAX_ATTEMPTS,
-            blobs: blobs.iter().map(|(name, blob)| ((*name).to_owned(), Digest::of(blob))).collect(),
+            blobs: blobs.iter().map(|(name, blob)| (name.clone(), Digest::of(blob))).collect(),
             metrics,
             hypotheses,
             statistics,

@@ -9,6 +9,7 @@ mod hypotheses;
 pub mod import;
 mod input;
 mod json_lines;
+mod programs;
 mod prompts;
 mod tasks;
 mod tsp;

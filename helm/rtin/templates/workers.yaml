@@ -55,6 +55,8 @@ spec:
           {{- include "rtin.container" $ | nindent 10 }}
           command: [rtinctl, worker, --data=/data, --config=/config/worker.toml, --drain-seconds={{ int $own.drainSeconds }}]
           env:
+            - name: RTIN_ALLOW_PROGRAMS
+              value: {{ $own.allowPrograms | default false | toString | quote }}
             - name: RTIN_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - {name: HOME, value: /home/rtin}

@@ -28,6 +28,24 @@ impl<'a> RowMeter<'a> {
         Some(seat.memory()?.tokens_cached_in(spare))
     }
 
+    pub(super) fn most_live_tokens(&self, seat: Seat<'_>) -> u64 {
+        self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.spec.context_tokens.into())
+    }
+
+    /// The limits as a program is told them when it starts a sample. Null is no limit.
+    pub fn allowance(&self) -> serde_json::Value {
+        let (seat, spent, budget) = (self.seat("main"), self.spent(), self.row.budget);
+        let calls = budget
+            .and_then(|budget| budget.model_invocations)
+            .map_or(u32::MAX, |most| most.saturating_sub(spent.invocations));
+        serde_json::json!({
+            "tokens": budget.and_then(|budget| budget.total_tokens).map(|most| most.saturating_sub(spent.tokens)),
+            "calls": calls.min(self.row.condition.max_calls),
+            "context_tokens": self.most_live_tokens(seat),
+            "max_output_tokens": seat.spec.max_output_tokens,
+        })
+    }
+
     /// Reserves the call. Returns the prompt size that it is admitted on, its bound on output, and what set that.
     pub(super) fn admit(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<(u64, u32, Bound), Stop> {
         let mut account = self.account();

@@ -18,7 +18,7 @@ use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
-use rtin_core::model::{Completion, Input, ModelError, Prompt, PromptSize, Request, Usage};
+use rtin_core::model::{CallSettings, Completion, Input, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
 
 use self::catalog::Offer;
@@ -49,6 +49,17 @@ impl Seat<'_> {
     fn memory(&self) -> Option<MemoryModel> {
         self.spec.memory.or(self.hosted.model.pin().memory)
     }
+}
+
+/// What a program may choose for one call, and a built-in condition leaves to the study.
+#[derive(Clone, Debug, Default)]
+pub struct Wishes {
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub stop: Vec<String>,
+    pub tool_choice: Option<serde_json::Value>,
+    /// The seed derives from this in place of the call's step.
+    pub seed_name: Option<String>,
 }
 
 struct Charge<'a> {
@@ -117,6 +128,12 @@ impl<'a> RowMeter<'a> {
         self.seats.iter().map(|seat| (seat.spec.name.clone(), seat.hosted.model.pin().digest())).collect()
     }
 
+    /// Resolves when the worker can wait for its rows no longer.
+    pub async fn interrupted(&self) -> Stop {
+        self.brakes.interrupted.cancelled().await;
+        self.stop_for(send::stopped())
+    }
+
     fn account(&self) -> MutexGuard<'_, Account<'a>> {
         self.account.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -158,6 +175,51 @@ impl<'a> RowMeter<'a> {
         counted.unwrap_or_else(|| Err(send::stopped())).map_err(|error| self.stop_for(error))
     }
 
+    pub async fn complete(&self, call: Call, wishes: Wishes) -> Result<Completion, Stop> {
+        let seat = self.seat(call.role);
+        let size = self.size(seat, &call.prompt, call.schema.as_deref()).await?;
+        let offer = self.offer(&call, seat, size).await?;
+        let (admitted_tokens, max_tokens, bound) = self.admit(&call, seat, size)?;
+        let Call { step, sample, prompt, schema, .. } = call;
+        let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
+        let Wishes { temperature, top_p, stop, tool_choice, seed_name } = wishes;
+        let seed =
+            Digest::of_parts([&format!("{}/{sample}", self.seed), seed_name.as_ref().unwrap_or(&step)]).seed() >> 33;
+        // At 0, every sample that fills a budget would be the same.
+        let temperature = temperature.filter(|own| *own > 0.0).or(fill_temperature).or(temperature);
+        let temperature = temperature.unwrap_or(seat.spec.temperature);
+        let request = Request {
+            prompt,
+            schema,
+            max_tokens,
+            temperature,
+            seed: seed as u32,
+            stop,
+            tool_choice,
+            settings: CallSettings { top_p: top_p.or(seat.spec.settings.top_p), ..seat.spec.settings.clone() },
+        };
+        let record = CallRecord {
+            step,
+            sample,
+            model: seat.spec.name.clone(),
+            request,
+            admitted_tokens,
+            estimated: !matches!(size, PromptSize::Exact(_)),
+            started_ms: milliseconds(self.began.elapsed()),
+            waited_ms: 0.0,
+            served_ms: 0.0,
+            completion: None,
+            error: None,
+        };
+        let has_tools = !record.request.prompt.tools.is_empty();
+        let completion = self.send_until_settled(seat, record, size).await.map_err(|error| self.stop_for(error))?;
+        self.cut_offs.on_reply(seat.spec, bound, &completion);
+        let usage = completion.usage;
+        self.account().offers[offer].answered(usage);
+        usage.map_or(Ok(()), |usage| self.check_reported(seat, has_tools, size, usage))?;
+        Ok(completion)
+    }
+
     fn stop_for(&self, error: ModelError) -> Stop {
         match error {
             ModelError::ContextOverflow(message) => Stop::ContextOverflow(message),
@@ -179,41 +241,7 @@ impl<'a> RowMeter<'a> {
 #[async_trait]
 impl Meter for RowMeter<'_> {
     async fn call(&self, call: Call) -> Result<Reply, Stop> {
-        let seat = self.seat(call.role);
-        let size = self.size(seat, &call.prompt, call.schema.as_deref()).await?;
-        let offer = self.offer(&call, seat, size).await?;
-        let (admitted_tokens, max_tokens, bound) = self.admit(&call, seat, size)?;
-        let Call { step, sample, prompt, schema, .. } = call;
-        let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
-        let seed = Digest::of_parts([&format!("{}/{sample}", self.seed), &step]).seed() >> 33;
-        let temperature = fill_temperature.unwrap_or(seat.spec.temperature);
-        let request = Request {
-            prompt,
-            schema,
-            max_tokens,
-            temperature,
-            seed: seed as u32,
-            settings: seat.spec.settings.clone(),
-        };
-        let record = CallRecord {
-            step,
-            sample,
-            model: seat.spec.name.clone(),
-            request,
-            admitted_tokens,
-            estimated: !matches!(size, PromptSize::Exact(_)),
-            started_ms: milliseconds(self.began.elapsed()),
-            waited_ms: 0.0,
-            served_ms: 0.0,
-            completion: None,
-            error: None,
-        };
-        let has_tools = !record.request.prompt.tools.is_empty();
-        let completion = self.send_until_settled(seat, record, size).await.map_err(|error| self.stop_for(error))?;
-        self.cut_offs.on_reply(seat.spec, bound, &completion);
-        let Completion { text, tool_calls, finish, usage, .. } = completion;
-        self.account().offers[offer].answered(usage);
-        usage.map_or(Ok(()), |usage| self.check_reported(seat, has_tools, size, usage))?;
+        let Completion { text, tool_calls, finish, .. } = self.complete(call, Wishes::default()).await?;
         Ok(Reply { text, tool_calls, finish })
     }
 
@@ -232,7 +260,6 @@ impl Meter for RowMeter<'_> {
             (_, Some(_)) => tokens / 6,
             (_, None) => tokens / 3,
         };
-        let limit = self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.spec.context_tokens.into());
-        Ok(Room::new(tokens, margin, limit, seat.spec.max_output_tokens))
+        Ok(Room::new(tokens, margin, self.most_live_tokens(seat), seat.spec.max_output_tokens))
     }
 }

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, LandlockStatus, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
@@ -40,6 +40,10 @@ pub struct Cell {
     pub outputs: [PathBuf; 2],
     pub limits: Limits,
     pub is_trial: bool,
+    pub stdin: PathBuf,
+    pub has_endpoint: bool,
+    /// Threads that this user's other jobs may start meanwhile.
+    pub neighbours: u64,
 }
 
 /// Its stdin is a pipe to the supervisor, for the reason why the command cannot run here.
@@ -63,7 +67,12 @@ fn become_command() -> Result<ExitCode, Failure> {
     if cell.is_trial {
         return Ok(ExitCode::SUCCESS);
     }
-    let error = Command::new(program).args(arguments).env_clear().envs(&cell.environment).stdin(Stdio::null()).exec();
+    let error = Command::new(program)
+        .args(arguments)
+        .env_clear()
+        .envs(&cell.environment)
+        .stdin(File::open(&cell.stdin)?)
+        .exec();
     // A program of the tree's own is the patch's to break.
     if is_in_tree {
         writeln!(io::stderr(), "{program}: {error}")?;
@@ -75,30 +84,30 @@ fn become_command() -> Result<ExitCode, Failure> {
 fn confine(cell: &Cell) -> Result<(), Failure> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     process::umask(Mode::RWXG | Mode::RWXO);
-    limit_resources(cell.limits)?;
+    limit_resources(cell.limits, cell.neighbours)?;
     let all = AccessFs::from_all(LANDLOCK);
     let status = Ruleset::default()
         .handle_access(all)?
         .handle_access(AccessNet::from_all(LANDLOCK))?
         .scope(Scope::from_all(LANDLOCK))?
         .create()?
-        .add_rules(path_beneath_rules(&cell.readable, AccessFs::from_read(LANDLOCK)))?
+        .add_rules(path_beneath_rules(cell.readable.iter().chain([&cell.stdin]), AccessFs::from_read(LANDLOCK)))?
         .add_rules(path_beneath_rules(cell.writable.iter().chain(&cell.outputs), all))?
         .add_rules(path_beneath_rules(["/dev/null"], all))?
         .restrict_self()?;
     match status.landlock {
         LandlockStatus::Available { effective_abi, .. } if status.ruleset != RulesetStatus::NotEnforced => {
-            filter::apply(effective_abi >= LANDLOCK)
+            filter::apply(effective_abi >= LANDLOCK, cell.has_endpoint)
         }
         _ => Err("it needs Landlock, which Linux has had since 5.13, to be turned on and not filtered out".into()),
     }
 }
 
-fn limit_resources(limits: Limits) -> io::Result<()> {
+fn limit_resources(limits: Limits, neighbours: u64) -> io::Result<()> {
     let processes = u64::from(limits.processes);
     // The supervisor enforces the stated limits. These only bound what can happen between two of its looks.
     let bounds = [
-        (Resource::Nproc, tasks_of_this_user()? + 2 * processes),
+        (Resource::Nproc, tasks_of_this_user()? + neighbours + 2 * processes),
         (Resource::Cpu, u64::from(limits.seconds) * processes + 1),
         (Resource::Data, u64::from(limits.memory_mib) << 21),
         (Resource::Fsize, (u64::from(limits.disk_mib) << 20).max((u64::from(limits.output_kib) << 10) + 1)),

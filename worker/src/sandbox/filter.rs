@@ -17,10 +17,9 @@ type When = (u8, SeccompCmpOp, c_int);
 const FIRST_UNREVIEWED: u32 = 452;
 
 const REFUSED: &[c_long] = &[
-    // The network, and local sockets.
-    SYS_socket,
-    SYS_connect,
+    // Serving.
     SYS_bind,
+    SYS_listen,
     // Other processes.
     SYS_ptrace,
     SYS_process_vm_readv,
@@ -134,8 +133,26 @@ fn hide_unreviewed() -> Result<(), seccompiler::Error> {
     ])
 }
 
+/// The switchboard's sockets come connected. Nothing may lead one elsewhere, and no other kind can be made.
+fn allow_only_switchboard() -> Result<(), Box<dyn Error>> {
+    answer_with(0, &[SYS_connect], Vec::new())?;
+    let connects = |position| (position, MaskedEq(MSG_FASTOPEN as u64), MSG_FASTOPEN);
+    let mut refused = vec![
+        (SYS_socket, (0, Ne, AF_INET)),
+        (SYS_sendto, connects(3)),
+        (SYS_sendmsg, connects(2)),
+        (SYS_sendmmsg, connects(3)),
+    ];
+    refused.extend((0..=0xf).filter(|kind| *kind != SOCK_STREAM).map(|kind| (SYS_socket, (1, MaskedEq(0xf), kind))));
+    answer_with(EPERM, &[], refused)
+}
+
 /// Where Landlock does not keep signals inside the sandbox, none can be sent.
-pub fn apply(signals_are_scoped: bool) -> Result<(), Box<dyn Error>> {
+pub fn apply(signals_are_scoped: bool, has_endpoint: bool) -> Result<(), Box<dyn Error>> {
+    match has_endpoint {
+        true => allow_only_switchboard()?,
+        false => answer_with(EPERM, &[SYS_socket, SYS_connect], Vec::new())?,
+    }
     hide_unreviewed()?;
     answer_with(ENOSYS, ABSENT, Vec::new())?;
     // It takes room faster than the supervisor can look.

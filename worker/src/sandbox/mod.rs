@@ -1,4 +1,4 @@
-//! Runs a model's code with no privilege, namespace or daemon, so that it also works in a restricted pod.
+//! Runs a model's code, or a study's, with no privilege, namespace or daemon, so that it also works in a restricted pod.
 //!
 //! The worker starts this program again as a supervisor, which starts it once more for each command. That last process
 //! confines itself and becomes the command. `docs/sandbox.md` lists what it can and cannot do.
@@ -10,11 +10,14 @@ mod filter;
 #[cfg(target_os = "linux")]
 mod supervise;
 #[cfg(target_os = "linux")]
+mod switchboard;
+#[cfg(target_os = "linux")]
 mod usage;
 
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use rtin_core::sandbox::{Job, Ran, Sandbox, SandboxError};
@@ -25,6 +28,8 @@ use tokio::sync::Semaphore;
 /// It still names this program after an upgrade has replaced the file.
 const THIS_PROGRAM: &str = "/proc/self/exe";
 const SUPERVISE: &str = "--sandbox-supervise";
+/// The kernel's limit on threads counts a user's jobs together, and one must not fail because others have started.
+const PROGRAM_THREADS: u64 = 8192;
 const SYSTEM: [&str; 16] = [
     "/bin",
     "/lib",
@@ -48,15 +53,27 @@ const SYSTEM: [&str; 16] = [
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    /// Folders that tests may read and run, besides the system's.
+    /// Folders that jobs may read and run, besides the system's.
     pub read: Vec<PathBuf>,
     /// Folders to put first in `PATH`.
     pub path: Vec<PathBuf>,
-    /// Jobs at once.
+    /// Jobs of tests at once.
     pub slots: Option<NonZeroU16>,
 }
 
 impl SandboxSettings {
+    /// With the active one, if any, and the Python that it was made from.
+    fn with_virtual_environment(mut self) -> Self {
+        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(std::env::var_os).find(|own| !own.is_empty());
+        if let Some(root) = active.map(PathBuf::from) {
+            let python = root.join("bin/python").canonicalize().ok();
+            self.path.push(root.join("bin"));
+            self.read.extend(python.as_deref().and_then(|python| python.ancestors().nth(2)).map(Path::to_owned));
+            self.read.push(root);
+        }
+        self
+    }
+
     fn readable(&self) -> impl Iterator<Item = &Path> {
         SYSTEM.iter().map(Path::new).chain(self.read.iter().chain(&self.path).map(PathBuf::as_path))
     }
@@ -68,37 +85,52 @@ struct Order {
     job: Job,
     settings: SandboxSettings,
     scratch: PathBuf,
+    neighbours: u64,
 }
 
 type Answer = Result<Vec<Ran>, SandboxError>;
 
-pub struct LocalSandbox {
+/// What one kind of job may read.
+struct Reach {
     settings: SandboxSettings,
-    /// Why no job may run.
+    /// Why no such job may run.
     refusal: Option<String>,
-    free_slots: Semaphore,
 }
 
-impl LocalSandbox {
-    /// No job runs if it could read one of the `private` folders, or other jobs' files.
-    pub fn new(settings: SandboxSettings, private: &[&Path]) -> Self {
+impl Reach {
+    fn new(settings: SandboxSettings, private: &[&Path]) -> Self {
         let scratch = std::env::temp_dir();
         let exposure = |private: &Path| {
             let real = private.canonicalize().ok()?;
             let open = settings.readable().find(|open| open.canonicalize().is_ok_and(|open| real.starts_with(open)))?;
-            Some(format!("tests may read {}, and so could read {}; move one", open.display(), private.display()))
+            Some(format!("jobs may read {}, and so could read {}; move one", open.display(), private.display()))
         };
         let refusal = match cfg!(target_os = "linux") {
             true => private.iter().copied().chain([scratch.as_path()]).find_map(exposure),
             false => Some("the sandbox needs Linux".to_owned()),
         };
+        Self { settings, refusal }
+    }
+}
+
+pub struct LocalSandbox {
+    tests: Reach,
+    programs: Reach,
+    free_slots: Semaphore,
+    has_run_programs: AtomicBool,
+}
+
+impl LocalSandbox {
+    /// No job runs if it could read one of the `private` paths, or other jobs' files.
+    pub fn new(settings: SandboxSettings, private: &[&Path]) -> Self {
         let free_slots = Semaphore::new(settings.slots.map_or(1, NonZeroU16::get).into());
-        Self { settings, refusal, free_slots }
+        let programs = Reach::new(settings.clone().with_virtual_environment(), private);
+        Self { tests: Reach::new(settings, private), programs, free_slots, has_run_programs: false.into() }
     }
 
-    async fn ask_supervisor(&self, job: Job) -> std::io::Result<Answer> {
-        let mut order =
-            serde_json::to_vec(&Order { job, settings: self.settings.clone(), scratch: std::env::temp_dir() })?;
+    async fn ask_supervisor(&self, job: Job, settings: SandboxSettings) -> std::io::Result<Answer> {
+        let neighbours = if self.has_run_programs.load(Ordering::Relaxed) { PROGRAM_THREADS } else { 0 };
+        let mut order = serde_json::to_vec(&Order { job, settings, scratch: std::env::temp_dir(), neighbours })?;
         order.push(b'\n');
         let mut supervisor = tokio::process::Command::new(THIS_PROGRAM)
             .arg(SUPERVISE)
@@ -117,11 +149,14 @@ impl LocalSandbox {
 #[async_trait]
 impl Sandbox for LocalSandbox {
     async fn run(&self, job: Job) -> Answer {
-        if let Some(refusal) = &self.refusal {
+        let is_program = job.endpoint.is_some();
+        let Reach { settings, refusal } = if is_program { &self.programs } else { &self.tests };
+        if let Some(refusal) = refusal {
             return Err(SandboxError::Unavailable(refusal.clone()));
         }
-        let _slot = self.free_slots.acquire().await;
-        self.ask_supervisor(job).await.map_err(|error| SandboxError::Failed(error.to_string()))?
+        self.has_run_programs.fetch_or(is_program, Ordering::Relaxed);
+        let _slot = if is_program { None } else { Some(self.free_slots.acquire().await) };
+        self.ask_supervisor(job, settings.clone()).await.map_err(|error| SandboxError::Failed(error.to_string()))?
     }
 }
 

@@ -15,12 +15,14 @@ use rustix::thread;
 
 use super::confine::{self, Cell};
 use super::usage::Watch;
-use super::{Answer, Order, THIS_PROGRAM};
+use super::{Answer, Order, THIS_PROGRAM, switchboard};
 
 const NOBODY: u32 = 65534;
 const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 const EXIT_POLL: Duration = Duration::from_millis(2);
 const USAGE_POLL: Duration = Duration::from_millis(50);
+/// Jobs with an endpoint run by the dozen, so each is looked at less often.
+const CROWD_SLOWDOWN: u32 = 5;
 
 static WORKER_IS_GONE: AtomicBool = AtomicBool::new(false);
 
@@ -42,6 +44,11 @@ fn serve() -> io::Result<Answer> {
         let _ = io::stdin().read(&mut [0]);
         WORKER_IS_GONE.store(true, Ordering::Relaxed);
     })?;
+    if let Err(error) = order.job.endpoint.map_or(Ok(()), switchboard::install) {
+        return unavailable(format!(
+            "the sandbox cannot lead a program to its endpoint ({error}); it needs seccomp's notifications"
+        ));
+    }
     let private = Permissions::from_mode(0o700);
     let folder = match tempfile::Builder::new().prefix("rtinctl-job-").permissions(private).tempdir_in(&order.scratch) {
         Ok(folder) => folder,
@@ -77,7 +84,7 @@ fn open_up(root: &Path) {
     }
 }
 
-fn run_job(Order { job, settings, .. }: &Order, folder: &Path) -> io::Result<Answer> {
+fn run_job(Order { job, settings, neighbours, .. }: &Order, folder: &Path) -> io::Result<Answer> {
     let (tree, home) = (folder.join("tree"), folder.join("home"));
     let within = |path: &String| match is_tree_path(path) {
         true => Ok(tree.join(path)),
@@ -105,7 +112,11 @@ fn run_job(Order { job, settings, .. }: &Order, folder: &Path) -> io::Result<Ans
         outputs: ["stdout", "stderr"].map(|name| folder.join(name)),
         limits: job.limits,
         is_trial: job.is_trial,
+        stdin: folder.join("stdin"),
+        has_endpoint: job.endpoint.is_some(),
+        neighbours: *neighbours,
     };
+    fs::write(&cell.stdin, &job.stdin)?;
     let mut results = Vec::new();
     for command in &job.commands {
         cell.command = command.clone();
@@ -132,7 +143,7 @@ fn run_command(cell: &Cell, tree: &Path, folder: &Path) -> io::Result<Result<Ran
     // The pipe closes when the command begins, so nothing in it comes from the model's code.
     let mut complaint = String::new();
     let watch = Watch { group, limits: cell.limits, folders: &cell.writable, outputs };
-    let ending = complaints.read_to_string(&mut complaint).and_then(|_| follow(&mut child, &watch));
+    let ending = complaints.read_to_string(&mut complaint).and_then(|_| follow(&mut child, &watch, cell.has_endpoint));
     // No process can leave the group, and orphans come to this one.
     let _ = process::kill_process_group(group, Signal::KILL);
     while process::wait(WaitOptions::empty()).is_ok() {}
@@ -149,7 +160,8 @@ fn run_command(cell: &Cell, tree: &Path, folder: &Path) -> io::Result<Result<Ran
     Ok(Ok(Ran { ending, stdout: stdout?, stderr: stderr? }))
 }
 
-fn follow(child: &mut Child, watch: &Watch<'_>) -> io::Result<Ending> {
+fn follow(child: &mut Child, watch: &Watch<'_>, has_endpoint: bool) -> io::Result<Ending> {
+    let pace = if has_endpoint { CROWD_SLOWDOWN } else { 1 };
     let began = Instant::now();
     let mut measured = began;
     loop {
@@ -160,15 +172,15 @@ fn follow(child: &mut Child, watch: &Watch<'_>) -> io::Result<Ending> {
         if WORKER_IS_GONE.load(Ordering::Relaxed) {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        if began.elapsed().as_secs() >= watch.limits.seconds.into() {
+        if !has_endpoint && began.elapsed().as_secs() >= watch.limits.seconds.into() {
             return Ok(Ending::Stopped(Resource::Time));
         }
-        if measured.elapsed() >= USAGE_POLL {
+        if measured.elapsed() >= USAGE_POLL * pace {
             if let Some(resource) = watch.exceeded_by_processes().or_else(|| watch.exceeded_by_files()) {
                 return Ok(Ending::Stopped(resource));
             }
             measured = Instant::now();
         }
-        std::thread::sleep(EXIT_POLL);
+        std::thread::sleep(EXIT_POLL * pace);
     }
 }

@@ -23,14 +23,21 @@ fn bytes_on_disk(file: &Metadata) -> u64 {
     (file.blocks() * 512).max(LEAST_FILE_BYTES)
 }
 
+/// Far cheaper than reading each process's status. rustix cannot return the group 0 of a kernel thread.
+#[allow(unsafe_code, reason = "it takes and returns an integer")]
+fn is_in_group(process: i32, group: Pid) -> bool {
+    unsafe { libc::getpgid(process) == group.as_raw_nonzero().get() }
+}
+
 impl Watch<'_> {
     fn fills_disk(&self, bytes: u64) -> bool {
         bytes >= u64::from(self.limits.disk_mib) << 20
     }
 
     pub fn exceeded_by_processes(&self) -> Option<Resource> {
-        let all = procfs::process::all_processes().ok()?.filter_map(|process| process.ok()?.stat().ok());
-        let own: Vec<_> = all.filter(|stat| stat.pgrp == self.group.as_raw_nonzero().get()).collect();
+        let all = fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let own = all.filter(|id| is_in_group(*id, self.group));
+        let own: Vec<_> = own.filter_map(|id| procfs::process::Process::new(id).ok()?.stat().ok()).collect();
         if own.iter().map(|stat| stat.num_threads).sum::<i64>() > self.limits.processes.into() {
             return Some(Resource::Processes);
         }

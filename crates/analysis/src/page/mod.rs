@@ -6,7 +6,8 @@ use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rtin_core::Digest;
-use rtin_core::text::{excerpt, grouped};
+use rtin_core::program::Program;
+use rtin_core::text::excerpt;
 use rtin_ledger::run::Depth;
 use serde_json::{Value, json};
 
@@ -25,7 +26,8 @@ const SCRIPT: &str = concat!(
     include_str!("assets/transcripts.js"),
     include_str!("assets/report.js"),
 );
-const MOST_ROWS: u32 = 200_000;
+/// A larger run's page has its findings alone.
+const MOST_ROWS: u32 = 50_000;
 /// Later tasks' transcripts are left to `rtinctl show`.
 const MOST_TRANSCRIPT_BYTES: usize = 40 << 20;
 const ANSWER_CHARS: usize = 200;
@@ -35,43 +37,74 @@ fn inert(value: &Value) -> String {
     value.to_string().replace('<', "\\u003c")
 }
 
-fn summary(bundle: &Bundle, stored: &Stored) -> Result<Value, AnalysisError> {
-    let (receipt, manifest) = (Receipt::derive(&stored.table)?, stored.state().manifest());
-    let report = Report::of_receipt(&stored.table, receipt.clone(), stored_digest(bundle)?);
-    let mut settings = serde_json::to_value(manifest)?;
-    settings["corpus"] =
-        json!({"source": manifest.corpus.source, "split": manifest.corpus.split, "digest": manifest.corpus.digest});
+/// Texts by file name.
+fn prompts_and_programs(stored: &Stored) -> Result<Value, AnalysisError> {
+    let manifest = stored.state().manifest();
     let prompts = manifest.blobs.get("prompts").map(|digest| stored.blob(*digest)).transpose()?;
-    let is_served = report
-        .models
-        .iter()
-        .any(|own| own.pin.as_ref().is_none_or(|pin| !pin.is_fixture() && pin.runtime != "embedded"));
-    Ok(json!({
-        "receipt": receipt,
-        "receipt_digest": report.receipt_digest,
-        "answer": report.answer(),
-        "is_fixture": report.uses_fixture(),
-        "manifest": settings,
-        "prompts": prompts.map_or(Ok(json!({})), |bytes| serde_json::from_slice(&bytes))?,
-        "reproduce": ["rtinctl verify BUNDLE", if is_served { "rtinctl reproduce BUNDLE --config MODELS.toml" } else { "rtinctl reproduce BUNDLE" }],
-    }))
+    let mut texts: serde_json::Map<_, _> = serde_json::from_slice(prompts.as_deref().unwrap_or(b"{}"))?;
+    for (label, digest) in manifest.programs() {
+        let Program { command, environment, files, .. } = serde_json::from_slice(&stored.blob(digest)?)?;
+        texts.insert(label.to_owned(), format!("{:#}", json!({"command": command, "environment": environment})).into());
+        texts.extend(
+            files.iter().map(|(path, file)| (format!("{label}: {path}"), file.text().unwrap_or("Not text.").into())),
+        );
+    }
+    Ok(texts.into())
 }
 
-pub fn write(bundle: &Bundle, mut out: impl Write) -> Result<(), AnalysisError> {
-    let stored = Stored::of(Table::of(bundle.store(), Depth::Fold)?);
-    if stored.layout().row_count() > MOST_ROWS {
-        let most = grouped(MOST_ROWS.into());
-        return Err(AnalysisError::Unsuited(format!(
-            "a page holds at most {most} rows; use `rtinctl export --format parquet`"
-        )));
+/// A run's result, read once for both the terminal and the page.
+pub struct Page {
+    pub report: Report,
+    receipt: Receipt,
+    stored: Stored,
+}
+
+impl Page {
+    pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
+        let (receipt_digest, table) = (stored_digest(bundle)?, Table::of(bundle.store(), Depth::Fold)?);
+        let receipt = Receipt::derive(&table)?;
+        Ok(Self {
+            report: Report::of_receipt(&table, receipt.clone(), receipt_digest),
+            receipt,
+            stored: Stored::of(table),
+        })
     }
-    let summary = inert(&summary(bundle, &stored)?);
-    let [script, style] = [SCRIPT, STYLE].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
-    let title = stored.state().manifest().name.replace('&', "&amp;").replace('<', "&lt;");
-    let fixture = if stored.state().uses_fixture() { "Fixture run: " } else { "" };
-    write!(
-        out,
-        r#"<!doctype html>
+
+    fn lists_rows(&self) -> bool {
+        self.stored.layout().row_count() <= MOST_ROWS
+    }
+
+    fn summary(&self) -> Result<Value, AnalysisError> {
+        let (Self { report, receipt, stored }, manifest) = (self, self.stored.state().manifest());
+        let mut settings = manifest.clone();
+        settings.corpus.tasks.clear();
+        let mut settings = serde_json::to_value(settings)?;
+        settings["corpus"] =
+            json!({"source": manifest.corpus.source, "split": manifest.corpus.split, "digest": manifest.corpus.digest});
+        let is_served = report
+            .models
+            .iter()
+            .any(|own| own.pin.as_ref().is_none_or(|pin| !pin.is_fixture() && pin.runtime != "embedded"));
+        Ok(json!({
+            "receipt": receipt,
+            "receipt_digest": report.receipt_digest,
+            "answer": report.answer(),
+            "is_fixture": report.uses_fixture(),
+            "lists_rows": self.lists_rows(),
+            "manifest": settings,
+            "prompts": prompts_and_programs(stored)?,
+            "reproduce": ["rtinctl verify BUNDLE", if is_served { "rtinctl reproduce BUNDLE --config MODELS.toml" } else { "rtinctl reproduce BUNDLE" }],
+        }))
+    }
+
+    pub fn write(&self, mut out: impl Write) -> Result<(), AnalysisError> {
+        let (stored, summary) = (&self.stored, inert(&self.summary()?));
+        let [script, style] = [SCRIPT, STYLE].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
+        let title = stored.state().manifest().name.replace('&', "&amp;").replace('<', "&lt;");
+        let fixture = if stored.state().uses_fixture() { "Fixture run: " } else { "" };
+        write!(
+            out,
+            r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'">
@@ -83,8 +116,18 @@ pub fn write(bundle: &Bundle, mut out: impl Write) -> Result<(), AnalysisError> 
 <noscript>This page is drawn by its own script. <code>rtinctl report</code> prints the same result.</noscript>
 <script type="application/json" id="summary">{summary}</script>
 "#
-    )?;
+        )?;
 
+        let rows =
+            if self.lists_rows() { write_tasks(stored, &mut out)? } else { r#"{"columns":[],"rows":[]}"#.into() };
+        writeln!(out, r#"<script type="application/json" id="rows">{rows}</script>"#)?;
+        writeln!(out, "<script>{SCRIPT}</script>")?;
+        Ok(out.flush()?)
+    }
+}
+
+/// Writes each task's transcripts. Returns the table of rows.
+fn write_tasks(stored: &Stored, out: &mut impl Write) -> Result<String, AnalysisError> {
     let tasks = stored.tasks()?;
     let (mut columns, mut rows, mut of_task, mut room) =
         (Vec::new(), Vec::new(), serde_json::Map::new(), MOST_TRANSCRIPT_BYTES);
@@ -107,8 +150,5 @@ pub fn write(bundle: &Bundle, mut out: impl Write) -> Result<(), AnalysisError> 
         }
         Ok(())
     })?;
-    let (columns, rows) = (inert(&columns.into()), rows.join(",\n"));
-    writeln!(out, r#"<script type="application/json" id="rows">{{"columns":{columns},"rows":[{rows}]}}</script>"#)?;
-    writeln!(out, "<script>{SCRIPT}</script>")?;
-    Ok(out.flush()?)
+    Ok(format!(r#"{{"columns":{},"rows":[{}]}}"#, inert(&columns.into()), rows.join(",\n")))
 }

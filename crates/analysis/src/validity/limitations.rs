@@ -29,6 +29,7 @@ pub fn list(table: &Table, findings: &Findings, checks: &[Check]) -> Vec<String>
     all.extend(of_history(table, checks));
     all.extend(of_tool_use(run));
     all.extend(of_tsp(run));
+    all.extend(run.manifest().programs().map(|(label, _)| of_program(table, label)));
     all.extend(run.manifest().disclosures.iter().map(|disclosure| format!("Disclosed by the study: {disclosure}")));
     all
 }
@@ -239,4 +240,20 @@ fn of_tsp(run: &RunState) -> Vec<String> {
         );
     }
     notes
+}
+
+fn of_program(table: &Table, label: &str) -> String {
+    let value = |name, row: u32| table.measured(table.metric_position(name)?, row);
+    let own = table.state().layout().rows().filter(|row| row.condition.label == label);
+    let unaided = own.filter(|row| {
+        [metric::PASSED, metric::INVOCATIONS].map(|name| value(name, row.index)) == [Some(1.0), Some(0.0)]
+    });
+    let unaided = match unaided.count() as u64 {
+        0 => String::new(),
+        rows => format!(" It passed {} without calling the model.", counted(rows, "row")),
+    };
+    format!(
+        "{label} is the study's own program. Its files are in the bundle; its interpreter and libraries are not pinned, \
+         and only its model calls count as compute.{unaided}"
+    )
 }

@@ -35,6 +35,9 @@ pub struct Study {
     /// Conditions whose roles have other models, by the name that `conditions` lists.
     #[serde(default)]
     pub ablations: BTreeMap<String, AblationTable>,
+    /// Conditions that are programs, by the name that `conditions` lists.
+    #[serde(default)]
+    pub programs: BTreeMap<String, ProgramTable>,
     pub reference: Option<ReferenceTable>,
     #[serde(default = "one")]
     pub repeats: u32,
@@ -66,6 +69,27 @@ pub struct AblationTable {
     pub condition: String,
     /// Models' names, by role.
     pub roles: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [programs.NAME] table with `command` and `files`")]
+pub struct ProgramTable {
+    pub command: Vec<String>,
+    /// Files and folders, relative to the study file.
+    pub files: Vec<String>,
+    #[serde(default)]
+    pub environment: BTreeMap<String, String>,
+    pub max_calls: Option<u32>,
+    #[serde(default)]
+    pub limits: toml::Table,
+    /// In the held-out suite, which tools it is given.
+    pub tools: Option<String>,
+}
+
+impl ProgramTable {
+    pub fn max_calls(&self) -> u32 {
+        self.max_calls.unwrap_or(64)
+    }
 }
 
 /// What C6 runs.

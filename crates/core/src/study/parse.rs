@@ -6,13 +6,14 @@ use toml::de::{DeTable, DeValue};
 use crate::text::{excerpt, suggest};
 
 /// Top-level keys that say nothing to a worker.
-pub(super) const STUDY_ONLY_KEYS: [&str; 17] = [
+pub(super) const STUDY_ONLY_KEYS: [&str; 18] = [
     "name",
     "suite",
     "seed",
     "conditions",
     "baselines",
     "ablations",
+    "programs",
     "reference",
     "repeats",
     "catalog_sizes",

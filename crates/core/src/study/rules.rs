@@ -22,6 +22,14 @@ pub(super) fn check_study(study: &Study) -> Result<(), StudyError> {
         let problem = format!("{condition} is listed twice; to run it again, set `repeats`");
         require(!study.conditions[..n].contains(condition), format!("conditions[{n}]"), problem)?;
     }
+    for label in study.programs.keys() {
+        check_name(format!("programs.{label}"), label)?;
+        require(
+            study.conditions.contains(label),
+            format!("programs.{label}"),
+            "add its name to `conditions`, or remove it",
+        )?;
+    }
     require(study.repeats > 0, "repeats", "must be 1 or more")?;
     require(study.tasks.limit != Some(0), "tasks.limit", "must be 1 or more; remove it to run every task")?;
     for (n, budget) in study.budget.iter().enumerate() {

@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 
 use rtin_core::Digest;
 use rtin_core::manifest::{self, tool_use};
+use rtin_core::program;
 use rtin_core::study::{CatalogSize, Columns, RetrieverKind, RetrieverTable, RuntimeKind, Study};
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_suites::PromptError;
 use rtin_suites::heldout::corpus::builtin::{self, Split};
 use rtin_suites::heldout::corpus::duplicates::shared_wording;
 use rtin_suites::heldout::corpus::{Expected, Task, identity, lint};
-use rtin_suites::heldout::{self, CATALOG_BLOB, Calling, Condition, Heldout, Settings, Visibility};
+use rtin_suites::heldout::{self, CATALOG_BLOB, Calling, Condition, Heldout, Settings, Structure, Visibility};
 
 use self::rankings::OutsideRankings;
 pub use self::retrieval::{RetrievalError, RetrievalRow, Retrieved};
@@ -89,9 +90,7 @@ pub(crate) fn prepare(
         return Err(file.error_at(key, "only the tsp suite has this key; remove it"));
     }
     let settings = Settings::from_table(&study.protocol).map_err(|error| file.locate(error))?;
-    let parse = |(n, id): (usize, &String)| {
-        id.parse::<Condition>().map_err(|error| file.error_at(format!("conditions[{n}]"), error.to_string()))
-    };
+    let parse = |(n, label): (usize, &String)| condition_named(file, study, n, label);
     let conditions = study.conditions.iter().enumerate().map(parse).collect::<Result<Vec<_>, _>>()?;
     check_keys(file, study, &settings, &conditions, purpose)?;
     let prompts = StudyPrompts::read(file, study, heldout::builtin_prompts())?;
@@ -123,18 +122,26 @@ pub(crate) fn prepare(
         serde_json::to_vec(&(Digest::of(&catalog_blob), outside.as_ref().map(OutsideRankings::digest), &evidence));
     prepared.identity.push(cited.map_err(unwritable)?);
     prepared.blobs.insert(CATALOG_BLOB, catalog_blob);
-    prepared.conditions = labelled()
-        .map(|(id, condition)| manifest::Condition { label: id.clone(), id, max_calls: condition.max_calls(&settings) })
-        .collect();
+    let frozen = |(label, condition): (String, &Condition)| match study.programs.get(&label) {
+        Some(own) => manifest::Condition {
+            id: format!("{}+{}", program::ID, condition.visibility),
+            max_calls: own.max_calls(),
+            label,
+        },
+        None => manifest::Condition { id: label.clone(), max_calls: condition.max_calls(&settings), label },
+    };
+    prepared.conditions = labelled().map(frozen).collect();
     (prepared.metrics, prepared.catalog_sizes) = (heldout::metric_specs(), catalog_sizes.clone());
     prepared.needs = match (settings.calling, settings.constrain) {
         (Calling::Native, _) => vec![manifest::Need::Tools],
         (_, heldout::Constrain::Nothing) => Vec::new(),
         _ => vec![manifest::Need::Schemas],
     };
+    // The claim gate is about what the built-in agent is shown.
+    let built_in = || labelled().filter(|(_, condition)| condition.structure != Structure::Program);
     prepared.tool_use = Some(tool_use::ToolUse {
-        full: labelled().find(|(_, condition)| condition.visibility == Visibility::Full).map(|(id, _)| id),
-        deployable: labelled()
+        full: built_in().find(|(_, condition)| condition.visibility == Visibility::Full).map(|(id, _)| id),
+        deployable: built_in()
             .filter(|(_, condition)| condition.visibility.depth().is_some())
             .map(|(id, _)| id)
             .collect(),
@@ -154,6 +161,26 @@ pub(crate) fn prepare(
         HeldoutStudy { retriever, tasks, suite, catalog_sizes, is_builtin: split.is_some(), conditions, outside };
     warnings.extend(study.check_rankings(file)?);
     Ok((prepared, Material::Heldout(study.into())))
+}
+
+fn condition_named(file: &TomlFile, study: &Study, n: usize, label: &str) -> Result<Condition, InputError> {
+    match (study.programs.get(label), label.parse::<Condition>()) {
+        (None, Ok(Condition { structure: Structure::Program, .. })) => {
+            Err(file.error_at(format!("conditions[{n}]"), "list a program by the name of its [programs.NAME] table"))
+        }
+        (None, parsed) => parsed.map_err(|error| file.error_at(format!("conditions[{n}]"), error.to_string())),
+        (Some(_), Ok(_)) => {
+            Err(file.error_at(format!("programs.{label}"), "a built-in condition has this name; choose another"))
+        }
+        (Some(table), Err(_)) => {
+            format!("{}+{}", program::ID, table.tools.as_deref().unwrap_or("FULL")).parse().map_err(|_| {
+                file.error_at(
+                    format!("programs.{label}.tools"),
+                    "must be FULL, ORACLE, SR-K, SR-K-STATE-AWARE or SR-PROGRESSIVE",
+                )
+            })
+        }
+    }
 }
 
 fn check_keys(

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use rtin_core::manifest::{self, Lineup};
-use rtin_core::study::{AblationTable, ReferenceTable, Study, StudyError};
+use rtin_core::program;
+use rtin_core::study::{AblationTable, ProgramTable, ReferenceTable, Study, StudyError};
 use rtin_core::text::suggest;
 use rtin_suites::tsp::{Condition, Settings};
 
@@ -15,7 +16,7 @@ pub struct Design {
 }
 
 fn known(key: String, id: &str, others: &[&str]) -> Result<Condition, StudyError> {
-    Condition::from_id(id).ok_or_else(|| {
+    Condition::from_id(id).filter(|known| *known != Condition::Program).ok_or_else(|| {
         // Zero and the letter O are the likeliest confusion.
         let likely = if id.len() == 2 { id.replace(['O', 'o'], "0") } else { id.to_owned() };
         StudyError::at(
@@ -52,6 +53,15 @@ fn ablated(label: &str, table: &AblationTable, study: &Study) -> Result<Conditio
     Ok(condition)
 }
 
+fn check_program(label: &str, table: &ProgramTable, study: &Study) -> Result<(), StudyError> {
+    if Condition::ids().contains(&label) || label.starts_with(REFERENCE) || study.ablations.contains_key(label) {
+        return Err(StudyError::at(format!("programs.{label}"), "another condition has this name; choose another"));
+    }
+    let foreign =
+        || StudyError::at(format!("programs.{label}.tools"), "only the heldout suite has this key; remove it");
+    table.tools.as_ref().map_or(Ok(()), |_| Err(foreign()))
+}
+
 /// The ids that C6 runs.
 fn reference_ids<'a>(table: &'a ReferenceTable, study: &Study) -> Result<[&'a str; 2], StudyError> {
     require_model("reference.model".into(), &table.model, study)?;
@@ -71,14 +81,21 @@ pub fn design(study: &Study, settings: &Settings) -> Result<Design, StudyError> 
         max_calls: known.max_calls(settings),
     };
     study.ablations.iter().try_for_each(|(label, table)| ablated(label, table, study).map(drop))?;
-    let others: Vec<_> = study.ablations.keys().map(String::as_str).chain([REFERENCE]).collect();
+    study.programs.iter().try_for_each(|(label, table)| check_program(label, table, study))?;
+    let others: Vec<_> =
+        study.ablations.keys().chain(study.programs.keys()).map(String::as_str).chain([REFERENCE]).collect();
     let mut conditions = Vec::new();
     // The labels that run with each assignment of roles. Those of one assignment share their shards.
     let mut casts: Vec<(BTreeMap<String, String>, Vec<String>)> = Vec::new();
     for (n, label) in study.conditions.iter().enumerate().filter(|(_, label)| *label != REFERENCE) {
         let ablation = study.ablations.get(label);
         let id = ablation.map_or(label, |table| &table.condition);
-        conditions.push(frozen(label, id, known(format!("conditions[{n}]"), id, &others)?));
+        conditions.push(match study.programs.get(label) {
+            Some(own) => {
+                manifest::Condition { label: label.clone(), id: program::ID.into(), max_calls: own.max_calls() }
+            }
+            None => frozen(label, id, known(format!("conditions[{n}]"), id, &others)?),
+        });
         let roles = ablation.map(|table| table.roles.clone()).unwrap_or_default();
         match casts.iter_mut().find(|(own, _)| *own == roles) {
             Some((_, labels)) => labels.push(label.clone()),

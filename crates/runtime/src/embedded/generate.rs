@@ -84,7 +84,7 @@ impl Engine {
             let token =
                 choose(&logits, request.temperature, &mut random).ok_or_else(|| failed("no token is possible"))?;
             tokens.push(token);
-            if self.stop_tokens.contains(&token) {
+            if self.stop_tokens.contains(&token) || self.grammars.spell_any(&tokens, &request.stop) {
                 break Finish::Stop;
             }
             if let Some(matcher) = &mut matcher {

@@ -27,6 +27,11 @@ impl Grammars {
         Ok(Self(factory))
     }
 
+    /// Whether the tokens spell any of these texts.
+    pub fn spell_any(&self, tokens: &[u32], texts: &[String]) -> bool {
+        texts.iter().any(|text| self.0.tok_env().tok_trie().decode_str(tokens).contains(text))
+    }
+
     pub fn matcher(&self, schema: &Value) -> Result<Matcher, ModelError> {
         let mut schema = schema.clone();
         if schema.is_object() {

@@ -66,6 +66,12 @@ pub fn prompt_body(model: &str, Input { prompt, schema, settings }: Input<'_>) -
 pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> Value {
     let mut body = prompt_body(model, request.input());
     body[if dialect.completion_limit { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
+    if !request.stop.is_empty() {
+        body["stop"] = request.stop.clone().into();
+    }
+    if let Some(choice) = &request.tool_choice {
+        body["tool_choice"] = choice.clone();
+    }
     if dialect.sampling {
         // A value left out would come from the model's own configuration.
         body["temperature"] = request.temperature.into();

@@ -29,6 +29,8 @@ pub enum Structure {
     SummaryHandoff,
     TypedHandoff,
     Recursive,
+    /// The study's own. Its bound on calls is in the manifest.
+    Program,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +46,14 @@ pub struct ConditionError {
     fix: String,
 }
 
-const STRUCTURES: [(&str, Structure); 6] = [
+const STRUCTURES: [(&str, Structure); 7] = [
     ("C0", Structure::Plain),
     ("C1", Structure::PlanFirst),
     ("C2", Structure::RawHandoff),
     ("C3", Structure::SummaryHandoff),
     ("C4", Structure::TypedHandoff),
     ("C5", Structure::Recursive),
+    (rtin_core::program::ID, Structure::Program),
 ];
 
 fn structure(id: &str) -> Option<Structure> {
@@ -122,7 +125,7 @@ impl Condition {
     /// The calls around the tool loop, with no repair, escalation or child.
     pub fn phase_calls(self) -> u32 {
         match self.structure {
-            Structure::Plain | Structure::PlanFirst => 0,
+            Structure::Plain | Structure::PlanFirst | Structure::Program => 0,
             Structure::RawHandoff => 2,
             Structure::TypedHandoff | Structure::Recursive => 3,
             Structure::SummaryHandoff => 4,

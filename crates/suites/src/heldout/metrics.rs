@@ -28,7 +28,7 @@ pub fn metric_specs() -> Vec<MetricSpec> {
     const NO_RESULT: &str = "the row has no result";
     const NO_ROUTES: &str = "the task needs no call";
     const NO_RANKING: &str = "the task needs no call, or the condition does not retrieve";
-    const NO_TURN: &str = "the row did not reach the tool loop";
+    const NO_TURN: &str = "the row did not reach the built-in tool loop";
     let own = [
         (metric::PASSED, Verdict, GoodRate, NO_RESULT),
         (FIRST_CALL, Primary, GoodRate, NO_ROUTES),

@@ -7,7 +7,7 @@ use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::meter::{Spent, Stop};
 use rtin_core::model::Finish;
 
-use super::conditions::{Episode, Trail};
+use super::conditions::{Condition, Episode, Trail};
 use super::score::{Ballot, ballot};
 
 struct Candidate {
@@ -40,7 +40,10 @@ pub async fn draw_and_pick(episode: &mut Episode<'_>, budget: Option<&Budget>) -
             Err(Stop::Unrunnable { code: "rejected", .. }) if !candidates.is_empty() => break,
             Err(stop) => return Err(stop),
         }
-        let invocations = episode.condition.usual_calls() + episode.trail.children;
+        let invocations = match episode.condition {
+            Condition::Program => episode.meter.spent().invocations - before.invocations,
+            built_in => built_in.usual_calls() + episode.trail.children,
+        };
         let next = Spent { tokens: cheapest.unwrap_or(0), invocations };
         if !budget.is_some_and(|budget| has_room(budget, episode.meter.spent(), next)) {
             break;
@@ -52,8 +55,10 @@ pub async fn draw_and_pick(episode: &mut Episode<'_>, budget: Option<&Budget>) -
 }
 
 /// A sample that cannot finish is not begun: its tokens would make two conditions look matched while buying nothing.
+/// Nor is one that makes no call, which would never use the budget up.
 pub fn has_room(budget: &Budget, spent: Spent, next: Spent) -> bool {
-    budget.total_tokens.is_none_or(|most| spent.tokens.saturating_add(next.tokens) <= most)
+    next.invocations > 0
+        && budget.total_tokens.is_none_or(|most| spent.tokens.saturating_add(next.tokens) <= most)
         && budget.model_invocations.is_none_or(|most| spent.invocations + next.invocations <= most)
 }
 

@@ -29,7 +29,7 @@ use rtin_core::manifest::Row;
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::{self, Metric};
 use rtin_core::model::Prompt;
-use rtin_core::sandbox::{Sandbox, SandboxError};
+use rtin_core::sandbox::Sandbox;
 
 use self::brief::Brief;
 pub use self::conditions::{Condition, Phase, Split};
@@ -91,13 +91,6 @@ pub struct Run {
     rehearsed: Mutex<HashSet<String>>,
 }
 
-fn stop_for(error: SandboxError) -> Stop {
-    match error {
-        SandboxError::Unavailable(message) => Stop::Unrunnable { code: "sandbox", message },
-        SandboxError::Failed(_) => Stop::Fault(error.to_string()),
-    }
-}
-
 impl Run {
     pub fn new(tsp: Tsp, sandbox: Arc<dyn Sandbox>) -> Self {
         Self { tsp, sandbox, rehearsed: Mutex::default() }
@@ -107,7 +100,7 @@ impl Run {
     async fn rehearse(&self, task: &Task) -> Result<(), Stop> {
         let rehearsed = || self.rehearsed.lock().unwrap_or_else(PoisonError::into_inner);
         if task.repository.is_some() && !rehearsed().contains(&task.id) {
-            score::rehearse(task, &*self.sandbox).await.map_err(stop_for)?;
+            score::rehearse(task, &*self.sandbox).await?;
             rehearsed().insert(task.id.clone());
         }
         Ok(())
@@ -128,8 +121,7 @@ impl Run {
         match output {
             Ok(output) => {
                 let began = Instant::now();
-                let score = score::score(task, output.as_deref().unwrap_or(""), &packets, &*self.sandbox).await;
-                let score = score.map_err(stop_for)?;
+                let score = score::score(task, output.as_deref().unwrap_or(""), &packets, &*self.sandbox).await?;
                 (verdict.answer, verdict.metrics, verdict.details) = (score.answer, score.metrics, score.details);
                 (verdict.output, verdict.scoring_time) = (output, verdict.scoring_time + began.elapsed());
             }
@@ -161,7 +153,7 @@ impl Protocol for Run {
     async fn rescore(&self, task: &str, output: Option<&str>, packets: &[Packet]) -> Result<Verdict, Stop> {
         let task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
         self.rehearse(&task).await?;
-        let score = score::score(&task, output.unwrap_or(""), packets, &*self.sandbox).await.map_err(stop_for)?;
+        let score = score::score(&task, output.unwrap_or(""), packets, &*self.sandbox).await?;
         Ok(Verdict { answer: score.answer, metrics: score.metrics, details: score.details, ..Verdict::default() })
     }
 }

@@ -27,6 +27,11 @@ const allRows = readRows();
 const rowsByTask = groupBy(allRows, (row) => row.task_index);
 const rowName = (row) => armName(row) + (manifest.repeats > 1 ? ` · repeat ${row.repeat}` : "");
 
+function withRows(build) {
+  const absent = "This run has more rows than a page holds. `rtinctl export` writes them, and `rtinctl show` prints one.";
+  return summary.lists_rows ? build : () => el("p.empty", absent);
+}
+
 // A tool-use stratum ends in its language, which the page shows apart.
 function stratumOf({ stratum, language }) {
   const suffix = `/${language}`;

@@ -8,7 +8,7 @@ use rtin_core::meter::{Spent, Stop};
 use serde_json::{Value, json};
 
 use super::{Closing, Episode};
-use crate::heldout::condition::Condition;
+use crate::heldout::condition::{Condition, Structure};
 use crate::heldout::score::input_name;
 use crate::tsp::has_room;
 
@@ -52,7 +52,11 @@ pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, bud
             }
         }
         cheapest = cheapest.min(meter.spent().tokens - before.tokens);
-        let next = Spent { tokens: cheapest, invocations: 1 + condition.phase_calls() };
+        let invocations = match condition.structure {
+            Structure::Program => meter.spent().invocations - before.invocations,
+            _ => 1 + condition.phase_calls(),
+        };
+        let next = Spent { tokens: cheapest, invocations };
         if !budget.is_some_and(|budget| has_room(budget, meter.spent(), next)) {
             break;
         }

@@ -4,6 +4,7 @@
 mod action;
 mod fill;
 mod phases;
+mod program;
 mod tool_loop;
 mod view;
 

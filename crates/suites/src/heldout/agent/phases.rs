@@ -45,6 +45,7 @@ impl Episode<'_> {
             Structure::SummaryHandoff => self.in_prose(start, true).await?,
             Structure::TypedHandoff => self.typed(start, 1).await?,
             Structure::Recursive => self.typed(start, self.suite.settings.children as usize).await?,
+            Structure::Program => self.program(start).await?,
         };
         Ok(())
     }

@@ -33,12 +33,16 @@ impl Episode<'_> {
         self.suite.settings.calling == Calling::Native
     }
 
-    fn prompt_showing(&self, tools: &[usize]) -> Result<Prompt, Stop> {
+    /// In the form of native calling, with the agent's own actions.
+    pub(super) fn definitions(&self, tools: &[usize]) -> Vec<Arc<Value>> {
+        let cards = tools.iter().map(|tool| Arc::clone(&self.suite.cards.all[*tool].definition));
+        cards.chain(control_tools(self.view.can_widen())).collect()
+    }
+
+    pub(super) fn prompt_showing(&self, tools: &[usize]) -> Result<Prompt, Stop> {
         let (cards, can_widen) = (tools.iter().map(|tool| &self.suite.cards.all[*tool]), self.view.can_widen());
         let (signatures, tools) = match self.is_native() {
-            true => {
-                (Vec::new(), cards.map(|card| Arc::clone(&card.definition)).chain(control_tools(can_widen)).collect())
-            }
+            true => (Vec::new(), self.definitions(tools)),
             false => (cards.map(|card| card.signature.as_str()).collect(), Vec::new()),
         };
         Ok(Prompt {
@@ -47,7 +51,7 @@ impl Episode<'_> {
         })
     }
 
-    fn turn_schema(&self, plan_first: bool) -> Option<Arc<Value>> {
+    pub(super) fn turn_schema(&self, plan_first: bool) -> Option<Arc<Value>> {
         let (tools, can_widen) = (self.view.tools(), self.view.can_widen());
         let route = |tool: &usize| self.suite.catalog.tools()[*tool].route.as_str();
         match self.suite.settings.constrain {
@@ -140,7 +144,7 @@ impl Episode<'_> {
     }
 
     /// What the agent is told.
-    fn act(&mut self, action: Action) -> Value {
+    pub(super) fn act(&mut self, action: Action) -> Value {
         match action {
             Action::Call { route, arguments } => {
                 let record = self.executor.call(&route, arguments, self.view.tools());

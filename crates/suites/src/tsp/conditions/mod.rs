@@ -9,8 +9,9 @@ use std::sync::Arc;
 use rtin_core::evidence::Packet;
 use rtin_core::meter::{Call, Meter, Reply, Stop};
 use rtin_core::metric::Metrics;
-use rtin_core::model::Message;
-use serde_json::Value;
+use rtin_core::model::{Finish, Message};
+use rtin_core::program::Errand;
+use serde_json::{Value, json};
 
 pub use self::name::{Condition, Phase, Split};
 use super::Tsp;
@@ -100,9 +101,22 @@ impl<'a> Episode<'a> {
             Condition::SamePrompt => Some(self.same_prompt().await?),
             Condition::TypedHandoff(_) => self.typed_handoff().await?,
             Condition::Recursive(split) => self.recursive(split).await?,
+            Condition::Program => Some(self.program().await?),
         };
         self.tally.samples += 1;
         Ok(result)
+    }
+
+    /// It is given what C0 would send, and the parts that this is made of.
+    async fn program(&self) -> Result<Reply, Stop> {
+        let task = json!({
+            "messages": self.messages(Turn::new(Step::Direct, self.task_text, Handoff::default()))?,
+            "schema": self.schema(Step::Direct),
+            "input": self.brief.input,
+            "sources": self.brief.sources,
+        });
+        let errand = Errand { sample: self.tally.samples as u32, text: self.task_text, task, tools: None };
+        Ok(Reply { text: self.meter.run_program(errand).await?, tool_calls: Vec::new(), finish: Finish::Stop })
     }
 
     fn has(&self, phase: Phase) -> bool {

@@ -29,6 +29,8 @@ pub enum Condition {
     SummaryHandoff(Option<Phase>),
     TypedHandoff(Option<Phase>),
     Recursive(Split),
+    /// The study's own. Its bound on calls is in the manifest.
+    Program,
 }
 
 const ALL: [(&str, Condition); 18] = {
@@ -62,7 +64,9 @@ impl Condition {
     }
 
     pub fn from_id(id: &str) -> Option<Self> {
-        ALL.into_iter().find_map(|(own, condition)| (own == id).then_some(condition))
+        ALL.into_iter()
+            .chain([(rtin_core::program::ID, Self::Program)])
+            .find_map(|(own, condition)| (own == id).then_some(condition))
     }
 
     pub fn dropped(self) -> Option<Phase> {
@@ -77,7 +81,7 @@ impl Condition {
         let phases = [(Phase::Beginning, "beginning"), (Phase::Middle, "middle"), (Phase::End, "end")];
         let phases = phases.into_iter().filter(|(phase, _)| self.dropped() != Some(*phase)).map(|(_, role)| role);
         match self {
-            Self::OneCall | Self::PlanThenAnswer => Vec::new(),
+            Self::OneCall | Self::PlanThenAnswer | Self::Program => Vec::new(),
             Self::SummaryHandoff(_) => phases.chain(["summariser"]).collect(),
             Self::Recursive(_) => phases.chain(["child"]).collect(),
             _ => phases.collect(),
@@ -88,7 +92,7 @@ impl Condition {
     pub fn usual_calls(self) -> u32 {
         let phases = 3 - u32::from(self.dropped().is_some());
         match self {
-            Self::OneCall | Self::PlanThenAnswer => 1,
+            Self::OneCall | Self::PlanThenAnswer | Self::Program => 1,
             Self::SummaryHandoff(_) => 2 * phases - 1,
             _ => phases,
         }
@@ -106,7 +110,7 @@ impl Condition {
 
     pub(in crate::tsp) fn first_step(self) -> Step {
         match self {
-            Self::OneCall => Step::Direct,
+            Self::OneCall | Self::Program => Step::Direct,
             Self::PlanThenAnswer => Step::PlanThenAnswer,
             Self::SamePrompt => Step::Same,
             Self::RawHandoff(Some(Phase::Beginning)) | Self::SummaryHandoff(Some(Phase::Beginning)) => Step::Middle,

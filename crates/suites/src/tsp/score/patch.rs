@@ -106,7 +106,7 @@ pub fn job(task: &Task, repository: &Repository, mut tree: Tree) -> Job {
         environment: repository.environment.clone(),
         limits: repository.limits,
         commands: commands(task).into_iter().map(|test| test.words().unwrap_or_default()).collect(),
-        is_trial: false,
+        ..Job::default()
     }
 }
 

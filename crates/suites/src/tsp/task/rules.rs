@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use rtin_core::sandbox::{Limits, is_tree_path};
+use rtin_core::sandbox::is_tree_path;
 use rtin_core::text::{excerpt, suggest};
 use serde_json::{Map, Value};
 
@@ -199,17 +199,6 @@ fn check_repository(repository: &Repository) -> Checked {
         let matches = files.keys().any(|path| matches_any(std::slice::from_ref(pattern), path));
         require(matches, "repository.show", format!("no file matches {:?}", excerpt(pattern, 120)))?;
     }
-    let Limits { seconds, memory_mib, disk_mib, processes, output_kib } = repository.limits;
-    [
-        ("seconds", seconds, 1..=3600),
-        ("memory_mib", memory_mib, 32..=65_536),
-        ("disk_mib", disk_mib, 1..=65_536),
-        ("processes", processes, 1..=4096),
-        ("output_kib", output_kib, 1..=16_384),
-    ]
-    .into_iter()
-    .try_for_each(|(name, value, range)| {
-        let problem = format!("must be from {} to {}", range.start(), range.end());
-        require(range.contains(&value), format!("repository.limits.{name}"), problem)
-    })
+    (repository.limits.objection())
+        .map_or(Ok(()), |(name, problem)| require(false, format!("repository.limits.{name}"), problem))
 }

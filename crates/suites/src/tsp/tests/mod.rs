@@ -8,6 +8,7 @@ use rtin_core::budget::{Budget, Spend};
 use rtin_core::manifest::Layout;
 use rtin_core::meter::{Call, Reply, Room, Spent};
 use rtin_core::model::{Finish, PromptSize};
+use rtin_core::sandbox::SandboxError;
 use rtin_core::sandbox::{Job, Ran};
 use rtin_core::testing;
 use serde_json::{Value, json};

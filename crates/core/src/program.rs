@@ -1,0 +1,56 @@
+//! A condition that is the study's own program. `docs/programs.md` describes what it is given.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Digest;
+use crate::manifest::Manifest;
+use crate::sandbox::{Limits, Tree};
+
+/// What stands for a program in a condition's id.
+pub const ID: &str = "program";
+/// The file in a program's working folder that holds its task.
+pub const TASK_FILE: &str = "rtin-task.json";
+const BLOB_PREFIX: &str = "program/";
+
+/// Frozen as one blob, so the configuration digest covers all of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    pub command: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub limits: Limits,
+    pub files: Tree,
+}
+
+pub fn blob_name(label: &str) -> String {
+    format!("{BLOB_PREFIX}{label}")
+}
+
+impl Manifest {
+    /// The label and blob of each condition that is a program.
+    pub fn programs(&self) -> impl Iterator<Item = (&str, Digest)> {
+        self.blobs.iter().filter_map(|(name, digest)| Some((name.strip_prefix(BLOB_PREFIX)?, *digest)))
+    }
+
+    pub fn is_program(&self, label: &str) -> bool {
+        self.programs().any(|(own, _)| own == label)
+    }
+}
+
+/// One start of a program. A suite makes it from what any condition may see.
+pub struct Errand<'a> {
+    pub sample: u32,
+    /// For stdin.
+    pub text: &'a str,
+    /// The suite's share of [`TASK_FILE`].
+    pub task: Value,
+    pub tools: Option<&'a mut dyn Tools>,
+}
+
+/// A task's executor, as a program reaches it.
+pub trait Tools: Send {
+    /// `arguments` are as a model wrote them. Returns the body of the reply.
+    fn call(&mut self, name: String, arguments: String) -> Map<String, Value>;
+}

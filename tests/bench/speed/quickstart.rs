@@ -1,0 +1,27 @@
+//! The whole quickstart on the embedded runtime, beside llama-server on the same f32 weights.
+
+use crate::support::studies::examples;
+use crate::{Verdicts, peer, timed};
+
+const MOST_RATIO: f64 = 1.25;
+
+pub fn measure(verdicts: &mut Verdicts) {
+    let machine = examples();
+    // Each side has its weights on disk before it is timed.
+    machine.ok("doctor --config quickstart.toml --start");
+    peer(&machine, "f32_gguf HuggingFaceTB/SmolLM2-135M-Instruct f32.gguf");
+    let runtime = "[model.runtime]\nkind = \"llama-server\"\npath = \"f32.gguf\"\ngpus = 0\nslots = 1\n";
+    machine.write("llama.toml", machine.read("quickstart.toml").replace("revision = \"main\"\n", "") + runtime);
+    let [(own, own_work), (llama, llama_work)] = ["quickstart", "llama"].map(|study| {
+        let run = timed(machine.start(&format!("run {study}.toml --workers 2 --json")));
+        let totals = &run.ended.json()["totals"];
+        (run.seconds, format!("{} calls and {} tokens", totals["model_invocations"], totals["total_tokens"]))
+    });
+    verdicts.judge(
+        own <= MOST_RATIO * llama,
+        format!(
+            "quickstart: {own:.0} s for {own_work}, {:.2} × llama-server's {llama:.0} s for {llama_work}; the reach is {MOST_RATIO} ×",
+            own / llama
+        ),
+    );
+}

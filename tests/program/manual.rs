@@ -1,0 +1,19 @@
+//! What the program says of its own commands.
+
+use crate::support::machine::Machine;
+
+#[test]
+fn the_reference_page_is_what_the_program_prints() {
+    let printed = Machine::new().ok("reference").stdout;
+    assert!(printed == include_str!("../../docs/reference.md"), "run `rtinctl reference > docs/reference.md`");
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let machine = Machine::new();
+    let complete = r#"COMP_WORDS=(rtinctl "$@"); COMP_CWORD=$#; _rtinctl rtinctl "${!#}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#;
+    machine.write("complete.sh", machine.ok("completions bash").stdout + complete);
+    for (typed, completed) in [("ver", "verify\n"), ("worker --allow", "--allow-programs\n")] {
+        assert_eq!(machine.start_program(&format!("bash complete.sh {typed}")).wait().exits(0).stdout, completed);
+    }
+}
