@@ -25,6 +25,10 @@ use crate::commands::{
     runs, serve, storage, studies, submit, tasks,
 };
 
+/// Rows are made on one thread and freed on another, which costs the system's allocator a sixth of a fast run.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn this_build() -> Build {
     Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
 }

@@ -88,9 +88,13 @@ fn rows_finished_while_the_coordinator_is_dead_are_not_called_again() {
     coordinator.kill();
 
     // The worker is killed too, once every row that it called is in its spool.
-    let (called, spooled) = (|| endpoint.calls().len(), || machine.files("a/spool").len());
+    let called = || endpoint.calls().len();
     endpoint.hold_after(0);
-    wait_until("spooled rows", || spooled() >= SLOTS);
+    wait_until("spooled rows", || {
+        let spool =
+            String::from_utf8_lossy(&machine.files("a/spool").into_values().flatten().collect::<Vec<_>>()).into_owned();
+        endpoint.calls()[10..10 + SLOTS].iter().all(|call| spool.contains(&format!("\"{}\"", call.word())))
+    });
     let finished_alone: Vec<_> = endpoint.calls()[..10 + SLOTS].iter().map(|call| call.word()).collect();
     worker.signal("TERM");
     worker.wait().exits(0);

@@ -93,7 +93,7 @@ impl Material {
         let page = earlier.last().ok_or(MaterialError::NoSuchRow)?;
         let cell = self.page_cell(page.digest);
         let read =
-            || async { String::from_utf8_lossy(&self.fetch(page.digest).await).lines().map(Arc::from).collect() };
+            || async { str::from_utf8(&self.fetch(page.digest).await).unwrap_or("").lines().map(Arc::from).collect() };
         let lines = cell.get_or_init(read).await;
         lines.get((task_index - page.first_task) as usize).cloned().ok_or(MaterialError::NoSuchRow)
     }

@@ -1,9 +1,11 @@
-//! Signed rows that the coordinator has not answered yet, one file each.
+//! Signed rows that the coordinator has not answered yet.
 //!
-//! Files are not synced. They outlive a killed process; what a power cut takes is leased and run again.
+//! Rows are appended to a file that is named for its first, and is removed when all are answered. Files are not synced.
+//! They outlive a killed process; what a power cut takes is leased and run again.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use prost::Message;
@@ -11,33 +13,47 @@ use rtin_proto::v1::Upload;
 
 const SUFFIX: &str = ".upload-v1";
 const FULL_BYTES: usize = 256 << 20;
+const FILE_BYTES: usize = 1 << 20;
 
 pub struct Spool {
     folder: PathBuf,
     uploads: BTreeMap<u64, Upload>,
+    /// The first id in each.
+    files: BTreeSet<u64>,
+    /// The last file and its length, while it takes more.
+    open: Option<(File, usize)>,
     bytes: usize,
     next_id: u64,
 }
 
 impl Spool {
+    /// It may hold rows that were answered. Sending them again is harmless.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         fs_err::create_dir_all(&folder)?;
-        let mut spool = Self { folder, uploads: BTreeMap::new(), bytes: 0, next_id: 1 };
+        let mut spool =
+            Self { folder, uploads: BTreeMap::new(), files: BTreeSet::new(), open: None, bytes: 0, next_id: 1 };
         for entry in fs_err::read_dir(&spool.folder)? {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
-            let Some(id) = name.strip_suffix(SUFFIX).and_then(|id| id.parse::<u64>().ok()) else { continue };
-            // The length in front shows a file that was cut short.
-            match Upload::decode_length_delimited(fs_err::read(entry.path())?.as_slice()) {
-                Ok(upload) => spool.remember(Upload { id, ..upload }),
-                Err(_) => fs_err::remove_file(entry.path())?,
+            let Some(first) = name.strip_suffix(SUFFIX).and_then(|id| id.parse::<u64>().ok()) else { continue };
+            let bytes = fs_err::read(entry.path())?;
+            // The length in front shows a row that was cut short.
+            let mut rest = bytes.as_slice();
+            for (id, upload) in
+                (first..u64::MAX).zip(std::iter::from_fn(|| Upload::decode_length_delimited(&mut rest).ok()))
+            {
+                spool.remember(Upload { id, ..upload });
+            }
+            match spool.uploads.contains_key(&first) {
+                true => drop(spool.files.insert(first)),
+                false => fs_err::remove_file(entry.path())?,
             }
         }
         Ok(spool)
     }
 
-    fn path(&self, id: u64) -> PathBuf {
-        self.folder.join(format!("{id}{SUFFIX}"))
+    fn path(&self, first: u64) -> PathBuf {
+        self.folder.join(format!("{first}{SUFFIX}"))
     }
 
     fn remember(&mut self, upload: Upload) {
@@ -46,10 +62,24 @@ impl Spool {
         self.uploads.insert(upload.id, upload);
     }
 
+    /// After a failure the next row begins a new file, so only a file's last row can be torn.
+    fn append(&mut self, id: u64, bytes: &[u8]) -> io::Result<()> {
+        let (mut file, length) = match self.open.take().filter(|(_, length)| *length < FILE_BYTES) {
+            Some(open) => open,
+            None => {
+                self.files.insert(id);
+                (File::create(self.path(id))?, 0)
+            }
+        };
+        file.write_all(bytes)?;
+        self.open = Some((file, length + bytes.len()));
+        Ok(())
+    }
+
     /// Returns the id that it gives the upload. With a full disk the row is still held in memory.
     pub fn add(&mut self, upload: Upload) -> u64 {
         let id = self.next_id;
-        if let Err(error) = fs_err::write(self.path(id), upload.encode_length_delimited_to_vec()) {
+        if let Err(error) = self.append(id, &upload.encode_length_delimited_to_vec()) {
             tracing::warn!("rows cannot be spooled in {}: {}", self.folder.display(), error.kind());
         }
         self.remember(Upload { id, ..upload });
@@ -57,10 +87,15 @@ impl Spool {
     }
 
     pub fn remove(&mut self, id: u64) {
-        if let Some(upload) = self.uploads.remove(&id) {
-            self.bytes -= upload.encoded_len();
+        let Some(upload) = self.uploads.remove(&id) else { return };
+        self.bytes -= upload.encoded_len();
+        let Some(first) = self.files.range(..=id).next_back().copied() else { return };
+        let next = self.files.range(id.saturating_add(1)..).next().copied();
+        if self.uploads.range(first..next.unwrap_or(u64::MAX)).next().is_none() {
+            self.open.take_if(|_| next.is_none());
+            self.files.remove(&first);
             // A file left behind is only uploaded again.
-            let _ = fs_err::remove_file(self.path(id));
+            let _ = fs_err::remove_file(self.path(first));
         }
     }
 
@@ -90,15 +125,28 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut spool = Spool::open(folder.path().into()).unwrap();
         let upload = |text: &str| Upload { payload: text.into(), chunks: vec![vec![7; 9]], ..Upload::default() };
-        let [answered, kept, torn] = ["a", "b", "c"].map(|text| spool.add(upload(text)));
+        let answered = spool.add(upload("a"));
         spool.remove(answered);
-        let bytes = fs_err::read(spool.path(torn)).unwrap();
+        let [kept, _torn] = ["b", "c"].map(|text| spool.add(upload(text)));
+        let bytes = fs_err::read(spool.path(kept)).unwrap();
         // Without its whole chunk field, what is left would be a valid message.
-        fs_err::write(spool.path(torn), &bytes[..bytes.len() - 11]).unwrap();
+        fs_err::write(spool.path(kept), &bytes[..bytes.len() - 11]).unwrap();
 
         let mut reopened = Spool::open(folder.path().into()).unwrap();
         assert_eq!(reopened.ids().collect::<Vec<_>>(), [kept]);
         assert_eq!(reopened.get(kept), Some(&Upload { id: kept, ..upload("b") }));
         assert!(reopened.add(upload("d")) > kept);
+    }
+
+    #[test]
+    fn a_file_goes_with_its_last_unanswered_row() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut spool = Spool::open(folder.path().into()).unwrap();
+        let ids = [(); 4].map(|()| spool.add(Upload { payload: vec![0; FILE_BYTES / 2], ..Upload::default() }));
+        let files_left = [1, 3, 0, 2].map(|answered| {
+            spool.remove(ids[answered]);
+            folder.path().read_dir().unwrap().count()
+        });
+        assert_eq!((files_left, spool.bytes()), ([2, 2, 1, 0], 0));
     }
 }

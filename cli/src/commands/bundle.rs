@@ -24,12 +24,8 @@ const RECORDS_CHECK: u32 = 8;
 
 type Out<'a> = &'a mut (dyn io::Write + Send);
 
-fn print_either(report: &Report, as_json: bool) -> io::Result<()> {
+pub fn print_report(report: &Report, as_json: bool) -> io::Result<()> {
     if as_json { print_json(report) } else { print(report) }
-}
-
-pub fn print_report(bundle: &Bundle, as_json: bool) -> anyhow::Result<()> {
-    Ok(print_either(&Report::of(bundle)?, as_json)?)
 }
 
 pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
@@ -41,7 +37,7 @@ pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
         write()?;
         return Ok(if path.is_file() { print(path.display()) } else { Ok(()) }?);
     }
-    print_either(&page.report, args.report.json.wanted)?;
+    print_report(&page.report, args.report.json.wanted)?;
     match (!args.no_html).then(write) {
         None => {}
         Some(Ok(())) => say(format_args!("The page is {}.", path.display())),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use rtin_analysis::report::Report;
 use rtin_analysis::{Bundle, Receipt};
 use rtin_coordinator::{Coordinator, Home, create_run};
 use rtin_core::Digest;
@@ -43,8 +44,10 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
     let bundle = Bundle::at(&folder);
+    let (metrics, had_receipt) = (draft.layout().manifest().metrics.clone(), bundle.has_receipt());
     let finished = holding(&folder, run_to_end(draft, &bundle, args.workers.into())).await?;
-    print_report(&bundle, args.json.wanted)?;
+    let report = if had_receipt { Report::of(&bundle) } else { Report::of_checked(&bundle, &metrics) };
+    print_report(&report?, args.json.wanted)?;
     say(format_args!(
         "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0}` makes its page.",
         folder.display()

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rtin_analysis::Bundle;
+use rtin_analysis::report::Report;
 use rtin_core::Digest;
 use rtin_core::keys::random_hex;
 use rtin_core::study::worker_models;
@@ -77,6 +78,7 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
     let retrieved = embedder::candidate_sets(&draft).await?;
     let frozen = draft.layout().manifest();
     let study = Digest::of_parts([frozen.study_digest.0, frozen.corpus.digest.0]);
+    let metrics = frozen.metrics.clone();
     let Frozen { manifest, blobs } = draft.freeze(&commits, retrieved)?;
 
     let ticket = if args.id.is_none() { Ticket::take(study, &coordinators) } else { None };
@@ -106,6 +108,6 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
     let scratch = tempfile::tempdir()?;
     let bundle = Bundle::at(args.out.as_deref().unwrap_or(scratch.path()));
     download(&coordinators, run_id, &bundle).await?;
-    print_report(&bundle, args.query.json.wanted)?;
+    print_report(&Report::of_checked(&bundle, &metrics)?, args.query.json.wanted)?;
     remote::require_success(&finished)
 }

@@ -236,7 +236,7 @@ impl Receipt {
 
     /// What this rtinctl makes of the bundle's ledger, whatever its stored receipt says.
     pub fn recompute(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        Self::derive(&Table::of(bundle.store(), Depth::Fold)?)
+        Self::derive(&Table::of(bundle.store(), Depth::Transcripts)?)
     }
 
     fn to_text(&self) -> serde_json::Result<String> {

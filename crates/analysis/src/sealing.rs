@@ -15,7 +15,7 @@ use crate::{AnalysisError, Bundle, Receipt};
 
 /// Signs and stores the receipt of a sealed run.
 pub fn issue(archive: &dyn Archive, run_id: &str, key: &SecretKey) -> Result<Receipt, AnalysisError> {
-    let receipt = Receipt::derive(&Table::of(archive.store(run_id), Depth::Fold)?)?;
+    let receipt = Receipt::derive(&Table::of(archive.store(run_id), Depth::Transcripts)?)?;
     receipt.ending.ok_or(AnalysisError::Unfinished)?;
     receipt.write(archive, key)?;
     Ok(receipt)

@@ -62,7 +62,7 @@ pub struct Stored {
 impl Stored {
     pub fn open(bundle: &Bundle) -> Result<Self, AnalysisError> {
         stored_digest(bundle)?;
-        Ok(Self::of(Table::read(bundle, Depth::Fold)?))
+        Ok(Self::of(Table::of(bundle.store(), Depth::Fold)?))
     }
 
     pub(crate) fn of(table: Table) -> Self {

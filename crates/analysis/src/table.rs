@@ -3,7 +3,7 @@
 //! An arm is one model, condition, budget and catalog size. Values are kept by row and summed in the plan's order, so
 //! no figure depends on the order in which rows arrived.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,12 +12,12 @@ use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::{self, Metric};
 use rtin_core::row::{Outcome, RowRecord};
 use rtin_ledger::run::{Attempt, Depth, Replayed, Standing, replay};
-use rtin_ledger::{BlobReader, LedgerError, RunState, Store};
+use rtin_ledger::{RunState, Store};
 
+use crate::AnalysisError;
 use crate::findings::{Cost, Ratio};
 use crate::stored::Rescoring;
 use crate::validity::recount::Recount;
-use crate::{AnalysisError, Bundle};
 
 /// What the attempts of one arm add up to.
 #[derive(Clone, Default)]
@@ -49,9 +49,8 @@ struct Gathered {
     briefs: Vec<Option<Digest>>,
     offences: Offences,
     unread: Unread,
-    /// `None` when transcripts are left unread.
-    transcripts: Option<BlobReader>,
-    failure: Option<LedgerError>,
+    /// Each metric's position in the manifest.
+    positions: HashMap<String, usize>,
 }
 
 /// Results without a GPU's figure, by the metric and the reason.
@@ -94,6 +93,9 @@ fn arm_of(layout: &Layout, row: u32) -> usize {
 impl Gathered {
     fn prepare(&mut self, layout: &Layout) {
         let manifest = layout.manifest();
+        if self.positions.is_empty() {
+            self.positions = manifest.metrics.iter().map(|spec| spec.name.clone()).zip(0..).collect();
+        }
         self.columns.resize(manifest.metrics.len(), Vec::new());
         self.wholes.resize(manifest.metrics.len(), Vec::new());
         self.arms.resize((rows_per_task(layout) / manifest.repeats) as usize, ArmTally::default());
@@ -101,7 +103,7 @@ impl Gathered {
         self.briefs.resize(manifest.corpus.tasks.len(), None);
     }
 
-    fn add(&mut self, state: &RunState, Attempt { record, standing, chain, .. }: Attempt<'_>) {
+    fn add(&mut self, state: &RunState, Attempt { record, standing, transcript, .. }: Attempt<'_>) {
         let layout = state.layout();
         self.prepare(layout);
         if standing == Standing::Won {
@@ -112,9 +114,8 @@ impl Gathered {
             return arm.waste.add_attempt(&record.metrics);
         }
         arm.results.add_attempt(&record.metrics);
-        for (position, spec) in state.manifest().metrics.iter().enumerate() {
-            let Some(metric) = record.metrics.get(&spec.name) else { continue };
-            let Some(value) = metric.value() else { continue };
+        for (name, metric) in &record.metrics {
+            let Some((&position, value)) = self.positions.get(name).zip(metric.value()) else { continue };
             let column = &mut self.columns[position];
             column.resize(layout.row_count() as usize, f64::NAN);
             column[record.index as usize] = value;
@@ -130,15 +131,10 @@ impl Gathered {
             }
         }
         if let Some(row) = layout.row(record.index) {
-            match self.transcripts.as_mut().map(|reader| reader.joined(chain, &record.transcript)).transpose() {
-                Ok(transcript) => {
-                    let mut recount = transcript.map(|own| Recount::of(record, &own)).unwrap_or_default();
-                    // A program may do without the model, and the limitations count how often it did.
-                    recount.is_unearned &= !state.manifest().is_program(&row.condition.label);
-                    self.inspect(row, record, recount)
-                }
-                Err(error) => self.failure = Some(error),
-            }
+            let mut recount = transcript.map(|own| Recount::of(record, own)).unwrap_or_default();
+            // A program may do without the model, and the limitations count how often it did.
+            recount.is_unearned = recount.is_unearned && !state.manifest().is_program(&row.condition.label);
+            self.inspect(row, record, recount);
         }
     }
 
@@ -163,23 +159,14 @@ impl Gathered {
 }
 
 impl Table {
-    /// Leaves transcripts unread, so it cannot tell whether the run is valid.
-    pub fn read(bundle: &Bundle, depth: Depth) -> Result<Self, AnalysisError> {
-        Self::gather(bundle.store(), depth, false)
-    }
-
+    /// At [`Depth::Fold`] it cannot tell whether the run is valid.
     pub fn of(store: Arc<dyn Store>, depth: Depth) -> Result<Self, AnalysisError> {
-        Self::gather(store, depth, true)
-    }
-
-    fn gather(store: Arc<dyn Store>, depth: Depth, reads_transcripts: bool) -> Result<Self, AnalysisError> {
         let pass = |rescoring: &Rescoring| {
-            let mut gathered =
-                Gathered { transcripts: reads_transcripts.then(Default::default), ..Gathered::default() };
+            let mut gathered = Gathered::default();
             let run = replay(Arc::clone(&store), depth, |state, attempt| {
                 gathered.add(state, Attempt { record: &rescoring.applied_to(attempt.record), ..attempt })
-            })?;
-            gathered.failure.take().map_or(Ok((gathered, run)), Err)
+            });
+            run.map(|run| (gathered, run))
         };
         let (mut gathered, mut run) = pass(&Rescoring::default())?;
         // New scores follow the rows in the ledger.

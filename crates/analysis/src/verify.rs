@@ -50,7 +50,7 @@ pub fn fingerprint(key: &str, base: &Path) -> Result<Digest, AnalysisError> {
 /// `trusted` holds key fingerprints. With none, any signer is accepted.
 pub fn verify(bundle: &Bundle, trusted: &[Digest]) -> Result<Verified, AnalysisError> {
     if ![RECEIPT, SIGNED_RECEIPT].iter().any(|file| bundle.path(file).exists()) {
-        let is_sealed = Table::read(bundle, Depth::Audit)?.state().ending().is_some();
+        let is_sealed = Table::of(bundle.store(), Depth::Audit)?.state().ending().is_some();
         return Err(if is_sealed {
             AnalysisError::in_file(RECEIPT, "it is missing")
         } else {

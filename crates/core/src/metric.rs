@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub const PASSED: &str = "passed";
 pub const INPUT_TOKENS: &str = "input_tokens_total";
@@ -37,13 +39,49 @@ pub const TOOL_SET_COVERAGE: &str = "full_coverage";
 pub const UNAUTHORIZED_EXECUTIONS: &str = "unauthorized_executions";
 
 /// Stored as a number, a `[numerator, denominator]` pair, or the reason why it is unknown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Metric {
     Count(u64),
     Real(f64),
     Ratio(u64, u64),
     Unknown(String),
+}
+
+/// The derived reader tries each form in turn and makes an error for each miss, which is slow at millions of rows.
+impl<'de> Deserialize<'de> for Metric {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Forms;
+        impl<'de> Visitor<'de> for Forms {
+            type Value = Metric;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a number, a pair of counts or a reason")
+            }
+
+            fn visit_u64<E: Error>(self, count: u64) -> Result<Metric, E> {
+                Ok(Metric::Count(count))
+            }
+
+            fn visit_i64<E: Error>(self, value: i64) -> Result<Metric, E> {
+                Ok(u64::try_from(value).map_or(Metric::Real(value as f64), Metric::Count))
+            }
+
+            fn visit_f64<E: Error>(self, value: f64) -> Result<Metric, E> {
+                Ok(Metric::Real(value))
+            }
+
+            fn visit_str<E: Error>(self, why: &str) -> Result<Metric, E> {
+                Ok(Metric::Unknown(why.to_owned()))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, pair: A) -> Result<Metric, A::Error> {
+                Deserialize::deserialize(SeqAccessDeserializer::new(pair))
+                    .map(|(part, whole)| Metric::Ratio(part, whole))
+            }
+        }
+        deserializer.deserialize_any(Forms)
+    }
 }
 
 pub type Metrics = BTreeMap<String, Metric>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rtin_core::Digest;
 
-use crate::{Chain, LedgerError};
+use crate::{Blob, Chain, LedgerError};
 
 const GENERATION_BYTES: usize = 48 << 20;
 
@@ -18,22 +18,26 @@ pub struct BlobReader {
 }
 
 impl BlobReader {
+    pub(crate) fn keep(&mut self, blobs: Vec<Blob>) {
+        self.keep_all(blobs.into_iter().map(|blob| (blob.digest(), blob.into_bytes().into())).collect());
+    }
+
+    fn keep_all(&mut self, blobs: Vec<(Digest, Arc<[u8]>)>) {
+        if self.young_bytes > GENERATION_BYTES {
+            (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
+        }
+        self.young_bytes += blobs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        self.young.extend(blobs);
+    }
+
     pub fn read(&mut self, chain: &Chain, digest: Digest) -> Result<Arc<[u8]>, LedgerError> {
         if let Some(bytes) = self.young.get(&digest) {
             return Ok(Arc::clone(bytes));
         }
-        let found = match self.old.remove(&digest) {
-            Some(bytes) => vec![(digest, bytes)],
-            None => {
-                let blobs = chain.locate(digest)?.read_with_neighbours()?;
-                blobs.into_iter().map(|blob| (blob.digest(), blob.into_bytes().into())).collect()
-            }
-        };
-        if self.young_bytes > GENERATION_BYTES {
-            (self.old, self.young_bytes) = (std::mem::take(&mut self.young), 0);
+        match self.old.remove(&digest) {
+            Some(bytes) => self.keep_all(vec![(digest, bytes)]),
+            None => self.keep(chain.locate(digest)?.read_with_neighbours()?),
         }
-        self.young_bytes += found.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
-        self.young.extend(found);
         self.young.get(&digest).cloned().ok_or(LedgerError::MissingBlob(digest))
     }
 

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use rtin_core::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -34,17 +35,23 @@ pub struct Segment {
     pub reference: SegmentRef,
     pub header: Header,
     pub events: Vec<Event>,
-    bytes: Vec<u8>,
+    /// Empty unless they were asked for.
+    pub blobs: Vec<Blob>,
 }
 
 impl Segment {
-    /// Unpacks the blobs and checks them against the header.
-    pub fn blobs(&self) -> Result<Vec<Blob>, LedgerError> {
-        let blobs = segment::unpack_blobs(&self.bytes).map_err(blame(self.reference))?;
-        if !blobs.iter().map(Blob::digest).eq(self.header.blobs.iter().copied()) {
-            return Err(blame(self.reference)(SegmentError::WrongBlobs));
+    /// Checks all but its link. It needs no state, so it can run on any thread.
+    fn unpack(reference: SegmentRef, bytes: &[u8], with_blobs: bool) -> Result<Self, SegmentError> {
+        let digest = Digest::of(bytes);
+        if digest != reference.digest {
+            return Err(SegmentError::Changed(digest));
         }
-        Ok(blobs)
+        let (header, events) = segment::unpack_events(bytes)?;
+        let blobs = if with_blobs { segment::unpack_blobs(bytes)? } else { Vec::new() };
+        if with_blobs && !blobs.iter().map(Blob::digest).eq(header.blobs.iter().copied()) {
+            return Err(SegmentError::WrongBlobs);
+        }
+        Ok(Self { reference, header, events, blobs })
     }
 }
 
@@ -87,34 +94,34 @@ impl Chain {
     /// Reads the segments that follow this chain's head, a few at a time. `visit` sees the chain as it stood after each.
     pub fn catch_up(
         mut self,
+        with_blobs: bool,
         mut visit: impl FnMut(&Chain, Segment) -> Result<(), LedgerError>,
     ) -> Result<Self, LedgerError> {
         let listed = self.store.list_after(self.index.segments.len() as u64)?;
         for references in listed.chunks(SEGMENTS_READ_TOGETHER) {
-            for (reference, bytes) in references.iter().copied().zip(self.store.read_many(references)?) {
-                let segment = self.follow_with(reference, bytes)?;
+            let stored = references.par_iter().zip(self.store.read_many(references)?);
+            let unpacked: Vec<_> =
+                stored.map(|(reference, bytes)| Segment::unpack(*reference, &bytes, with_blobs)).collect();
+            for (reference, segment) in references.iter().zip(unpacked) {
+                reference.require_sequence(self.index.segments.len() as u64 + 1)?;
+                let segment = segment.map_err(blame(*reference))?;
+                self.follow_with(*reference, &segment.header)?;
                 visit(&self, segment)?;
             }
         }
         Ok(self)
     }
 
-    fn follow_with(&mut self, reference: SegmentRef, bytes: Vec<u8>) -> Result<Segment, LedgerError> {
-        let expected = self.index.segments.len() as u64 + 1;
-        reference.require_sequence(expected)?;
-        let digest = Digest::of(&bytes);
-        if digest != reference.digest {
-            return Err(blame(reference)(SegmentError::Changed(digest)));
-        }
-        let (header, events) = segment::unpack_events(&bytes).map_err(blame(reference))?;
+    fn follow_with(&mut self, reference: SegmentRef, header: &Header) -> Result<(), LedgerError> {
         if self.index.segments.is_empty() {
             self.index.id.clone_from(&header.chain);
         }
-        if (&header.chain, header.sequence, header.previous) != (&self.index.id, expected, self.head_digest()) {
+        if (&header.chain, header.sequence, header.previous) != (&self.index.id, reference.sequence, self.head_digest())
+        {
             return Err(blame(reference)(SegmentError::BrokenLink));
         }
         self.extend(reference, &header.blobs);
-        Ok(Segment { reference, header, events, bytes })
+        Ok(())
     }
 
     pub fn contains(&self, segment: SegmentRef) -> bool {
@@ -188,7 +195,7 @@ mod tests {
     use crate::FolderStore;
 
     fn read(folder: &std::path::Path) -> Result<Chain, LedgerError> {
-        Chain::new(Arc::new(FolderStore::at(folder)), "").catch_up(|_, segment| segment.blobs().map(drop))
+        Chain::new(Arc::new(FolderStore::at(folder)), "").catch_up(true, |_, _| Ok(()))
     }
 
     fn written(folder: &std::path::Path, lease: u64) -> Chain {
@@ -208,8 +215,11 @@ mod tests {
 
         let mut stored = 0;
         let store = Arc::new(FolderStore::at(folder.path()));
-        let reread =
-            Chain::new(store, "").catch_up(|_, segment| segment.blobs().map(|blobs| stored += blobs.len())).unwrap();
+        let count = |_: &Chain, segment: Segment| {
+            stored += segment.blobs.len();
+            Ok(())
+        };
+        let reread = Chain::new(store, "").catch_up(true, count).unwrap();
         assert_eq!((stored, reread.index.segments.len(), reread.id()), (4, 6, "run"));
         assert_eq!(reread.locate(large[1].digest()).unwrap().read().unwrap(), large[1].bytes());
     }

@@ -119,7 +119,7 @@ impl ClusterLog {
         archive.recover(CLUSTER)?;
         let fresh = || (Chain::new(archive.store(CLUSTER), CLUSTER), Stored::default());
         let (chain, mut state) = checkpoint::restore(archive, CLUSTER)?.unwrap_or_else(fresh);
-        let chain = chain.catch_up(|_, segment| {
+        let chain = chain.catch_up(false, |_, segment| {
             let blame = |position, problem| LedgerError::Event { segment: segment.reference, position, problem };
             let mut events = segment.events.into_iter().enumerate();
             events.try_for_each(|(position, event)| state.0.apply(event).map_err(|problem| blame(position, problem)))

@@ -14,6 +14,8 @@ pub const SEGMENT_FORMAT: u32 = 1;
 const MAGIC: &[u8; 8] = b"RTINSEG\n";
 /// Above any section that a coordinator writes. It bounds what a hostile bundle can make a reader allocate.
 const MAX_SECTION_BYTES: u64 = 2 << 30;
+/// The commit thread waits for it, and long repeats are gone already as shared chunks.
+const COMPRESSION_LEVEL: i32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Blob {
@@ -100,7 +102,7 @@ pub fn pack(header: &Header, events: &[Event], blobs: &[Blob]) -> Result<Vec<u8>
     }
     let mut bytes = [MAGIC.as_slice(), &SEGMENT_FORMAT.to_le_bytes()].concat();
     for section in [event_section, blob_section] {
-        push_frame(&mut bytes, &zstd::bulk::compress(&section, zstd::DEFAULT_COMPRESSION_LEVEL)?);
+        push_frame(&mut bytes, &zstd::bulk::compress(&section, COMPRESSION_LEVEL)?);
     }
     Ok(bytes)
 }

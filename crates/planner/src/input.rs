@@ -45,7 +45,7 @@ pub(crate) fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputE
         return Err(too_long());
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
     if malformed || text.contains('\0') {
         let line = text.lines().position(|line| line.contains(['\0', char::REPLACEMENT_CHARACTER])).map(|n| n + 1);
         return Err(InputError::new(path, line, "this is not UTF-8 text; save the file as UTF-8"));

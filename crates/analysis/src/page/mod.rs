@@ -61,10 +61,10 @@ pub struct Page {
 
 impl Page {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        let (receipt_digest, table) = (stored_digest(bundle)?, Table::of(bundle.store(), Depth::Fold)?);
+        let (receipt_digest, table) = (stored_digest(bundle)?, Table::of(bundle.store(), Depth::Transcripts)?);
         let receipt = Receipt::derive(&table)?;
         Ok(Self {
-            report: Report::of_receipt(&table, receipt.clone(), receipt_digest),
+            report: Report::of_receipt(&table.state().manifest().metrics, receipt.clone(), receipt_digest),
             receipt,
             stored: Stored::of(table),
         })

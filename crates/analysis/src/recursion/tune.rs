@@ -58,7 +58,7 @@ impl fmt::Display for Tuned {
 /// One result for each model and budget.
 pub fn tune(bundle: &Bundle) -> Result<Vec<Tuned>, AnalysisError> {
     stored_digest(bundle)?;
-    let table = Table::read(bundle, Depth::Fold)?;
+    let table = Table::of(bundle.store(), Depth::Fold)?;
     let (state, refuse) = (table.state(), |why: &str| Err(AnalysisError::Unsuited(why.to_owned())));
     if state.manifest().corpus.split.as_deref() != Some("dev") {
         return refuse("thresholds are tuned on dev tasks alone; run builtin:dev, or tasks whose `split` is \"dev\"");

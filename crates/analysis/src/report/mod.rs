@@ -8,14 +8,14 @@ mod terminal;
 mod tool_use;
 
 use rtin_core::Digest;
-use rtin_core::metric::MetricGroup;
+use rtin_core::metric::{MetricGroup, MetricSpec};
 use rtin_ledger::event::Ending;
 use rtin_ledger::run::Depth;
 use serde::Serialize;
 
 pub use self::terminal::plain_table;
 use crate::findings::Findings;
-use crate::receipt::{Check, ModelRecord, ResultState, stored_digest};
+use crate::receipt::{ANALYSIS_VERSION, Check, ModelRecord, ResultState, stored_digest};
 use crate::table::Table;
 use crate::{AnalysisError, Bundle, Receipt};
 
@@ -44,12 +44,20 @@ pub struct Report {
 impl Report {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
         let receipt_digest = stored_digest(bundle)?;
-        let table = Table::of(bundle.store(), Depth::Fold)?;
-        Ok(Self::of_receipt(&table, Receipt::derive(&table)?, receipt_digest))
+        let table = Table::of(bundle.store(), Depth::Transcripts)?;
+        Ok(Self::of_receipt(&table.state().manifest().metrics, Receipt::derive(&table)?, receipt_digest))
     }
 
-    pub(crate) fn of_receipt(table: &Table, derived: Receipt, receipt_digest: Option<Digest>) -> Self {
-        let specs = || table.state().manifest().metrics.iter();
+    /// Spares a reading of the ledger, where the stored receipt was just made or verified. `metrics` are the manifest's.
+    pub fn of_checked(bundle: &Bundle, metrics: &[MetricSpec]) -> Result<Self, AnalysisError> {
+        match Receipt::stored(bundle).ok().filter(|stored| stored.analysis_version == ANALYSIS_VERSION) {
+            Some(stored) => Ok(Self::of_receipt(metrics, stored, stored_digest(bundle)?)),
+            None => Self::of(bundle),
+        }
+    }
+
+    pub(crate) fn of_receipt(metrics: &[MetricSpec], derived: Receipt, receipt_digest: Option<Digest>) -> Self {
+        let specs = || metrics.iter();
         let rates = specs().filter(|spec| spec.scale.is_rate());
         Self {
             earlier_runs: derived.earlier_runs,

@@ -1,8 +1,10 @@
 //! Starts a run's chain, and folds one from its store.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 use rtin_core::Digest;
 use rtin_core::envelope::Envelope;
 use rtin_core::manifest::Manifest;
@@ -11,13 +13,15 @@ use rtin_core::row::RowRecord;
 
 use super::{FoldError, RowRefusal, RunState, Standing};
 use crate::note::Note;
-use crate::{Blob, Chain, Event, LedgerError, Store};
+use crate::{Blob, BlobReader, Chain, Event, LedgerError, Store};
 
-/// Both depths check every segment's digest and link, and every rule of the fold.
+/// All depths check every segment's digest and link, and every rule of the fold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
     Fold,
-    /// Also checks each row's signature, and unpacks and hashes each blob.
+    /// Also unpacks and hashes each blob, and gives each attempt its transcript.
+    Transcripts,
+    /// Also checks each row's signature.
     Audit,
 }
 
@@ -27,8 +31,8 @@ pub struct Attempt<'a> {
     pub worker: &'a str,
     pub standing: Standing,
     pub committed_at: Timestamp,
-    /// As far as it has been read, which includes the attempt's transcript.
-    pub chain: &'a Chain,
+    /// `None` at [`Depth::Fold`].
+    pub transcript: Option<&'a [u8]>,
 }
 
 pub struct Replayed {
@@ -84,14 +88,14 @@ pub(super) fn replay_from(
     mut on_attempt: impl FnMut(&RunState, Attempt<'_>),
 ) -> Result<Replayed, LedgerError> {
     let (mut updated_at, mut notes, mut lost_receipts) = (Timestamp::UNIX_EPOCH, Vec::new(), Vec::new());
-    let chain = chain.catch_up(|chain, segment| {
-        if depth == Depth::Audit {
-            segment.blobs()?;
-        }
+    let mut blobs = BlobReader::default();
+    let chain = chain.catch_up(depth != Depth::Fold, |chain, segment| {
+        blobs.keep(segment.blobs);
+        let records = open_rows(&segment.events, run.as_ref().map(|(state, _)| state), depth);
         if !matches!(segment.events.first(), None | Some(Event::Amended { .. })) {
             updated_at = segment.header.at;
         }
-        for (position, event) in segment.events.into_iter().enumerate() {
+        for (position, (event, record)) in segment.events.into_iter().zip(records).enumerate() {
             let blame = |problem| LedgerError::Event { segment: segment.reference, position, problem };
             let superseded = match event {
                 Event::Reopened { receipt, signed } => Some((receipt, signed)),
@@ -105,10 +109,14 @@ pub(super) fn replay_from(
                     run = Some((open_manifest(chain, manifest, build, blame)?, segment.header.at));
                 }
                 (None, _) => return Err(blame(FoldError::OutOfPlace)),
-                (Some((state, _)), Event::Row { key, signature, payload }) => {
-                    let envelope = Envelope { payload, key, signature };
-                    fold_row(state, chain, &envelope, depth, updated_at, &mut on_attempt)
-                        .map_err(|refusal| blame(refusal.into()))?;
+                (Some((state, _)), Event::Row { key, .. }) => {
+                    let record = record.map_err(|refusal| blame(refusal.into()))?;
+                    let standing = fold_row(state, chain, key, &record).map_err(|refusal| blame(refusal.into()))?;
+                    let transcript =
+                        (depth != Depth::Fold).then(|| blobs.joined(chain, &record.transcript)).transpose()?;
+                    let worker = state.enrolment(key).map_or("", |enrolment| &enrolment.worker);
+                    let (committed_at, transcript) = (updated_at, transcript.as_deref());
+                    on_attempt(state, Attempt { record: &record, worker, standing, committed_at, transcript });
                 }
                 (_, Event::Noted(note)) => notes.push(note),
                 (Some((state, _)), event) => state.apply(&event).map_err(blame)?,
@@ -133,24 +141,27 @@ fn open_manifest(
     Ok(RunState::new(chain.id(), manifest, Arc::new(layout), build))
 }
 
-fn fold_row(
-    state: &mut RunState,
-    chain: &Chain,
-    envelope: &Envelope,
-    depth: Depth,
-    committed_at: Timestamp,
-    on_attempt: &mut impl FnMut(&RunState, Attempt<'_>),
-) -> Result<(), RowRefusal> {
-    let enrolment = state.enrolment(envelope.key).ok_or(RowRefusal::Key)?;
-    let worker = enrolment.worker.clone();
-    let record: RowRecord = match depth {
-        Depth::Fold => serde_json::from_slice(&envelope.payload)?,
-        Depth::Audit => RunState::open_row(envelope, &enrolment.key)?,
+/// Reads a segment's rows on every core. What stands in the place of another event means nothing.
+fn open_rows(events: &[Event], state: Option<&RunState>, depth: Depth) -> Vec<Result<Box<RowRecord>, RowRefusal>> {
+    // A key is named by its own digest, so it makes no difference where it was enrolled. The fold checks when.
+    let enrolled =
+        events.iter().filter_map(|event| if let Event::KeyEnrolled(own) = event { Some(own.key) } else { None });
+    let enrolled: HashMap<_, _> = enrolled.map(|key| (key.fingerprint(), key)).collect();
+    let open = |event: &Event| {
+        let Event::Row { key, signature, payload } = event else { return Err(RowRefusal::Key) };
+        if depth != Depth::Audit {
+            return Ok(serde_json::from_slice(payload)?);
+        }
+        let public = enrolled.get(key).or_else(|| Some(&state?.enrolment(*key)?.key)).ok_or(RowRefusal::Key)?;
+        RunState::open_row(&Envelope { payload: payload.clone(), key: *key, signature: signature.clone() }, public)
+            .map(Box::new)
     };
-    if let Some(missing) = record.transcript.iter().find(|chunk| !chain.has_blob(**chunk)) {
-        return Err(RowRefusal::MissingChunk(*missing));
+    events.par_iter().map(open).collect()
+}
+
+fn fold_row(state: &mut RunState, chain: &Chain, key: Digest, record: &RowRecord) -> Result<Standing, RowRefusal> {
+    match record.transcript.iter().find(|chunk| !chain.has_blob(**chunk)) {
+        Some(missing) => Err(RowRefusal::MissingChunk(*missing)),
+        None => state.apply_row(key, record),
     }
-    let standing = state.apply_row(envelope.key, &record)?;
-    on_attempt(state, Attempt { record: &record, worker: &worker, standing, committed_at, chain });
-    Ok(())
 }

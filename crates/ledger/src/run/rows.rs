@@ -3,7 +3,7 @@
 use rtin_core::Digest;
 use rtin_core::envelope::{Envelope, ROW_TYPE};
 use rtin_core::keys::PublicKey;
-use rtin_core::metric::{self, Metric};
+use rtin_core::metric::{self, Metric, MetricSpec};
 use rtin_core::row::{Outcome, ROW_FORMAT, Retry, RowRecord};
 
 use super::{RunState, Slot};
@@ -113,9 +113,13 @@ impl RunState {
 
     fn check_consistency(&self, record: &RowRecord) -> Result<(), &'static str> {
         let passed = record.metrics.get(metric::PASSED).and_then(Metric::count);
-        let in_range = self.manifest().metrics.iter().all(|spec| {
-            let most = if spec.scale.is_rate() { 1.0 } else { u64::MAX as f64 };
-            record.metrics.get(&spec.name).and_then(Metric::value).is_none_or(|value| (0.0..=most).contains(&value))
+        let in_range = record.metrics.iter().all(|(name, metric)| {
+            let spec = || self.manifest().metrics.iter().find(|spec| spec.name == *name);
+            let fits =
+                |value: f64, spec: &MetricSpec| !spec.scale.is_rate() && (0.0..=u64::MAX as f64).contains(&value);
+            metric
+                .value()
+                .is_none_or(|value| (0.0..=1.0).contains(&value) || spec().is_none_or(|spec| fits(value, spec)))
         });
         let rules = [
             (record.outcome != Outcome::Missing, "a worker cannot report `missing`"),

@@ -192,7 +192,7 @@ impl Client {
         let mut response = request.send().await.map_err(broken)?;
         let mut reply = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            reply.extend(chunk);
+            reply.extend_from_slice(&chunk);
             if reply.len() > MAX_REPLY_BYTES {
                 return Err(Setback::Final(failed(format!("the reply is longer than {MAX_REPLY_BYTES} bytes"), None)));
             }
