@@ -1,11 +1,13 @@
 //! Byte strings that are longer than one message.
 
+use std::ops::Deref;
+
 use crate::WireError;
 use crate::v1::Piece;
 
 pub const PIECE_BYTES: usize = 1 << 20;
 
-pub fn split(bytes: Vec<u8>) -> impl Iterator<Item = Piece> {
+pub fn split(bytes: impl Deref<Target = [u8]>) -> impl Iterator<Item = Piece> {
     let count = bytes.len().div_ceil(PIECE_BYTES).max(1);
     (0..count).map(move |n| Piece {
         data: bytes[n * PIECE_BYTES..bytes.len().min((n + 1) * PIECE_BYTES)].to_vec(),

@@ -12,9 +12,10 @@ use rtin_core::trace::TraceId;
 use rtin_core::transcript::{self, TRANSCRIPT_FORMAT, Transcript};
 use rtin_core::{Digest, limits};
 use rtin_proto::v1::Upload;
+use tokio::sync::OnceCell;
 
 use crate::brakes::Brakes;
-use crate::material::{Material, MaterialError};
+use crate::material::{Material, MaterialError, Opened};
 use crate::meter::{RowMeter, Statement, Surroundings};
 use crate::program::Host;
 use crate::{Config, Hosted};
@@ -27,6 +28,16 @@ pub struct Job {
     pub lease: u64,
     pub index: u32,
     pub attempt: u32,
+    /// Shared by the rows of a lease.
+    pub task: Arc<OnceCell<Arc<str>>>,
+}
+
+impl Job {
+    /// Fetches what the row needs, unless that is done.
+    pub async fn prepare(&self, config: &Config) -> Result<(&Opened, &str), MaterialError> {
+        let opened = self.material.open(&config.sandbox).await?;
+        Ok((opened, self.task.get_or_try_init(|| self.material.task(&opened.layout, self.index)).await?))
+    }
 }
 
 pub struct Signed {
@@ -65,12 +76,9 @@ fn ending(stop: Option<Stop>) -> (Outcome, Option<Reason>, Option<Retry>) {
 
 pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<Signed, AttemptError> {
     let material = &job.material;
-    let prepare = async {
-        let opened = material.open(&config.sandbox).await?;
-        let row = opened.layout.row(job.index).ok_or(MaterialError::NoSuchRow)?;
-        Ok::<_, MaterialError>((opened, row, material.task(opened.layout.manifest(), row.task_index).await?))
-    };
-    let (opened, row, task) = brakes.draining.run_until_cancelled(prepare).await.ok_or(AttemptError::NotStarted)??;
+    let prepared = brakes.draining.run_until_cancelled(job.prepare(&config)).await;
+    let (opened, task) = prepared.ok_or(AttemptError::NotStarted)??;
+    let row = opened.layout.row(job.index).ok_or(MaterialError::NoSuchRow)?;
 
     let started_at = Timestamp::now();
     let surroundings = Surroundings {
@@ -82,8 +90,8 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
     };
     let meter = RowMeter::new(row, surroundings).ok_or(AttemptError::NoModel)?;
     let mut verdict = match opened.programs.get(&row.condition.label).filter(|_| config.runs_programs) {
-        Some(program) => Host::new(program, &*config.sandbox, Some(&meter)).run_row(opened, &task, row).await,
-        None => opened.protocol.run(&task, row, &meter).await,
+        Some(program) => Host::new(program, &*config.sandbox, Some(&meter)).run_row(opened, task, row).await,
+        None => opened.protocol.run(task, row, &meter).await,
     };
     let pins = meter.pins();
     let Statement { mut metrics, calls, details } = meter.close(verdict.scoring_time).await;

@@ -4,9 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use rtin_core::digest::DigestError;
-use rtin_proto::address::Coordinators;
 use rtin_proto::v1::{Lease, LeaseRef};
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::Config;
 use crate::attempt::Job;
 use crate::material::Material;
 
@@ -14,6 +15,8 @@ struct Held {
     /// Rows that are queued, running, or waiting for the coordinator's answer.
     unanswered: usize,
     started: bool,
+    /// Fetches the task while the lease waits, so that no slot waits for it.
+    _fetching: Option<AbortOnDropHandle<()>>,
 }
 
 #[derive(Default)]
@@ -30,14 +33,21 @@ impl Job {
 }
 
 impl Backlog {
-    pub fn accept(&mut self, lease: Lease, coordinators: &Coordinators) -> Result<(), DigestError> {
+    pub fn accept(&mut self, lease: Lease, config: &Arc<Config>) -> Result<(), DigestError> {
         let Lease { run_id, lease, configuration_digest, rows } = lease;
         let digest = configuration_digest.parse()?;
-        let new = || Arc::new(Material::new(run_id.clone(), digest, coordinators.clone()));
+        let new = || Arc::new(Material::new(run_id.clone(), digest, config.coordinators.clone()));
         let material = self.runs.entry(run_id.clone()).or_insert_with(new);
-        let job = |index, attempt| Job { material: Arc::clone(material), lease, index, attempt };
+        let task = Arc::default();
+        let job =
+            |index, attempt| Job { material: Arc::clone(material), lease, index, attempt, task: Arc::clone(&task) };
+        let fetching = rows.first().map(|row| {
+            let (job, config) = (job(row.index, row.attempt), Arc::clone(config));
+            AbortOnDropHandle::new(tokio::spawn(async move { drop(job.prepare(&config).await) }))
+        });
         self.queue.extend(rows.iter().map(|row| job(row.index, row.attempt)));
-        self.leases.insert(LeaseRef { run_id, lease }, Held { unanswered: rows.len(), started: false });
+        self.leases
+            .insert(LeaseRef { run_id, lease }, Held { unanswered: rows.len(), started: false, _fetching: fetching });
         Ok(())
     }
 

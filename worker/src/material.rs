@@ -61,8 +61,8 @@ pub struct Material {
     pub configuration_digest: Digest,
     pub cut_offs: CutOffs,
     coordinators: Coordinators,
-    /// The last that worked.
-    connection: Mutex<Option<Connection>>,
+    /// Shared by all fetches, until one fails.
+    connection: tokio::sync::Mutex<Option<Connection>>,
     opened: OnceCell<Opened>,
     /// The most recently used is last.
     pages: Mutex<VecDeque<(Digest, Page)>>,
@@ -87,10 +87,10 @@ impl Material {
         self.opened.get_or_try_init(open).await
     }
 
-    pub async fn task(&self, manifest: &Manifest, task_index: u32) -> Result<Arc<str>, MaterialError> {
-        let pages = &manifest.corpus.pages;
-        let earlier = &pages[..pages.partition_point(|page| page.first_task <= task_index)];
-        let page = earlier.last().ok_or(MaterialError::NoSuchRow)?;
+    /// The task of the row with this index.
+    pub async fn task(&self, layout: &Layout, row: u32) -> Result<Arc<str>, MaterialError> {
+        let task_index = layout.row(row).ok_or(MaterialError::NoSuchRow)?.task_index;
+        let page = layout.manifest().corpus.page_of(task_index).ok_or(MaterialError::NoSuchRow)?;
         let cell = self.page_cell(page.digest);
         let read =
             || async { str::from_utf8(&self.fetch(page.digest).await).unwrap_or("").lines().map(Arc::from).collect() };
@@ -112,23 +112,24 @@ impl Material {
     /// Outlasts an outage. The row is dropped, and this with it, when its run closes or the worker stops.
     async fn fetch(&self, digest: Digest) -> Vec<u8> {
         loop {
-            match self.fetch_once(digest).await {
+            match Box::pin(self.fetch_once(digest)).await {
                 Ok(bytes) => return bytes,
                 Err(status) => tracing::warn!("cannot fetch material of run {}: {}", self.run_id, status.message()),
             }
+            *self.connection.lock().await = None;
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
     async fn fetch_once(&self, digest: Digest) -> Result<Vec<u8>, Status> {
-        let kept = self.connection.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let connection = match kept {
-            Some(connection) => connection,
-            None => self.coordinators.connect().await?,
+        let mut kept = self.connection.lock().await;
+        let connection = match &*kept {
+            Some(connection) => connection.clone(),
+            None => kept.insert(self.coordinators.connect().await?).clone(),
         };
+        drop(kept);
         let request = GetBlobRequest { run_id: self.run_id.clone(), digest: digest.to_string() };
         let mut pieces = connection.work().get_blob(request).await?.into_inner();
-        *self.connection.lock().unwrap_or_else(PoisonError::into_inner) = Some(connection);
         let mut joiner = Joiner::new(limits::BLOB_BYTES);
         while let Some(piece) = pieces.message().await? {
             if let Some(bytes) = joiner.push(piece)?.filter(|bytes| Digest::of(bytes) == digest) {

@@ -274,7 +274,7 @@ impl Worker {
     fn on_message(&mut self, message: session_response::Message) {
         match message {
             session_response::Message::Lease(lease) => {
-                if let Err(error) = self.backlog.accept(lease, &self.config.coordinators) {
+                if let Err(error) = self.backlog.accept(lease, &self.config) {
                     self.brakes.halt(&format!("the coordinator sent a malformed lease: {error}"));
                 }
             }

@@ -135,9 +135,8 @@ impl Engine {
             Question::Blob(run_id, digest, reply) => {
                 // Transcripts are blobs too, and are not a worker's to read.
                 let state = self.scheduler.state_of(&run_id);
-                let is_material = state.is_some_and(|own| {
-                    own.configuration_digest() == digest || own.manifest().blob_digests().any(|named| named == digest)
-                });
+                let is_material =
+                    state.is_some_and(|own| own.configuration_digest() == digest || own.layout().names_blob(digest));
                 let found = self
                     .runs
                     .open

@@ -31,6 +31,8 @@ type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 struct Service {
     role: watch::Receiver<Role>,
     sessions_begun: Arc<AtomicU64>,
+    /// Every worker asks for the same few pages at about the same time.
+    material: Arc<std::sync::Mutex<rtin_ledger::BlobReader>>,
 }
 
 fn stopping<E>(_: E) -> Status {
@@ -76,7 +78,7 @@ pub async fn serve(
     mut role: watch::Receiver<Role>,
     tokens: Option<Arc<Tokens>>,
 ) -> Result<(), String> {
-    let service = Service { role: role.clone(), sessions_begun: Arc::default() };
+    let service = Service { role: role.clone(), sessions_begun: Arc::default(), material: Arc::default() };
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         let described = tonic_reflection::server::Builder::configure()

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 
 use jiff::Timestamp;
 use rtin_core::envelope::{CHALLENGE_TYPE, Envelope};
@@ -148,7 +149,8 @@ impl WorkService for Service {
         let GetBlobRequest { run_id, digest } = request.into_inner();
         let digest: Digest = digest.parse().map_err(WireError::from)?;
         let handle = self.term()?.ask(|reply| Input::Ask(Question::Blob(run_id, digest, reply))).await?;
-        let bytes = blocking(move || handle.read()).await?;
+        let reader = Arc::clone(&self.material);
+        let bytes = blocking(move || reader.lock().unwrap_or_else(PoisonError::into_inner).read_at(&handle)).await?;
         Ok(Response::new(Box::pin(tokio_stream::iter(pieces::split(bytes).map(Ok)))))
     }
 }

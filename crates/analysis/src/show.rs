@@ -115,6 +115,8 @@ impl ShownRow {
         })?;
         section(out, "Claims", &detail::<Vec<ClaimTrace>>(record, TRACE).unwrap_or_default(), write_claim)?;
         section(out, "Patch", detail::<PatchReceipt>(record, PATCH_RECEIPT).as_slice(), write_patch)?;
+        let log = record.details.get("program").and_then(|own| own["stderr"].as_str()).filter(|log| !log.is_empty());
+        section(out, "The program's stderr", log.as_slice(), |out, log| writeln!(out, "{}", quoted(log)))?;
         let others: Vec<_> =
             record.details.iter().filter(|(key, _)| ![TRACE, PATCH_RECEIPT].contains(&key.as_str())).collect();
         section(out, "Findings", &others, |out, (key, value)| writeln!(out, "  {key}: {value}"))?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rtin_core::Digest;
 
+use crate::chain::BlobHandle;
 use crate::{Blob, Chain, LedgerError};
 
 const GENERATION_BYTES: usize = 48 << 20;
@@ -31,12 +32,17 @@ impl BlobReader {
     }
 
     pub fn read(&mut self, chain: &Chain, digest: Digest) -> Result<Arc<[u8]>, LedgerError> {
+        self.read_at(&chain.locate(digest)?)
+    }
+
+    pub fn read_at(&mut self, handle: &BlobHandle) -> Result<Arc<[u8]>, LedgerError> {
+        let digest = handle.digest;
         if let Some(bytes) = self.young.get(&digest) {
             return Ok(Arc::clone(bytes));
         }
         match self.old.remove(&digest) {
             Some(bytes) => self.keep_all(vec![(digest, bytes)]),
-            None => self.keep(chain.locate(digest)?.read_with_neighbours()?),
+            None => self.keep(handle.read_with_neighbours()?),
         }
         self.young.get(&digest).cloned().ok_or(LedgerError::MissingBlob(digest))
     }

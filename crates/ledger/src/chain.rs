@@ -59,7 +59,7 @@ impl Segment {
 pub struct BlobHandle {
     store: Arc<dyn Store>,
     segment: SegmentRef,
-    digest: Digest,
+    pub(crate) digest: Digest,
 }
 
 impl BlobHandle {

@@ -9,8 +9,8 @@ use rtin_core::study::Study;
 use rtin_core::text::counted;
 use serde::Serialize;
 
-/// A worker fetches a whole page to run one task of it.
-const PAGE_BYTES: usize = 1 << 20;
+/// A worker fetches a whole page to run one task of it, and in a large cluster that is all it gets of the page.
+const PAGE_BYTES: usize = 64 << 10;
 
 /// What the manifest says of a task besides its id and stratum.
 pub struct Listing {

@@ -97,7 +97,9 @@ def f32_gguf(model, out):
     import gguf
     from huggingface_hub import snapshot_download
 
-    folder = Path(snapshot_download(model, allow_patterns=["*config.json", "token*", "merges.txt", "model.safetensors"]))
+    folder = Path(
+        snapshot_download(model, allow_patterns=["*config.json", "token*", "merges.txt", "model.safetensors"])
+    )
     config = json.loads((folder / "config.json").read_text())
     layers, head = config["num_hidden_layers"], config["hidden_size"] // config["num_attention_heads"]
     writer = gguf.GGUFWriter(out, "llama")

@@ -1,5 +1,7 @@
-//! Workers with no model. Each has its own key and connection, and signs a copy of one real row for every row leased.
+//! Workers with no model. Each has its own key and connection, fetches the manifest and its tasks, and signs a copy of
+//! one real row for every row leased.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +18,7 @@ use rtin_core::transcript::Transcript;
 use rtin_proto::address::Coordinators;
 use rtin_proto::v1::session_request::Message as Up;
 use rtin_proto::v1::session_response::Message as Down;
-use rtin_proto::v1::{Heartbeat, Hello, Lease, LeasedRow, SessionRequest, Upload, UploadVerdict};
+use rtin_proto::v1::{GetBlobRequest, Heartbeat, Hello, Lease, LeasedRow, SessionRequest, Upload, UploadVerdict};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -85,19 +87,35 @@ pub async fn work(number: usize, address: String, original: Arc<Original>, layou
     let send = |message| drop(requests.send(SessionRequest { message: Some(message) }));
     send(Up::Hello(hello));
     let mut responses = connection.work().session(UnboundedReceiverStream::new(queued)).await.unwrap().into_inner();
-    let mut heartbeats = tokio::time::interval(HEARTBEAT);
-    heartbeats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    loop {
-        tokio::select! {
-            _ = heartbeats.tick() => send(Up::Heartbeat(Heartbeat { wanted_rows: 2 * SLOTS, ..Heartbeat::default() })),
-            response = responses.message() => match response.ok().flatten().map(|response| response.message) {
-                None => return,
-                Some(Some(Down::Lease(lease))) => {
+    let mut fetched = HashSet::new();
+    let beat = async {
+        loop {
+            send(Up::Heartbeat(Heartbeat { wanted_rows: 2 * SLOTS, ..Heartbeat::default() }));
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    };
+    let answer = async {
+        while let Ok(Some(response)) = responses.message().await {
+            match response.message {
+                Some(Down::Lease(lease)) => {
+                    let task = layout.row(lease.rows[0].index).unwrap().task_index;
+                    let page = layout.manifest().corpus.page_of(task).unwrap().digest.to_string();
+                    for digest in [lease.configuration_digest.clone(), page] {
+                        if fetched.insert(digest.clone()) {
+                            let request = GetBlobRequest { run_id: lease.run_id.clone(), digest };
+                            let mut pieces = connection.work().get_blob(request).await.unwrap().into_inner();
+                            while pieces.message().await.unwrap().is_some() {}
+                        }
+                    }
                     lease.rows.iter().for_each(|row| send(Up::Upload(original.copy(&layout, &lease, *row, &key))));
                 }
-                Some(Some(Down::Answer(answer))) => assert_ne!(answer.verdict(), UploadVerdict::Refused, "{}", answer.reason),
-                Some(_) => {}
-            },
+                Some(Down::Answer(answer)) => assert_ne!(answer.verdict(), UploadVerdict::Refused, "{}", answer.reason),
+                _ => {}
+            }
         }
+    };
+    tokio::select! {
+        () = beat => {}
+        () = answer => {}
     }
 }

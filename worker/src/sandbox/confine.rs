@@ -60,9 +60,19 @@ fn become_command() -> Result<ExitCode, Failure> {
     confine(&cell).map_err(|error| format!("this machine has no sandbox: {error}"))?;
     let (program, arguments) = cell.command.split_first().ok_or("a test has no command")?;
     let is_in_tree = program.contains('/') && !program.starts_with('/');
-    let mut search = std::env::split_paths(cell.environment.get("PATH").map_or("", String::as_str));
-    if !is_in_tree && !search.any(|folder| File::open(folder.join(program)).is_ok()) {
-        return Err(format!("the sandbox has no `{program}`; install it, or add its folder under [sandbox]").into());
+    let search = std::env::split_paths(cell.environment.get("PATH").map_or("", String::as_str));
+    // One that cannot be read is not passed over, since the next of that name is another toolchain's.
+    match search.map(|folder| folder.join(program)).find(|path| path.symlink_metadata().is_ok()) {
+        _ if is_in_tree => {}
+        None => {
+            return Err(format!("the sandbox has no `{program}`; install it, or add its folder under [sandbox]").into());
+        }
+        Some(path) => drop(File::open(&path).map_err(|_| {
+            format!(
+                "the sandbox cannot read {}; add the folder that it lies in, or leads to, under [sandbox]",
+                path.display()
+            )
+        })?),
     }
     if cell.is_trial {
         return Ok(ExitCode::SUCCESS);

@@ -58,6 +58,7 @@ const REFUSED: &[c_long] = &[
     SYS_removexattr,
     SYS_lremovexattr,
     // The kernel's less guarded parts.
+    SYS_open_by_handle_at,
     SYS_unshare,
     SYS_setns,
     SYS_bpf,

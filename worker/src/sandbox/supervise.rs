@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rtin_core::sandbox::{Ending, Ran, Resource, SandboxError, is_tree_path};
 use rustix::process::{self, Gid, Pid, Signal, Uid, WaitOptions};
-use rustix::thread;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::confine::{self, Cell};
 use super::usage::Watch;
@@ -36,7 +36,8 @@ fn serve() -> io::Result<Answer> {
     io::stdin().read_line(&mut line)?;
     let order: Order = serde_json::from_str(&line)?;
     let unavailable = |what: String| Ok(Err(SandboxError::Unavailable(what)));
-    if let Err(error) = give_up_root() {
+    if let Err(error) = give_up_root(order.job.endpoint.is_some() && order.settings.readable().any(is_closed_to_others))
+    {
         return unavailable(format!("the sandbox cannot give up root ({error}); run the worker as another user"));
     }
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -63,13 +64,26 @@ fn serve() -> io::Result<Answer> {
     answer
 }
 
-/// This acts on one thread, so it comes before there are others.
-fn give_up_root() -> io::Result<()> {
-    if process::geteuid().is_root() {
-        let (user, group) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
-        thread::set_thread_groups(&[])?;
-        thread::set_thread_res_gid(group, group, group)?;
-        thread::set_thread_res_uid(user, user, user)?;
+fn is_closed_to_others(path: &Path) -> bool {
+    path.ancestors().flat_map(fs::metadata).any(|own| own.is_dir() && own.permissions().mode() & 1 == 0)
+}
+
+/// This acts on one thread, so it comes before there are others. `keeps_search` is for a toolchain in root's home: the
+/// job may then pass through any folder, and Landlock alone decides what it reads.
+fn give_up_root(keeps_search: bool) -> io::Result<()> {
+    if !process::geteuid().is_root() {
+        return Ok(());
+    }
+    let search = CapabilitySet::DAC_READ_SEARCH;
+    let keeps_search = keeps_search && thread::capabilities(None)?.permitted.contains(search);
+    let (user, group) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
+    thread::set_keep_capabilities(keeps_search)?;
+    thread::set_thread_groups(&[])?;
+    thread::set_thread_res_gid(group, group, group)?;
+    thread::set_thread_res_uid(user, user, user)?;
+    if keeps_search {
+        thread::set_capabilities(None, CapabilitySets { effective: search, permitted: search, inheritable: search })?;
+        thread::configure_capability_in_ambient_set(search, true)?;
     }
     Ok(())
 }

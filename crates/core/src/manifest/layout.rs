@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use super::{Condition, Lineup, Manifest, TaskEntry, TaskGroup};
 use crate::budget::Budget;
-use crate::limits;
 use crate::row::RowKey;
 use crate::text::grouped;
+use crate::{Digest, limits};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LayoutError {
@@ -30,6 +30,7 @@ pub struct Layout {
     lineup_conditions: Vec<Vec<usize>>,
     /// Where each lineup's rows begin within a task's, and last the number of rows in a task.
     offsets: Vec<u32>,
+    blobs: HashSet<Digest>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -89,11 +90,15 @@ impl Layout {
             .map(|lineup| lineup.conditions.iter().map(position).collect())
             .collect::<Option<_>>()
             .ok_or(LayoutError::Inconsistent("a lineup names an unknown condition"))?;
-        Ok(Self { manifest, lineup_conditions, offsets })
+        Ok(Self { blobs: manifest.blob_digests().collect(), manifest, lineup_conditions, offsets })
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    pub fn names_blob(&self, digest: Digest) -> bool {
+        self.blobs.contains(&digest)
     }
 
     fn rows_per_task(&self) -> u32 {

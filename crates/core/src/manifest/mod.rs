@@ -166,6 +166,12 @@ pub struct Corpus {
     pub tasks: Vec<TaskEntry>,
 }
 
+impl Corpus {
+    pub fn page_of(&self, task: u32) -> Option<&Page> {
+        self.pages[..self.pages.partition_point(|page| page.first_task <= task)].last()
+    }
+}
+
 /// What a number of tasks have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskGroup {

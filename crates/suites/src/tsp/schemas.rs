@@ -85,10 +85,10 @@ impl<'a> Decoding<'a> {
     /// A plain task's result is free text.
     pub fn result(&self, plan_first: bool) -> Option<Value> {
         let text = json!({"type": "string"});
-        let claim = json!({"id": text, "subject": self.requirement(), "value": text, "evidence": self.evidence()});
+        let claim = || json!({"id": text, "subject": self.requirement(), "value": text, "evidence": self.evidence()});
         let body = match self.brief.form {
             Form::Plain => return None,
-            Form::Claims => ("claims", json!({"type": "array", "items": object_of(claim, &[])})),
+            Form::Claims => ("claims", json!({"type": "array", "items": object_of(claim(), &[])})),
             _ => ("artifact", json!({})),
         };
         let plan = plan_first.then(|| ("plan", text.clone()));
