@@ -30,7 +30,7 @@ const THIS_PROGRAM: &str = "/proc/self/exe";
 const SUPERVISE: &str = "--sandbox-supervise";
 /// The kernel's limit on threads counts a user's jobs together, and one must not fail because others have started.
 const PROGRAM_THREADS: u64 = 8192;
-const SYSTEM: [&str; 16] = [
+const SYSTEM: [&str; 21] = [
     "/bin",
     "/lib",
     "/lib64",
@@ -44,6 +44,12 @@ const SYSTEM: [&str; 16] = [
     "/etc/os-release",
     "/etc/passwd",
     "/etc/ssl/openssl.cnf",
+    // Root certificates, which HTTP clients load even for plain text.
+    "/etc/ca-certificates",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
     "/dev/random",
     "/dev/urandom",
     "/dev/zero",
