@@ -216,6 +216,17 @@ def test_a_task_left_out_of_the_page_points_to_show(open_report, bundle):
     expect(open_task(page, "markup")).to_contain_text("rtinctl show")
 
 
+def test_a_run_too_large_to_list_keeps_its_findings(open_report, bundle):
+    def without_rows(html):
+        html = html.replace('"lists_rows":true', '"lists_rows":false')
+        return re.sub(r'(id="rows">).*?(</script>)', r'\1{"columns":[],"rows":[]}\2', html, count=1, flags=re.DOTALL)
+
+    page = open_report(bundle, edit=without_rows)
+    expect(page.locator("#comparison table").first).to_contain_text("C4")
+    for part in ["#rows", "#failures", "#evidence"]:
+        expect(page.locator(part)).to_contain_text("rtinctl export")
+
+
 def test_the_cited_bytes_are_highlighted(report):
     assert report.locator("#evidence mark").first.text_content() == QUOTE
 

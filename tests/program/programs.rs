@@ -139,7 +139,8 @@ if "word2" in task["input"]: time.sleep(600)
 if "word3" in task["input"]: ask(top_p=0.5)"#;
     write_agent(&machine, code);
     append_to_study(&machine, "limits = { seconds = 10 }");
-    machine.run(RUN).exits(1);
+    machine.ok(RUN).prints("mine failed (exit code 1). ValueError: my mistake");
+    machine.ok("show out word1/mine").prints("Traceback");
     let rows = own_rows(&machine);
     assert_eq!(rows[0]["passed"], true);
     for (row, reason) in rows[1..].iter().zip(["ValueError: my mistake", "limit on time", "bad request"]) {

@@ -77,6 +77,7 @@ fn a_planted_effect_is_found_for_each_model_apart() {
     append_to_study(&machine, &format!("{second}\n[[hypothesis]]\ncondition = \"C1\"\nmargin = 0.3"));
     let report = machine.ok("run study.toml --out out --json").json();
     assert_eq!(report["result_state"], "VERIFIED_MECHANISM");
+    assert_eq!(report, machine.report("out"));
 
     let [mended, same] =
         ["served", "plain"].map(|name| find(&report["comparisons"], &[("model", name), ("metric", "passed")]));

@@ -1,10 +1,11 @@
 //! The 11,700-episode matrix on the fixture, through a coordinator and separate workers, and then its page.
 
 use crate::support::studies::examples;
-use crate::{Verdicts, timed};
+use crate::{Verdicts, peer, thrice, timed};
 
 const MOST_SECONDS: f64 = 120.0;
 const MOST_MEGABYTES: f64 = 150.0;
+const MOST_SECONDS_TO_OPEN: f64 = 2.0;
 
 pub fn measure(verdicts: &mut Verdicts) {
     let mut machine = examples();
@@ -28,5 +29,12 @@ pub fn measure(verdicts: &mut Verdicts) {
     }
     let seconds = timed(machine.start("report second")).seconds;
     let megabytes = machine.path("second/report.html").metadata().unwrap().len() as f64 / 1e6;
-    println!("        its report: {seconds:.0} s, with a page of {megabytes:.1} MB");
+    let (opening, openings) =
+        thrice(|| peer(&machine, "open_page second/report.html").ended.stdout.trim().parse().unwrap());
+    verdicts.judge(
+        opening < MOST_SECONDS_TO_OPEN,
+        format!(
+            "its page of {megabytes:.1} MB, written in {seconds:.0} s, opens in {openings:.2?} s; the reach is {MOST_SECONDS_TO_OPEN} s"
+        ),
+    );
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import struct
 import sys
 import time
@@ -79,6 +80,20 @@ def numpy_bootstrap(iterations):
     drawn += size * np.arange(strata)[:, None]
     intervals = [np.percentile(own.ravel()[drawn].mean(axis=(1, 2)), [2.5, 97.5]).tolist() for own in differences]
     print(json.dumps({"seconds": time.perf_counter() - began, "intervals": intervals}))
+
+
+def open_page(path):
+    """From the request to the frame after the page is drawn, in a browser that has just started."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-sandbox"]).new_page()
+        began = time.perf_counter()
+        page.goto(Path(path).resolve().as_uri())
+        page.wait_for_selector("html[data-ready=true]")
+        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+        print(time.perf_counter() - began)
+        assert "of 11,700 rows" in page.locator("#rows").inner_text()
 
 
 def bfloat16_tensors(path):

@@ -118,10 +118,13 @@ impl<'row> Hosting<'_, 'row> {
             (Ending::Exit(0), _) => Ok(stdout),
             (Ending::Exit(_), Some(refusal)) => Err(refusal),
             (ending, _) => {
-                let message = format!("{} failed ({ending})\n{stderr}", self.label).trim_end().to_owned();
+                let mut shown = stderr;
                 if self.host.meter.is_some() {
                     tracing::warn!("{} failed in a row ({ending}); `rtinctl show` prints the row's stderr", self.label);
+                    // A report quotes the start of a reason, and a traceback ends with its cause.
+                    shown = stderr.lines().last().unwrap_or("");
                 }
+                let message = format!("{} failed ({ending}). {shown}", self.label).trim_end().to_owned();
                 Err(Stop::Unrunnable { code: FAILED, message })
             }
         }
