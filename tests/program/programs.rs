@@ -125,27 +125,53 @@ print(ask())"#;
 }
 
 #[test]
-fn a_program_that_cannot_start_costs_no_call_and_one_that_fails_later_is_an_error() {
+fn a_program_that_cannot_start_costs_no_call() {
+    let endpoint = Endpoint::start(echo);
+    let machine = with_program(&endpoint.url, 1, "import not_installed");
+    machine.run(RUN).exits(2).says("No module named 'not_installed'");
+    write_agent(&machine, "status_of(lambda: ask(presence_penalty=0.5))");
+    machine.run(RUN).exits(2).says("`presence_penalty` is not supported");
+    assert!(endpoint.calls().is_empty() && !machine.path("out").exists());
+}
+
+#[test]
+fn a_failure_after_a_call_is_its_own_result_and_is_charged_to_it() {
     let endpoint =
         Endpoint::start(|call| if call.body["top_p"] == 0.5 { refusal(400, "bad request") } else { echo(call) });
-    let machine = with_program(&endpoint.url, 4, "import not_installed");
-    machine.run(RUN).exits(2).says("No module named 'not_installed'");
-    assert!(endpoint.calls().is_empty() && !machine.path("out").exists());
-
     let code = r#"
+if "word4" in task["input"]: raise ValueError("too early")
 print(ask())
-if "word1" in task["input"]: raise ValueError("my mistake")
-if "word2" in task["input"]: time.sleep(600)
+if "word1" in task["input"]: raise ValueError(f"my mistake: {[ask() for _ in range(3)]}")
+if "word2" in task["input"]: print("waiting", file=sys.stderr), time.sleep(600)
 if "word3" in task["input"]: ask(top_p=0.5)"#;
-    write_agent(&machine, code);
+    let machine = with_program(&endpoint.url, 5, code);
     append_to_study(&machine, "limits = { seconds = 10 }");
-    machine.ok(RUN).prints("mine failed (exit code 1). ValueError: my mistake");
-    machine.ok("show out word1/mine").prints("Traceback");
+    machine.ok(RUN).prints("mine failed (exit code 1). ValueError: too early").prints("after a call in 2 rows");
+    let ending = |row: &Value| json!([row["outcome"], row["passed"], row["model_invocations"]]);
     let rows = own_rows(&machine);
-    assert_eq!(rows[0]["passed"], true);
-    for (row, reason) in rows[1..].iter().zip(["ValueError: my mistake", "limit on time", "bad request"]) {
-        assert!(row["outcome"] == "error" && row["reason"].as_str().unwrap().contains(reason), "{row}");
-    }
+    assert_eq!(
+        rows[..3].iter().map(ending).collect::<Value>(),
+        json!([["completed", true, 1], ["completed", false, 4], ["completed", false, 1]])
+    );
+    assert_eq!([3, 4].map(|n| rows[n]["outcome"].clone()), ["error", "error"]);
+    machine.ok("show out word0/mine").prints("What was scored");
+    machine.ok("show out word1/mine").prints("Traceback").prints("ValueError: my mistake");
+    machine.ok("show out word2/mine").prints("limit on time").prints("waiting");
+    machine.ok("report out").prints("unmatched, 2.00x");
+}
+
+#[test]
+fn a_reply_that_it_passes_on_ranks_as_it_would_for_c0() {
+    let endpoint = Endpoint::start(|call| {
+        let is_first_sample = call.body["temperature"] == 0.0;
+        let (status, mut reply) = completion(if is_first_sample { "Final answer: wor" } else { "Final answer: word0" });
+        reply["choices"][0]["finish_reason"] = if is_first_sample { "length" } else { "stop" }.into();
+        (status, reply)
+    });
+    let machine = with_program(&endpoint.url, 1, "print(ask())");
+    append_to_study(&machine, "[[budget]]\nname = \"two\"\nmodel_invocations = 2\nspend = \"fill\"");
+    machine.ok(RUN);
+    assert!(machine.rows("out").iter().all(|row| row["passed"] == true && row["cut_off_rate"] == 0.5));
 }
 
 #[test]
@@ -183,13 +209,18 @@ fn only_a_worker_whose_operator_allows_programs_gets_their_rows() {
 
 #[test]
 fn in_the_held_out_suite_it_calls_the_executor() {
-    let endpoint = Endpoint::start(|_| completion(r#"{"decline": "No."}"#));
+    let endpoint = Endpoint::start(|call| match call.body["top_p"] == 0.5 {
+        true => refusal(400, "This model's maximum context length is 16 tokens"),
+        false => completion(r#"{"decline": "No."}"#),
+    });
     let code = r#"
 def call(name, **arguments):
     return post("/tools/call", {"name": name, "arguments": arguments})
 assert "tickets_close" in [tool["function"]["name"] for tool in task["tools"]] and "steps" not in str(task)
-ask()
-if "Close" in task["text"]:
+if "42" in task["text"]:
+    assert status_of(lambda: ask(top_p=0.5)) == 400
+    print("It does not fit.")
+elif ask() and "Close" in task["text"]:
     assert "error" in call("tickets_close", id="x")["result"]
     assert call("tickets_close", id=41) == {"result": {"state": "closed"}, "ended": False, "tools": None}
     print("Closed.")
@@ -204,16 +235,18 @@ else:
     );
     let step = json!({"route": "tickets.close", "args": {"id": 41}, "output": {"state": "closed"}});
     let tasks = [json!({"query": "Close ticket 41", "steps": [step]}), json!({"query": "Sing", "routes": []})];
-    machine.write("own/tasks.jsonl", format!("{}\n{}\n", tasks[0], tasks[1]));
+    let other = tasks[0].to_string().replace("41", "42").replace("Close ticket", "We are done with case");
+    machine.write("own/tasks.jsonl", format!("{}\n{}\n{other}\n", tasks[0], tasks[1]));
     for (old, new) in [("\"tsp\"", "\"heldout\""), ("\"C0\"", "\"FULL\""), ("tasks.jsonl", "own")] {
         machine.edit("study.toml", old, new);
     }
     machine.ok(RUN);
     machine.ok("verify out");
-    let scores = |row: &Value| json!([row["passed"], row["tool_calls"], row["policy_blocks"], row["schema_tokens"]]);
+    let names = ["passed", "tool_calls", "policy_blocks", "overflow_rate", "required_route_recall", "schema_tokens"];
+    let scores = |row: &Value| names.iter().map(|name| row[name].clone()).collect::<Value>();
     assert_eq!(
         own_rows(&machine).iter().map(scores).collect::<Value>(),
-        json!([[true, 2, 1, null], [true, 0, 0, null]])
+        json!([[true, 2, 1, 0, 1.0, null], [true, 0, 0, 0, null, null], [false, 0, 0, 1, 0.0, null]])
     );
 }
 

@@ -39,7 +39,7 @@ pub fn stored_run(bundle: &Bundle, wanted: &Manifest) -> anyhow::Result<Option<S
     let why = if stored.name != wanted.name {
         format!("holds another study, \"{}\"", stored.name)
     } else if stored.study_digest != wanted.study_digest {
-        "holds another study: it has this name, and other settings, prompts, tools or evidence".to_owned()
+        "holds another study: it has this name, and other settings, prompts, programs, tools or evidence".to_owned()
     } else if stored.corpus.digest != wanted.corpus.digest {
         "holds another study: it has these settings, and other tasks".to_owned()
     } else if stored.suite != wanted.suite && state.ending().is_none() {

@@ -140,7 +140,7 @@ impl Local<'_> {
         let (Frozen { manifest, blobs }, mut notes) = freeze(&commits.collect())?;
         if self.manifest.programs().next().is_some() {
             let hint = "A program sees only its `files`, the system's programs, the active virtual environment, and the \
-                        folders under [sandbox] in the settings file.";
+                        folders under [sandbox] in the settings file. It can write only in $TMPDIR.";
             let rehearsed = rtin_worker::program::rehearse(&manifest, &blobs, &self.sandbox()?).await;
             rehearsed.map_err(|error| bad_input(format!("{error}\n{hint}")))?;
         }

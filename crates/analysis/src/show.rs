@@ -106,7 +106,7 @@ impl ShownRow {
         if text("runtime") == Some("fixture") {
             writeln!(out, "The replies are scripted, and are not a model's.")?;
         }
-        let Some((record, Transcript { calls, packets, .. })) = &self.attempt else { return Ok(()) };
+        let Some((record, Transcript { calls, packets, output, .. })) = &self.attempt else { return Ok(()) };
         section(out, "Calls", calls, |out, call| self.write_call(out, call))?;
         section(out, "Packets", packets, |out, packet| match &packet.body {
             Value::Null => writeln!(out, "  {}: failed", packet.cell),
@@ -115,7 +115,11 @@ impl ShownRow {
         })?;
         section(out, "Claims", &detail::<Vec<ClaimTrace>>(record, TRACE).unwrap_or_default(), write_claim)?;
         section(out, "Patch", detail::<PatchReceipt>(record, PATCH_RECEIPT).as_slice(), write_patch)?;
-        let log = record.details.get("program").and_then(|own| own["stderr"].as_str()).filter(|log| !log.is_empty());
+        let program = record.details.get("program");
+        section(out, "What was scored", program.and(output.as_ref()).as_slice(), |out, own| {
+            writeln!(out, "{}", quoted(own))
+        })?;
+        let log = program.and_then(|own| own["stderr"].as_str()).filter(|log| !log.is_empty());
         section(out, "The program's stderr", log.as_slice(), |out, log| writeln!(out, "{}", quoted(log)))?;
         let others: Vec<_> =
             record.details.iter().filter(|(key, _)| ![TRACE, PATCH_RECEIPT].contains(&key.as_str())).collect();

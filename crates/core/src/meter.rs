@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::model::{Finish, Prompt, ToolCall};
-use crate::program::Errand;
+use crate::program::{Errand, Exit};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -88,8 +88,8 @@ pub trait Meter: Send + Sync {
     /// Sizes a prompt without sending it, for a condition that can work in pieces.
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop>;
 
-    /// Starts the row's program, with this meter as its endpoint. Returns what it printed.
-    async fn run_program(&self, _errand: Errand<'_>) -> Result<String, Stop> {
+    /// Starts the row's program, with this meter as its endpoint.
+    async fn run_program(&self, _errand: Errand<'_>) -> Result<Exit, Stop> {
         Err(Stop::Unrunnable { code: "program", message: "this worker does not run programs".into() })
     }
 }

@@ -7,12 +7,15 @@ use serde_json::{Map, Value};
 
 use crate::Digest;
 use crate::manifest::Manifest;
+use crate::metric::{MetricGroup, MetricSpec, Scale};
 use crate::sandbox::{Limits, Tree};
 
 /// What stands for a program in a condition's id.
 pub const ID: &str = "program";
 /// The file in a program's working folder that holds its task.
 pub const TASK_FILE: &str = "rtin-task.json";
+/// The share of a row's starts in which its program failed or passed a limit.
+pub const FAILURE_RATE: &str = "program_failure_rate";
 const BLOB_PREFIX: &str = "program/";
 
 /// Frozen as one blob, so the configuration digest covers all of it.
@@ -26,6 +29,10 @@ pub struct Program {
 
 pub fn blob_name(label: &str) -> String {
     format!("{BLOB_PREFIX}{label}")
+}
+
+pub fn failure_rate() -> MetricSpec {
+    MetricSpec::new(FAILURE_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the condition is not a program")
 }
 
 impl Manifest {
@@ -49,8 +56,21 @@ pub struct Errand<'a> {
     pub tools: Option<&'a mut dyn Tools>,
 }
 
+/// How a start ended, unless it ended the row.
+pub struct Exit {
+    /// `None` if the program failed. That is its own result, and what it spent is charged to it.
+    pub printed: Option<String>,
+    /// What it printed ends with a reply that was cut off.
+    pub is_cut_off: bool,
+    /// One of its prompts did not fit.
+    pub has_overflowed: bool,
+}
+
 /// A task's executor, as a program reaches it.
 pub trait Tools: Send {
     /// `arguments` are as a model wrote them. Returns the body of the reply.
     fn call(&mut self, name: String, arguments: String) -> Map<String, Value>;
+
+    /// The model has answered a prompt of the program's.
+    fn on_reply(&mut self);
 }

@@ -166,8 +166,15 @@ impl From<SandboxError> for Stop {
     }
 }
 
+pub type Deadline<'a> = std::pin::Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
+
 #[async_trait]
 pub trait Sandbox: Send + Sync {
     /// One result for each command. Dropping the future stops the job.
     async fn run(&self, job: Job) -> Result<Vec<Ran>, SandboxError>;
+
+    /// For a job whose time the caller keeps. When `time_is_up` ends, so does the job, and its output is kept.
+    async fn run_until(&self, job: Job, _time_is_up: Deadline<'_>) -> Result<Vec<Ran>, SandboxError> {
+        self.run(job).await
+    }
 }

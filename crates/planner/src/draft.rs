@@ -147,7 +147,7 @@ impl Draft {
             baselines,
             breakdowns,
             recursion,
-            metrics,
+            mut metrics,
             catalog_sizes,
             statistics,
             tool_use,
@@ -159,6 +159,7 @@ impl Draft {
         } = prepared;
         let programs = programs::freeze(&file, &study)?;
         identity.extend(programs.values().cloned());
+        metrics.extend((!programs.is_empty()).then(rtin_core::program::failure_rate));
         let blobs: BTreeMap<_, _> =
             blobs.into_iter().map(|(name, blob)| (name.to_owned(), blob)).chain(programs).collect();
         let hypotheses = hypotheses::register(&study, &lineups, &metrics).map_err(|error| file.locate(error))?;

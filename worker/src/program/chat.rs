@@ -131,13 +131,22 @@ fn depth(value: &Value) -> usize {
     1 + inner.map(depth).max().unwrap_or(0)
 }
 
+/// Whether the value is what the API takes the key's absence to mean.
+fn asks_nothing(key: &str, value: &Value) -> bool {
+    [Value::Null, json!({}), json!([])].contains(value)
+        || match key {
+            "frequency_penalty" | "presence_penalty" | "top_logprobs" => value.as_f64() == Some(0.0),
+            "logprobs" | "background" => value == false,
+            "truncation" => value == "disabled",
+            "modalities" => *value == json!(["text"]),
+            _ => false,
+        }
+}
+
 pub fn read(body: &Value) -> Result<Asked, String> {
-    let asks_nothing = |value: &Value| {
-        [Value::Null, false.into(), json!({}), json!([])].contains(value) || value.as_f64() == Some(0.0)
-    };
     let is_known = |key: &str| HEEDED.contains(&key) || HARMLESS.contains(&key);
     let keys = body.as_object().ok_or("the body must be a JSON object")?;
-    if let Some((key, _)) = keys.iter().find(|(key, value)| !is_known(key) && !asks_nothing(value)) {
+    if let Some((key, _)) = keys.iter().find(|(key, value)| !is_known(key) && !asks_nothing(key, value)) {
         return Err(format!("`{key}` is not supported; the study's [model] table sets how the model runs"));
     }
     if depth(body) > 2 * rtin_core::limits::SCHEMA_NESTING {

@@ -17,15 +17,17 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
+use rtin_core::metric::Metric;
 use rtin_core::model::Prompt;
-use rtin_core::program::{Errand, Program, TASK_FILE};
-use rtin_core::sandbox::{Ending, File, Job, Ran, Resource, Sandbox};
+use rtin_core::program::{Errand, Exit, FAILURE_RATE, Program, TASK_FILE};
+use rtin_core::sandbox::{Ending, File, Job, Ran, Sandbox};
 use rtin_suites::Verdict;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use self::endpoint::Endpoint;
 pub use self::rehearsal::{RehearsalError, rehearse};
-use self::visit::Conversation;
+use self::visit::{Conversation, Course};
 use crate::material::Opened;
 use crate::meter::RowMeter;
 
@@ -38,8 +40,18 @@ struct Remarks {
     /// The names that it gave as `model`, other than the study's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     ignored_models: BTreeSet<String>,
+    /// What was wrong with the latest request that could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refused_request: Option<String>,
+    /// How the latest start that failed did so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
     /// The end of the last sample's.
     stderr: String,
+    #[serde(skip)]
+    starts: u64,
+    #[serde(skip)]
+    failures: u64,
 }
 
 pub(crate) struct Host<'a, 'row> {
@@ -73,7 +85,9 @@ impl<'a, 'row> Host<'a, 'row> {
             remarks: Mutex::default(),
         };
         let mut verdict = opened.protocol.run(task, row, &hosting).await;
-        verdict.details.insert("program".to_owned(), serde_json::json!(*hosting.remarks()));
+        let remarks = hosting.remarks();
+        verdict.details.insert("program".to_owned(), serde_json::json!(*remarks));
+        verdict.metrics.insert(FAILURE_RATE.to_owned(), Metric::Ratio(remarks.failures, remarks.starts));
         verdict
     }
 }
@@ -109,25 +123,29 @@ impl<'row> Hosting<'_, 'row> {
     }
 
     /// A program that gives up after the meter refused its call has met that refusal, as a built-in condition would.
-    fn conclude(&self, Ran { ending, stdout, stderr }: Ran, refusal: Option<Stop>) -> Result<String, Stop> {
-        let stderr = stderr.trim_end();
+    /// One that fails before it has done anything most likely lacks something on this worker, so that is no result.
+    fn conclude(&self, Ran { ending, stdout, stderr }: Ran, course: Course) -> Result<Exit, Stop> {
+        let (stderr, mut remarks) = (stderr.trim_end(), self.remarks());
         let stderr = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..];
-        self.remarks().stderr = stderr.to_owned();
-        match (ending, refusal) {
-            (Ending::Exit(0), Some(refusal)) if stdout.trim().is_empty() => Err(refusal),
-            (Ending::Exit(0), _) => Ok(stdout),
-            (Ending::Exit(_), Some(refusal)) => Err(refusal),
-            (ending, _) => {
-                let mut shown = stderr;
-                if self.host.meter.is_some() {
-                    tracing::warn!("{} failed in a row ({ending}); `rtinctl show` prints the row's stderr", self.label);
-                    // A report quotes the start of a reason, and a traceback ends with its cause.
-                    shown = stderr.lines().last().unwrap_or("");
-                }
-                let message = format!("{} failed ({ending}). {shown}", self.label).trim_end().to_owned();
-                Err(Stop::Unrunnable { code: FAILED, message })
-            }
+        (remarks.stderr, remarks.starts) = (stderr.to_owned(), remarks.starts + 1);
+        let (has_acted, is_silent) = (course.has_used_tools || self.spent().invocations > 0, stdout.trim().is_empty());
+        let is_cut_off = course.cut_off_replies.iter().any(|reply| stdout.trim_end().ends_with(reply));
+        let exit = |printed| Ok(Exit { printed, is_cut_off, has_overflowed: course.has_overflowed });
+        let how = match (ending, course.refusal, &remarks.refused_request) {
+            (Ending::Exit(code), Some(refusal), _) if code != 0 || is_silent => return Err(refusal),
+            (Ending::Exit(0), _, Some(problem)) if is_silent && !has_acted => format!("HTTP 400: {problem}"),
+            (Ending::Exit(0), ..) => return exit(Some(stdout)),
+            (ending, ..) => ending.to_string(),
+        };
+        let failure = |log: &str| format!("{} failed ({how}). {log}", self.label).trim_end().to_owned();
+        if self.host.meter.is_none() {
+            return Err(Stop::Unrunnable { code: FAILED, message: failure(stderr) });
         }
+        tracing::warn!("{} failed in a row ({how}); `rtinctl show` prints the row's stderr", self.label);
+        // A traceback ends with its cause.
+        let message = failure(stderr.lines().last().unwrap_or(""));
+        (remarks.failure, remarks.failures) = (Some(message.clone()), remarks.failures + 1);
+        if has_acted { exit(None) } else { Err(Stop::Unrunnable { code: FAILED, message }) }
     }
 }
 
@@ -145,10 +163,12 @@ impl Meter for Hosting<'_, '_> {
         self.meter()?.room_for(role, prompt).await
     }
 
-    async fn run_program(&self, mut errand: Errand<'_>) -> Result<String, Stop> {
+    async fn run_program(&self, mut errand: Errand<'_>) -> Result<Exit, Stop> {
         let mut endpoint =
             Endpoint::open().await.map_err(|error| Stop::Fault(format!("the program has no endpoint: {error}")))?;
-        let mut running = self.host.sandbox.run(self.job(&mut errand, &endpoint));
+        let time_is_up = CancellationToken::new();
+        let mut running =
+            self.host.sandbox.run_until(self.job(&mut errand, &endpoint), Box::pin(time_is_up.cancelled()));
         let mut conversation = Conversation::new(self, errand);
         // Waiting on the model is not the program's time.
         let mut time_left = Duration::from_secs(self.host.program.limits.seconds.into());
@@ -157,14 +177,17 @@ impl Meter for Hosting<'_, '_> {
             let visit = tokio::select! {
                 biased;
                 stop = self.interrupted() => return Err(stop),
-                ran = &mut running => break ran?.pop(),
-                () = tokio::time::sleep(time_left) => break None,
+                ran = &mut running => break ran,
+                () = tokio::time::sleep(time_left) => {
+                    time_is_up.cancel();
+                    break running.await;
+                }
                 visit = endpoint.next() => visit,
             };
             time_left = time_left.saturating_sub(since.elapsed());
             conversation.serve(visit).await?;
         };
-        let late = || Ran { ending: Ending::Stopped(Resource::Time), stdout: String::new(), stderr: String::new() };
-        self.conclude(ran.unwrap_or_else(late), conversation.refusal)
+        let ran = ran?.pop().ok_or_else(|| Stop::Fault("the sandbox ran no command".into()))?;
+        self.conclude(ran, conversation.course)
     }
 }

@@ -16,6 +16,7 @@ fn a_key_that_would_change_the_reply_is_heeded_or_refused() {
     let refused = [
         (json!({"presence_penalty": 0.5}), "`presence_penalty` is not supported"),
         (json!({"reasoning_effort": "high"}), "`reasoning_effort` is not supported"),
+        (json!({"think": false}), "`think` is not supported"),
         (json!({"max_tokens": 0}), "`max_tokens` must be"),
         (json!({"temperature": "1"}), "`temperature` must be"),
         (json!({"messages": []}), "at least one"),

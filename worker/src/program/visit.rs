@@ -25,8 +25,17 @@ pub struct Conversation<'a, 'row, 'errand> {
     calls: u32,
     /// How often each request has been made. Seeds derive from this, since requests may come in any order.
     repeats: HashMap<Digest, u32>,
+    pub course: Course,
+}
+
+/// What has happened so far that bears on how the sample ends.
+#[derive(Default)]
+pub struct Course {
     /// Why the latest call gave no reply.
     pub refusal: Option<Stop>,
+    pub has_overflowed: bool,
+    pub has_used_tools: bool,
+    pub cut_off_replies: Vec<String>,
 }
 
 enum Trouble {
@@ -51,14 +60,17 @@ fn cut_at_stop(completion: &mut Completion, stops: &[String]) {
 
 impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
     pub fn new(hosting: &'a Hosting<'a, 'row>, errand: Errand<'errand>) -> Self {
-        Self { hosting, errand, calls: 0, repeats: HashMap::new(), refusal: None }
+        Self { hosting, errand, calls: 0, repeats: HashMap::new(), course: Course::default() }
     }
 
     /// An error ends the row, whatever the program would do about it.
     pub async fn serve(&mut self, Visit { route, body, reply }: Visit) -> Result<(), Stop> {
         let response = match self.answer(&route, &body).await {
             Ok(response) => response,
-            Err(Trouble::Malformed(problem)) => refusal(StatusCode::BAD_REQUEST, "invalid_request", &problem),
+            Err(Trouble::Malformed(problem)) => {
+                self.hosting.remarks().refused_request = Some(excerpt(&problem, limits::NAME_CHARS));
+                refusal(StatusCode::BAD_REQUEST, "invalid_request", &problem)
+            }
             Err(Trouble::Stopped(stop)) => {
                 let (status, code) = match &stop {
                     Stop::BudgetExceeded(_) => (StatusCode::PAYMENT_REQUIRED, "budget_exceeded"),
@@ -66,7 +78,8 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
                     Stop::Unrunnable { code: "rejected", .. } => (StatusCode::BAD_REQUEST, "rejected"),
                     _ => return Err(stop),
                 };
-                refusal(status, code, &self.refusal.insert(stop).to_string())
+                self.course.has_overflowed |= matches!(stop, Stop::ContextOverflow(_));
+                refusal(status, code, &self.course.refusal.insert(stop).to_string())
             }
         };
         let _ = reply.send(response);
@@ -89,6 +102,7 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
             ("POST /v1/tools/call", Some(tools)) => {
                 let call = parsed()?;
                 let name = call["name"].as_str().ok_or("`name` must be a tool's name".to_owned())?;
+                self.course.has_used_tools = true;
                 Ok(json_reply(tools.call(name.to_owned(), chat::arguments(&call["arguments"])).into()))
             }
             ("GET /v1/models", _) => {
@@ -133,9 +147,13 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
                 })
                 .map_err(Trouble::Stopped)?;
             cut_at_stop(&mut completion, &asked.wishes.stop);
+            if completion.finish == Finish::Length && !completion.text.trim().is_empty() {
+                self.course.cut_off_replies.push(completion.text.trim().to_owned());
+            }
+            self.errand.tools.iter_mut().for_each(|tools| tools.on_reply());
             completions.push(completion);
             self.repeats.insert(request, repeats + 1);
-            (self.calls, self.refusal) = (self.calls + 1, None);
+            (self.calls, self.course.refusal) = (self.calls + 1, None);
         }
         Ok(completions)
     }

@@ -20,7 +20,7 @@ use std::process::{ExitCode, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use rtin_core::sandbox::{Job, Ran, Sandbox, SandboxError};
+use rtin_core::sandbox::{Deadline, Job, Ran, Sandbox, SandboxError};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
@@ -134,7 +134,12 @@ impl LocalSandbox {
         Self { tests: Reach::new(settings, private), programs, free_slots, has_run_programs: false.into() }
     }
 
-    async fn ask_supervisor(&self, job: Job, settings: SandboxSettings) -> std::io::Result<Answer> {
+    async fn ask_supervisor(
+        &self,
+        job: Job,
+        settings: SandboxSettings,
+        time_is_up: Deadline<'_>,
+    ) -> std::io::Result<Answer> {
         let neighbours = if self.has_run_programs.load(Ordering::Relaxed) { PROGRAM_THREADS } else { 0 };
         let mut order = serde_json::to_vec(&Order { job, settings, scratch: std::env::temp_dir(), neighbours })?;
         order.push(b'\n');
@@ -148,13 +153,25 @@ impl LocalSandbox {
         // The supervisor stops its job when this closes, as it does if the row is dropped or the worker is killed.
         let mut lifeline = supervisor.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
         lifeline.write_all(&order).await?;
-        Ok(serde_json::from_slice(&supervisor.wait_with_output().await?.stdout)?)
+        let mut ended = std::pin::pin!(supervisor.wait_with_output());
+        let output = tokio::select! {
+            output = &mut ended => output,
+            () = time_is_up => {
+                drop(lifeline);
+                ended.await
+            }
+        };
+        Ok(serde_json::from_slice(&output?.stdout)?)
     }
 }
 
 #[async_trait]
 impl Sandbox for LocalSandbox {
     async fn run(&self, job: Job) -> Answer {
+        self.run_until(job, Box::pin(std::future::pending())).await
+    }
+
+    async fn run_until(&self, job: Job, time_is_up: Deadline<'_>) -> Answer {
         let is_program = job.endpoint.is_some();
         let Reach { settings, refusal } = if is_program { &self.programs } else { &self.tests };
         if let Some(refusal) = refusal {
@@ -162,7 +179,9 @@ impl Sandbox for LocalSandbox {
         }
         self.has_run_programs.fetch_or(is_program, Ordering::Relaxed);
         let _slot = if is_program { None } else { Some(self.free_slots.acquire().await) };
-        self.ask_supervisor(job, settings.clone()).await.map_err(|error| SandboxError::Failed(error.to_string()))?
+        self.ask_supervisor(job, settings.clone(), time_is_up)
+            .await
+            .map_err(|error| SandboxError::Failed(error.to_string()))?
     }
 }
 

@@ -24,7 +24,7 @@ const USAGE_POLL: Duration = Duration::from_millis(50);
 /// Jobs with an endpoint run by the dozen, so each is looked at less often.
 const CROWD_SLOWDOWN: u32 = 5;
 
-static WORKER_IS_GONE: AtomicBool = AtomicBool::new(false);
+static LIFELINE_IS_CUT: AtomicBool = AtomicBool::new(false);
 
 pub fn main() -> ExitCode {
     let answer = serve().unwrap_or_else(|error| Err(SandboxError::Failed(error.to_string())));
@@ -43,7 +43,7 @@ fn serve() -> io::Result<Answer> {
     process::set_child_subreaper(Some(process::getpid()))?;
     std::thread::Builder::new().spawn(|| {
         let _ = io::stdin().read(&mut [0]);
-        WORKER_IS_GONE.store(true, Ordering::Relaxed);
+        LIFELINE_IS_CUT.store(true, Ordering::Relaxed);
     })?;
     if let Err(error) = order.job.endpoint.map_or(Ok(()), switchboard::install) {
         return unavailable(format!(
@@ -183,8 +183,13 @@ fn follow(child: &mut Child, watch: &Watch<'_>, has_endpoint: bool) -> io::Resul
             let ending = status.code().map_or(Ending::Signal(status.signal().unwrap_or(0)), Ending::Exit);
             return Ok(watch.exceeded_by_processes().map_or(ending, Ending::Stopped));
         }
-        if WORKER_IS_GONE.load(Ordering::Relaxed) {
-            return Err(io::ErrorKind::BrokenPipe.into());
+        if LIFELINE_IS_CUT.load(Ordering::Relaxed) {
+            // The worker keeps a program's time. In any other case it no longer listens.
+            return if has_endpoint {
+                Ok(Ending::Stopped(Resource::Time))
+            } else {
+                Err(io::ErrorKind::BrokenPipe.into())
+            };
         }
         if !has_endpoint && began.elapsed().as_secs() >= watch.limits.seconds.into() {
             return Ok(Ending::Stopped(Resource::Time));

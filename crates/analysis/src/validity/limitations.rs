@@ -244,16 +244,17 @@ fn of_tsp(run: &RunState) -> Vec<String> {
 
 fn of_program(table: &Table, label: &str) -> String {
     let value = |name, row: u32| table.measured(table.metric_position(name)?, row);
-    let own = table.state().layout().rows().filter(|row| row.condition.label == label);
-    let unaided = own.filter(|row| {
-        [metric::PASSED, metric::INVOCATIONS].map(|name| value(name, row.index)) == [Some(1.0), Some(0.0)]
-    });
-    let unaided = match unaided.count() as u64 {
-        0 => String::new(),
-        rows => format!(" It passed {} without calling the model.", counted(rows, "row")),
+    let rows_where = |holds: &dyn Fn(u32) -> bool| {
+        let own = table.state().layout().rows().filter(|row| row.condition.label == label && holds(row.index));
+        Some(own.count() as u64).filter(|rows| *rows > 0).map(|rows| counted(rows, "row"))
     };
+    let unaided =
+        rows_where(&|row| [metric::PASSED, metric::INVOCATIONS].map(|name| value(name, row)) == [Some(1.0), Some(0.0)])
+            .map_or(String::new(), |rows| format!(" It passed {rows} without calling the model."));
+    let failed = rows_where(&|row| value(rtin_core::program::FAILURE_RATE, row) > Some(0.0))
+        .map_or(String::new(), |rows| format!(" It failed after a call in {rows}, which counts as giving no reply."));
     format!(
         "{label} is the study's own program. Its files are in the bundle; its interpreter and libraries are not pinned, \
-         and only its model calls count as compute.{unaided}"
+         and only its model calls count as compute.{unaided}{failed}"
     )
 }

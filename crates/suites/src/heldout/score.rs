@@ -140,7 +140,7 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         .as_ref()
         .map(|_| "it was stopped".to_owned())
         .or_else(|| failure(task, &chosen.executor, chosen.closing.as_ref()));
-    let overflowed = matches!(stop, Some(Stop::ContextOverflow(_)));
+    let overflowed = chosen.has_overflowed || matches!(stop, Some(Stop::ContextOverflow(_)));
     let mut metrics: Metrics =
         named([(metric::PASSED, Metric::flag(failure.is_none())), (own::OVERFLOW, Metric::flag(overflowed))]).collect();
     metrics.extend(named(of_calls(chosen)).chain(named(of_all(&samples))));

@@ -42,6 +42,8 @@ pub struct Episode<'a> {
     pub shown: BTreeSet<usize>,
     /// `None` when the turns or the repairs ran out first.
     pub closing: Option<Closing>,
+    /// A program may go on after a prompt that did not fit.
+    pub has_overflowed: bool,
     pub tally: Tally,
 }
 
@@ -54,7 +56,19 @@ impl<'a> Episode<'a> {
         view: View<'a>,
     ) -> Self {
         let (turns_left, shown, tally) = (suite.settings.turns, BTreeSet::new(), Tally::default());
-        Self { suite, meter, request, sample: 0, turns_left, executor, view, shown, closing: None, tally }
+        Self {
+            suite,
+            meter,
+            request,
+            sample: 0,
+            turns_left,
+            executor,
+            view,
+            shown,
+            closing: None,
+            has_overflowed: false,
+            tally,
+        }
     }
 
     async fn call(&self, call: Call) -> Result<Reply, Stop> {

@@ -11,8 +11,7 @@ use crate::heldout::prompts::Handoff;
 
 impl Episode<'_> {
     /// The tools in view, as a chat request lists them.
-    fn hand_over_tools(&mut self) -> Value {
-        self.shown.extend(self.view.tools());
+    fn hand_over_tools(&self) -> Value {
         self.definitions(self.view.tools()).iter().map(|tool| json!({"type": "function", "function": tool})).collect()
     }
 
@@ -21,7 +20,9 @@ impl Episode<'_> {
         messages.push(Message::new(Speaker::User, self.suite.prompts.phase("middle.md", start)?));
         let task = json!({"messages": messages, "schema": self.turn_schema(false), "tools": self.hand_over_tools()});
         let (meter, sample, text) = (self.meter, self.sample, self.request);
-        let printed = meter.run_program(Errand { sample, text, task, tools: Some(self) }).await?;
+        let exit = meter.run_program(Errand { sample, text, task, tools: Some(self) }).await?;
+        self.has_overflowed = exit.has_overflowed;
+        let Some(printed) = exit.printed else { return Ok(self.closing.take()) };
         Ok(self.closing.take().or_else(|| match read_json(&printed) {
             Action::Close(closing) => Some(closing),
             _ => Some(printed.trim()).filter(|text| !text.is_empty()).map(|text| Closing::Answer(text.to_owned())),
@@ -53,5 +54,9 @@ impl Tools for Episode<'_> {
         let tools = (before != self.view.tools() && !self.has_ended()).then(|| self.hand_over_tools());
         let fields = [("result", result), ("ended", self.has_ended().into()), ("tools", tools.into())];
         fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    fn on_reply(&mut self) {
+        self.shown.extend(self.view.tools());
     }
 }

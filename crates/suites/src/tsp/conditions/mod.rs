@@ -89,7 +89,7 @@ impl<'a> Episode<'a> {
         Self { tsp, condition, brief, task_text, meter, tally: Tally::default(), trail: Trail::default() }
     }
 
-    /// Runs the condition once. `None` when a frame or packet stayed invalid, so that no result was reached.
+    /// Runs the condition once. `None` when no result was reached: a packet stayed invalid, or a program failed.
     pub async fn sample(&mut self) -> Result<Option<Reply>, Stop> {
         self.trail = Trail::default();
         let result = match self.condition {
@@ -101,14 +101,14 @@ impl<'a> Episode<'a> {
             Condition::SamePrompt => Some(self.same_prompt().await?),
             Condition::TypedHandoff(_) => self.typed_handoff().await?,
             Condition::Recursive(split) => self.recursive(split).await?,
-            Condition::Program => Some(self.program().await?),
+            Condition::Program => self.program().await?,
         };
         self.tally.samples += 1;
         Ok(result)
     }
 
     /// It is given what C0 would send, and the parts that this is made of.
-    async fn program(&self) -> Result<Reply, Stop> {
+    async fn program(&self) -> Result<Option<Reply>, Stop> {
         let task = json!({
             "messages": self.messages(Turn::new(Step::Direct, self.task_text, Handoff::default()))?,
             "schema": self.schema(Step::Direct),
@@ -116,7 +116,9 @@ impl<'a> Episode<'a> {
             "sources": self.brief.sources,
         });
         let errand = Errand { sample: self.tally.samples as u32, text: self.task_text, task, tools: None };
-        Ok(Reply { text: self.meter.run_program(errand).await?, tool_calls: Vec::new(), finish: Finish::Stop })
+        let exit = self.meter.run_program(errand).await?;
+        let finish = if exit.is_cut_off { Finish::Length } else { Finish::Stop };
+        Ok(exit.printed.map(|text| Reply { text, tool_calls: Vec::new(), finish }))
     }
 
     fn has(&self, phase: Phase) -> bool {
