@@ -87,7 +87,7 @@ def open_page(path):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-sandbox"]).new_page()
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         began = time.perf_counter()
         page.goto(Path(path).resolve().as_uri())
         page.wait_for_selector("html[data-ready=true]")
