@@ -3,6 +3,7 @@
 use crate::support::studies::examples;
 use crate::{Verdicts, peer, timed};
 
+const ROWS: usize = 24;
 const MOST_RATIO: f64 = 1.25;
 
 pub fn measure(verdicts: &mut Verdicts) {
@@ -11,11 +12,18 @@ pub fn measure(verdicts: &mut Verdicts) {
     machine.ok("doctor --config quickstart.toml --start");
     peer(&machine, "f32_gguf HuggingFaceTB/SmolLM2-135M-Instruct f32.gguf");
     let runtime = "[model.runtime]\nkind = \"llama-server\"\npath = \"f32.gguf\"\ngpus = 0\nslots = 1\n";
-    machine.write("llama.toml", machine.read("quickstart.toml").replace("revision = \"main\"\n", "") + runtime);
-    let [(own, own_work), (llama, llama_work)] = ["quickstart", "llama"].map(|study| {
-        let run = timed(machine.start(&format!("run {study}.toml --workers 2 --json")));
-        let totals = &run.ended.json()["totals"];
-        (run.seconds, format!("{} calls and {} tokens", totals["model_invocations"], totals["total_tokens"]))
+    machine.write("llama.toml", machine.read("quickstart.toml") + runtime);
+    machine.edit("llama.toml", "revision = \"main\"", "");
+    // The server's own buffers would leave no room for a prompt.
+    machine.edit("llama.toml", "peak_memory = \"700 MiB\"", "");
+    // Each llama-server takes every core, so two are slower than one.
+    let [(own, own_work), (llama, llama_work)] = [("quickstart", 2), ("llama", 1)].map(|(study, workers)| {
+        let run = timed(machine.start(&format!("run {study}.toml --workers {workers} --json")));
+        let report = run.ended.json();
+        assert_eq!(report["rows"]["completed"], ROWS, "{study}");
+        let [calls, read, written] =
+            ["model_invocations", "input_tokens_total", "output_tokens_total"].map(|name| &report["totals"][name]);
+        (run.seconds, format!("{calls} calls, {read} tokens in and {written} out"))
     });
     verdicts.judge(
         own <= MOST_RATIO * llama,
