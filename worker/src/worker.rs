@@ -158,7 +158,9 @@ impl Worker {
     fn start_rows(&mut self) {
         while self.running.len() < self.rows_at_once && self.takes_rows() {
             let Some(job) = self.backlog.start_next() else { return };
-            let task = self.tasks.spawn(attempt::run(job.clone(), Arc::clone(&self.config), Arc::clone(&self.brakes)));
+            // The future is large, and spawning would copy it several times.
+            let attempt = Box::pin(attempt::run(job.clone(), Arc::clone(&self.config), Arc::clone(&self.brakes)));
+            let task = self.tasks.spawn(attempt);
             self.running.insert(task.id(), (job, task));
         }
     }

@@ -91,7 +91,8 @@ fn decompress(section: &[u8]) -> Result<Vec<u8>, SegmentError> {
 }
 
 pub fn pack(header: &Header, events: &[Event], blobs: &[Blob]) -> Result<Vec<u8>, SegmentError> {
-    let (mut event_section, mut blob_section) = (Vec::new(), Vec::new());
+    let mut event_section = Vec::new();
+    let mut blob_section = Vec::with_capacity(blobs.iter().map(|blob| size_of::<u64>() + blob.bytes.len()).sum());
     push_frame(&mut event_section, &serde_json::to_vec(header)?);
     for event in events {
         push_frame(&mut event_section, &serde_json::to_vec(event)?);

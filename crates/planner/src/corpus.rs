@@ -79,12 +79,16 @@ pub fn freeze(
 ) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
     let (mut groups, mut entries) = (Vec::new(), Vec::new());
     let (mut group_numbers, mut prefix_numbers) = (HashMap::new(), HashMap::new());
-    let mut contents: Vec<(u32, Vec<u8>)> = Vec::new();
+    let (mut contents, mut line) = (Vec::<(u32, Vec<u8>)>::new(), Vec::new());
     for (position, task) in (0..).zip(tasks) {
-        let line = serde_json::to_string(task)? + "\n";
-        match contents.last_mut() {
-            Some((_, page)) if page.len() + line.len() <= PAGE_BYTES => page.extend(line.as_bytes()),
-            _ => contents.push((position, line.into_bytes())),
+        line.clear();
+        serde_json::to_writer(&mut line, task)?;
+        line.push(b'\n');
+        if contents.last().is_none_or(|(_, page)| page.len() + line.len() > PAGE_BYTES) {
+            contents.push((position, Vec::with_capacity(PAGE_BYTES)));
+        }
+        if let Some((_, page)) = contents.last_mut() {
+            page.extend(&line);
         }
         let Listing { labels, unanswered, cluster, prefix } = task.listing();
         let stratum = match task.cell() {

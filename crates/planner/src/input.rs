@@ -36,11 +36,12 @@ pub(crate) fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputE
     let unreadable = |error: std::io::Error| InputError::new(path, None, format!("cannot be read: {error}"));
     let too_long = || InputError::new(path, None, format!("is over the limit of {} bytes", grouped(most_bytes as u64)));
     let file = std::fs::File::open(path).map_err(unreadable)?;
-    if file.metadata().map_err(unreadable)?.len() > most_bytes as u64 {
+    let length = file.metadata().map_err(unreadable)?.len();
+    if length > most_bytes as u64 {
         return Err(too_long());
     }
     // A pipe has no length to ask for.
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(length as usize);
     if file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)? > most_bytes {
         return Err(too_long());
     }

@@ -32,17 +32,19 @@ impl Form {
 
     /// The artifact's schema, where the form fixes it.
     pub fn schema(self) -> Option<Value> {
-        let text = json!({"type": "string"});
+        let text = || json!({"type": "string"});
         let list = |items| json!({"type": "array", "items": items});
-        let edit = json!({
-            "type": "object",
-            "properties": {"path": text, "old": text, "new": {"type": ["string", "null"]}},
-            "required": ["path", "old", "new"],
-            "additionalProperties": false,
-        });
+        let edit = || {
+            json!({
+                "type": "object",
+                "properties": {"path": text(), "old": text(), "new": {"type": ["string", "null"]}},
+                "required": ["path", "old", "new"],
+                "additionalProperties": false,
+            })
+        };
         let (key, value) = match self {
-            Self::Plan => ("stages", list(list(text))),
-            Self::Patch => ("edits", list(edit)),
+            Self::Plan => ("stages", list(list(text()))),
+            Self::Patch => ("edits", list(edit())),
             _ => return None,
         };
         Some(json!({"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": false}))
