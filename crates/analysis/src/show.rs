@@ -129,6 +129,7 @@ impl ShownRow {
             let value = match (record.metrics.get(&spec.name), self.fields.get(&spec.name)?) {
                 (_, Value::Null) => return None,
                 (Some(Metric::Ratio(part, whole)), _) => format!("{}/{}", grouped(*part), grouped(*whole)),
+                (Some(Metric::Count(count)), _) if spec.group == MetricGroup::Resource => grouped(*count),
                 (_, value) if spec.group == MetricGroup::Resource => amount(value.as_f64()?),
                 (_, value) => value.to_string(),
             };
