@@ -11,6 +11,7 @@ use rtin_core::transcript::Transcript;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, Replayed, Standing, replay};
 use rtin_ledger::{BlobReader, RunState};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -101,6 +102,10 @@ impl Stored {
     }
 
     pub fn transcript(&self, record: &RowRecord) -> Result<Transcript, AnalysisError> {
+        self.transcript_as(record)
+    }
+
+    pub(crate) fn transcript_as<T: DeserializeOwned>(&self, record: &RowRecord) -> Result<T, AnalysisError> {
         Ok(serde_json::from_slice(&self.blobs.borrow_mut().joined(&self.table.run.chain, &record.transcript)?)?)
     }
 

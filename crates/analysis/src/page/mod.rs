@@ -141,7 +141,7 @@ fn write_tasks(stored: &Stored, out: &mut impl Write) -> Result<String, Analysis
         }
         rows.push(inert(&fields.into_values().collect()));
         if let Some((record, _)) = winner.filter(|_| room > 0) {
-            of_task.insert(row.index.to_string(), transcripts::of_row(&record, stored.transcript(&record).ok()));
+            of_task.insert(row.index.to_string(), transcripts::of_row(&record, stored.transcript_as(&record).ok()));
         }
         if room > 0 && stored.layout().row(row.index + 1).is_none_or(|next| next.task_index != row.task_index) {
             let packed = transcripts::pack(&tasks[row.task_index as usize], std::mem::take(&mut of_task))?;

@@ -5,16 +5,42 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use rtin_core::model::{Message, ToolCall};
+use rtin_core::model::{Completion, Message, ToolCall};
 use rtin_core::row::RowRecord;
 use rtin_core::text::grouped;
-use rtin_core::transcript::{CallRecord, Transcript};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::AnalysisError;
 
 /// Kept at each end of a long message. Its middle is mostly a catalog or a source.
 const END_CHARS: usize = 1200;
+
+/// What the page shows of a transcript. Most of a tool-use transcript is schemas, which this passes over.
+#[derive(Default, Deserialize)]
+pub struct Shown {
+    calls: Vec<Call>,
+    output: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    step: String,
+    sample: u32,
+    model: String,
+    request: Request,
+    served_ms: f64,
+    completion: Option<Completion>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    messages: Vec<Message>,
+    #[serde(default)]
+    tools: Vec<IgnoredAny>,
+}
 
 fn shortened(text: &str) -> String {
     let length = text.chars().count();
@@ -30,8 +56,8 @@ fn with_calls<'a>(text: &str, calls: impl IntoIterator<Item = &'a ToolCall>) -> 
     calls.into_iter().fold(text.to_owned(), |text, call| format!("{text}\n{} {}", call.name, call.arguments))
 }
 
-fn of_call(call: &CallRecord, before: &[Message]) -> Value {
-    let (prompt, reply) = (&call.request.prompt, call.completion.as_ref());
+fn of_call(call: &Call, before: &[Message]) -> Value {
+    let (prompt, reply) = (&call.request, call.completion.as_ref());
     let same = prompt.messages.iter().zip(before).take_while(|(own, earlier)| own == earlier).count();
     let message =
         |own: &Message| json!({"role": own.role, "content": shortened(&with_calls(&own.content, &own.tool_call))});
@@ -53,9 +79,9 @@ fn of_call(call: &CallRecord, before: &[Message]) -> Value {
 }
 
 /// An unreadable transcript has tripped a check, which the page must still be able to show.
-pub fn of_row(record: &RowRecord, transcript: Option<Transcript>) -> Value {
-    let (calls, output) = transcript.map(|own| (own.calls, own.output)).unwrap_or_default();
-    let before = [&[][..]].into_iter().chain(calls.iter().map(|call| &call.request.prompt.messages[..]));
+pub fn of_row(record: &RowRecord, transcript: Option<Shown>) -> Value {
+    let Shown { calls, output } = transcript.unwrap_or_default();
+    let before = [&[][..]].into_iter().chain(calls.iter().map(|call| &call.request.messages[..]));
     let calls: Vec<_> = calls.iter().zip(before).map(|(call, before)| of_call(call, before)).collect();
     json!({"details": record.details, "output": output, "calls": calls})
 }
