@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use rtin_core::manifest::Manifest;
+use rtin_ledger::basis::Basis;
 use rtin_ledger::cluster::ClusterLog;
 use rtin_ledger::event::Summary;
-use rtin_ledger::note::Basis;
+use rtin_ledger::note::{try_number, tuned_on};
 use rtin_ledger::{Event, FolderArchive};
 
 use crate::settings;
@@ -31,13 +33,53 @@ impl History {
         Ok(self.log.commit()?)
     }
 
-    /// Does nothing for a run that is listed. A listing's `submission` is here the bundle's folder.
-    pub fn list(&mut self, run_id: &str, basis: Basis, folder: &Path) -> anyhow::Result<()> {
-        if self.log.state().runs.iter().any(|listing| listing.run_id == run_id) {
-            return Ok(());
+    /// Notes that a run begins or resumes. A listing's `submission` is here the bundle's folder.
+    pub fn begin(&mut self, run_id: &str, basis: Basis, folder: &Path, is_fixture: bool) -> anyhow::Result<()> {
+        let run_id = run_id.to_owned();
+        match self.log.state().runs.iter().find(|listing| listing.run_id == run_id) {
+            Some(listing) if listing.is_idle && listing.summary.is_none() => {
+                self.log.record(Event::RunReopened { run_id: run_id.clone() })?
+            }
+            Some(_) => {}
+            None => {
+                let submission = std::path::absolute(folder)?.display().to_string();
+                self.log.record(Event::RunListed {
+                    run_id: run_id.clone(),
+                    submission,
+                    priority: 0,
+                    basis: Some(basis.into()),
+                })?;
+            }
         }
-        let submission = std::path::absolute(folder)?.display().to_string();
-        self.record(Event::RunListed { run_id: run_id.to_owned(), submission, priority: 0, basis: Some(basis.into()) })
+        if is_fixture {
+            self.log.record(Event::RunIdle { run_id })?;
+        }
+        Ok(self.log.commit()?)
+    }
+
+    /// What earlier runs mean for a new run of a real model, which is better known before it is paid for.
+    pub fn warnings_for(&self, manifest: &Manifest) -> Vec<String> {
+        let (earlier, mut warnings) = (self.log.state().runs_before(&Basis::of(manifest)), Vec::new());
+        if let Some(run) = tuned_on(&manifest.corpus, &earlier).filter(|_| !manifest.discloses(6)) {
+            warnings.push(format!(
+"{} has changed since run {} had these held-out tasks, so this run will be INVALID; tune on dev tasks, or \
+ add \"Check 6: …\" to the study's `disclosures`",
+run.changed.as_deref().unwrap_or("a prompt"),
+run.run_id
+));
+        }
+        for (position, claim) in manifest.hypotheses.iter().enumerate() {
+            let tries = u64::from(try_number(&earlier, position));
+            if tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_non_inferiority() {
+                warnings.push(format!(
+"this is try {tries} at the hypothesis on {}, so it will be judged at 0.05/{}; iterate on dev tasks, where \
+ tries are free",
+claim.condition,
+tries * (tries - 1)
+));
+            }
+        }
+        warnings
     }
 
     /// Does nothing for a run that was not made here.

@@ -100,7 +100,7 @@ impl Wanted<'_> {
             gpus: claim.gpus.iter().map(|gpu| Gpu { uuid: gpu.uuid.clone(), total_bytes: gpu.total_bytes }).collect(),
             gpu_count: claim.count,
             is_cpu_only: claim.is_cpu_only,
-            context_tokens: self.sharers(named).map(|sharer| self.spec(sharer).context_tokens).max().unwrap_or(0),
+            context_tokens: self.sharers(named).filter_map(|sharer| self.spec(sharer).context_tokens).max(),
             is_warm: self.sharers(named).any(|sharer| sharer.table.cache != Some(Cache::Cold)),
             memory_limit_bytes: memory_limit(self.file),
             waits_for_sidecar: self.waits_for_sidecar,

@@ -131,3 +131,9 @@ pub fn lock(folder: &Path) -> anyhow::Result<FolderLock> {
 pub fn signer() -> anyhow::Result<rtin_core::keys::SecretKey> {
     Ok(rtin_ledger::files::load_or_create_key(&state_folder()?.join("signer.key"))?)
 }
+
+/// The values of those of these variables that are set.
+pub fn secrets(names: Vec<String>) -> std::collections::BTreeMap<String, String> {
+    let value_of = |name: &String| std::env::var(name).ok().filter(|value| !value.is_empty());
+    names.into_iter().filter_map(|name| value_of(&name).map(|value| (name, value))).collect()
+}

@@ -68,7 +68,7 @@ fn other_prompts_on_the_same_held_out_tasks_trip_check_6_until_disclosed() {
     std::fs::remove_dir_all(machine.path("first")).unwrap();
     change_a_prompt(&machine);
     machine.run("run study.toml --out tuned").exits(1).says("will be INVALID").prints("check 6").prints(&first);
-    machine.edit("study.toml", "seed = 7", "seed = 7\ndisclosures = [\"The prompt was tuned.\"]");
+    machine.edit("study.toml", "seed = 7", "seed = 7\ndisclosures = [\"Check 6: the prompt was tuned.\"]");
     machine.ok("run study.toml --out disclosed").prints("Check 6 rests on").prints("3 earlier runs");
     assert_eq!(states(&machine), ["IMPLEMENTED", "VERIFIED_MECHANISM", "INVALID", "VERIFIED_MECHANISM"]);
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::machine::{Machine, files_below};
 
-fn machine_with(version: &str) -> Machine {
+pub fn machine_with(version: &str) -> Machine {
     let machine = Machine::new();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/formats").join(version);
     files_below(&fixture).into_iter().for_each(|(name, bytes)| machine.write(&name, bytes));

@@ -14,6 +14,7 @@ mod doctor;
 mod downloads;
 mod embedded;
 mod endpoints;
+mod false_findings;
 mod findings;
 mod formats;
 #[cfg(target_os = "linux")]

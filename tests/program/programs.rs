@@ -24,12 +24,12 @@ def status_of(call):
         return error.code
 "#;
 
-fn write_agent(machine: &Machine, code: &str) {
+pub fn write_agent(machine: &Machine, code: &str) {
     machine.write("agent/main.py", format!("{PRELUDE}{code}\n"));
 }
 
 /// The study ends within `[programs.mine]`.
-fn with_program(url: &str, tasks: usize, code: &str) -> Machine {
+pub fn with_program(url: &str, tasks: usize, code: &str) -> Machine {
     let machine = echo_study(url, tasks);
     machine.edit("study.toml", r#"["C0"]"#, r#"["C0", "mine"]"#);
     append_to_study(&machine, "[programs.mine]\ncommand = [\"python3\", \"agent/main.py\"]\nfiles = [\"agent\"]");

@@ -18,7 +18,7 @@ fn route(number: usize) -> String {
 }
 
 /// An imported catalog in which task N needs tool N, with rankings that put it second. The study ends in `[protocol]`.
-fn imported(url: &str) -> Machine {
+pub fn imported(url: &str) -> Machine {
     let machine = Machine::new();
     let tool = |number| json!({"type": "function", "function": {"name": route(number)}});
     machine.write("openai.json", (0..TOOLS).map(tool).collect::<Value>().to_string());

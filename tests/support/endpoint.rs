@@ -7,6 +7,7 @@ use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
+use rtin_core::Digest;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
@@ -26,8 +27,28 @@ pub struct Call {
 impl Call {
     /// The word that a task of `studies::echo_tasks` asks for, which is also its id.
     pub fn word(&self) -> String {
-        let prompt = self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
-        prompt.split_once("Repeat ").unwrap().1.split('.').next().unwrap().to_owned()
+        self.prompt().split_once("Repeat ").unwrap().1.split('.').next().unwrap().to_owned()
+    }
+
+    /// The number in that word.
+    pub fn task(&self) -> usize {
+        self.word().trim_start_matches("word").parse().unwrap()
+    }
+
+    /// The last message.
+    pub fn prompt(&self) -> &str {
+        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+    }
+
+    /// Whether it is C1's.
+    pub fn plans(&self) -> bool {
+        self.prompt().contains("Write a short plan")
+    }
+
+    /// A number from 0 up to 1, drawn from the request's seed and prompt.
+    pub fn chance(&self) -> f64 {
+        let drawn = Digest::of_parts([self.body["seed"].to_string().as_str(), self.prompt()]).seed();
+        (drawn >> 11) as f64 / (1_u64 << 53) as f64
     }
 }
 
@@ -47,6 +68,23 @@ pub fn refusal(status: u16, message: &str) -> Reply {
 
 pub fn echo(call: &Call) -> Reply {
     completion(&format!("Final answer: {}", call.word()))
+}
+
+pub fn echo_if(call: &Call, is_right: bool) -> Reply {
+    if is_right { echo(call) } else { completion("Final answer: something else") }
+}
+
+/// A reply that `max_tokens` ended before its answer.
+pub fn cut_off() -> Reply {
+    let (status, mut reply) = completion("Let me think about");
+    reply["choices"][0]["finish_reason"] = "length".into();
+    (status, reply)
+}
+
+/// The same reply, with this field of its body changed.
+pub fn with_field((status, mut reply): Reply, path: &[&str], value: impl Into<Value>) -> Reply {
+    *path.iter().fold(&mut reply, |part, name| &mut part[*name]) = value.into();
+    (status, reply)
 }
 
 /// Serves on a free port until the runtime is dropped. Returns the server's origin.

@@ -1,6 +1,6 @@
 //! Studies and tasks to run.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::machine::Machine;
 
@@ -36,6 +36,28 @@ slots = {SLOTS}
     );
     machine.write("study.toml", study);
     machine
+}
+
+/// A study of whether `condition` beats C0. The file ends within its `[[hypothesis]]`.
+pub fn comparison(url: &str, tasks: usize, condition: &str) -> Machine {
+    let machine = echo_study(url, tasks);
+    machine.edit("study.toml", r#"["C0"]"#, &format!(r#"["C0", "{condition}"]"#));
+    append_to_study(&machine, &format!("[[hypothesis]]\ncondition = \"{condition}\""));
+    machine
+}
+
+pub fn write_tasks(machine: &Machine, tasks: impl IntoIterator<Item = Value>) {
+    machine.write("tasks.jsonl", tasks.into_iter().map(|task| format!("{task}\n")).collect::<String>());
+}
+
+/// Changes each task of `tasks.jsonl`, given its position.
+pub fn edit_tasks(machine: &Machine, change: impl Fn(usize, &mut Value)) {
+    let text = machine.read("tasks.jsonl");
+    let mut tasks: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    for (position, task) in tasks.iter_mut().enumerate() {
+        change(position, task);
+    }
+    write_tasks(machine, tasks);
 }
 
 pub fn append_to_study(machine: &Machine, lines: &str) {

@@ -69,7 +69,7 @@ fn ending(stop: Option<Stop>) -> (Outcome, Option<Reason>, Option<Retry>) {
         Some(Stop::ContextOverflow(message)) => (Outcome::ContextOverflow, "context_overflow", message, None),
         Some(Stop::Unrunnable { code, message }) => (Outcome::Error, code, message, None),
         Some(Stop::Fault(message)) => (Outcome::Error, "fault", message, Some(Retry::Counted)),
-        Some(Stop::Interrupted(message)) => (Outcome::Error, "interrupted", message, Some(Retry::Free)),
+        Some(Stop::Interrupted(message)) => (Outcome::Error, Reason::INTERRUPTED, message, Some(Retry::Free)),
     };
     (outcome, Some(Reason { code: code.to_owned(), message: excerpt(&message, REASON_CHARS) }), retry)
 }
@@ -87,14 +87,18 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         brakes: &brakes,
         monitor: &config.monitor,
         cut_offs: &material.cut_offs,
+        served_names: &material.served_names,
+        seed: config.fresh_seed.unwrap_or(opened.layout.manifest().seed),
     };
     let meter = RowMeter::new(row, surroundings).ok_or(AttemptError::NoModel)?;
     let mut verdict = match opened.programs.get(&row.condition.label).filter(|_| config.runs_programs) {
-        Some(program) => Host::new(program, &*config.sandbox, Some(&meter)).run_row(opened, task, row).await,
+        Some(program) => {
+            Host::new(program, &*config.sandbox, &config.program_secrets, Some(&meter)).run_row(opened, task, row).await
+        }
         None => opened.protocol.run(task, row, &meter).await,
     };
     let pins = meter.pins();
-    let Statement { mut metrics, calls, details } = meter.close(verdict.scoring_time).await;
+    let Statement { mut metrics, calls, served_as, details } = meter.close(verdict.scoring_time).await;
     verdict.details.extend(details.map(|details| ("gpu".to_owned(), details)));
     metrics.extend(verdict.metrics);
 
@@ -131,6 +135,8 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         metrics,
         transcript: chunks.iter().map(|(digest, _)| *digest).collect(),
         details: verdict.details,
+        served_as,
+        suite_version: opened.suite_version.clone(),
         trace_id: Some(TraceId::of_row(&material.run_id, job.index).to_string()),
     };
     let pin_of = |name: &str| Some(Hosted::serving(&config.models, opened.layout.manifest().model(name)?)?.model.pin());

@@ -34,10 +34,11 @@ impl Job {
 
 impl Backlog {
     pub fn accept(&mut self, lease: Lease, config: &Arc<Config>) -> Result<(), DigestError> {
-        let Lease { run_id, lease, configuration_digest, rows } = lease;
+        let Lease { run_id, lease, configuration_digest, rows, served_names } = lease;
         let digest = configuration_digest.parse()?;
         let new = || Arc::new(Material::new(run_id.clone(), digest, config.coordinators.clone()));
         let material = self.runs.entry(run_id.clone()).or_insert_with(new);
+        material.served_names.adopt(served_names);
         let task = Arc::default();
         let job =
             |index, attempt| Job { material: Arc::clone(material), lease, index, attempt, task: Arc::clone(&task) };

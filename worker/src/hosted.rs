@@ -10,6 +10,7 @@ use tokio::sync::{RwLock, Semaphore};
 
 use crate::SpendCap;
 use crate::device::Claim;
+use crate::meter::PromptCounts;
 use crate::peaks::Peaks;
 
 pub struct Hosted {
@@ -28,6 +29,7 @@ pub struct Hosted {
 pub(crate) struct Traffic {
     /// A call that must run alone takes it for writing.
     pub turn: RwLock<()>,
+    pub prompt_counts: tokio::sync::Mutex<PromptCounts>,
     in_flight: Mutex<(u64, Peaks)>,
 }
 

@@ -16,6 +16,7 @@ mod spend_cap;
 mod spool;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -42,6 +43,10 @@ pub struct Config {
     pub sandbox: Arc<dyn Sandbox>,
     /// Whether to run conditions that are a study's own programs.
     pub runs_programs: bool,
+    /// The variables that a program may ask for by name, with their values.
+    pub program_secrets: BTreeMap<String, String>,
+    /// Takes the place of the study's seed, in a reproduction.
+    pub fresh_seed: Option<u64>,
     /// How long rows in flight get to finish once the worker is told to stop.
     pub drain: std::time::Duration,
     /// Whether to tell the coordinator what the worker warns of. There is no need where both print to one terminal.

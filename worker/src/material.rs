@@ -16,7 +16,7 @@ use rtin_suites::{OpenError, Protocol};
 use tokio::sync::OnceCell;
 use tonic::Status;
 
-use crate::meter::CutOffs;
+use crate::meter::{CutOffs, ServedNames};
 
 const PAGES_KEPT: usize = 32;
 const CHUNKS_REMEMBERED: usize = 1 << 18;
@@ -34,6 +34,8 @@ pub enum MaterialError {
 pub struct Opened {
     pub layout: Layout,
     pub protocol: Arc<dyn Protocol>,
+    /// This build's, if it is not the manifest's.
+    pub suite_version: Option<String>,
     /// By the condition's label.
     pub programs: BTreeMap<String, Program>,
 }
@@ -49,7 +51,10 @@ impl Opened {
             Ok((label.to_owned(), serde_json::from_slice(blobs.get(&blob_name(label)).map_or(&[], Vec::as_slice))?))
         };
         let programs = layout.manifest().programs().map(read).collect::<Result<_, OpenError>>()?;
-        Ok(Self { protocol: rtin_suites::open(layout.manifest(), blobs, Arc::clone(sandbox))?, layout, programs })
+        let (protocol, suite) =
+            (rtin_suites::open(layout.manifest(), blobs, Arc::clone(sandbox))?, &layout.manifest().suite);
+        let suite_version = rtin_suites::versions().remove(&suite.id).filter(|version| *version != suite.version);
+        Ok(Self { layout, protocol, suite_version, programs })
     }
 }
 
@@ -60,6 +65,7 @@ pub struct Material {
     pub run_id: String,
     pub configuration_digest: Digest,
     pub cut_offs: CutOffs,
+    pub served_names: ServedNames,
     coordinators: Coordinators,
     /// Shared by all fetches, until one fails.
     connection: tokio::sync::Mutex<Option<Connection>>,
@@ -71,8 +77,18 @@ pub struct Material {
 
 impl Material {
     pub fn new(run_id: String, configuration_digest: Digest, coordinators: Coordinators) -> Self {
-        let (cut_offs, connection, opened, pages, committed_chunks) = Default::default();
-        Self { run_id, configuration_digest, cut_offs, coordinators, connection, opened, pages, committed_chunks }
+        let (cut_offs, served_names, connection, opened, pages, committed_chunks) = Default::default();
+        Self {
+            run_id,
+            configuration_digest,
+            cut_offs,
+            served_names,
+            coordinators,
+            connection,
+            opened,
+            pages,
+            committed_chunks,
+        }
     }
 
     pub async fn open(&self, sandbox: &Arc<dyn Sandbox>) -> Result<&Opened, MaterialError> {

@@ -149,6 +149,9 @@ pub struct Worker {
     /// Run conditions that are a study's own programs. Anyone who can submit can then run code in this worker's sandbox
     #[arg(long, env = "RTIN_ALLOW_PROGRAMS")]
     pub allow_programs: bool,
+    /// Variables that a program may ask for in its `secrets`, besides those that the programs in --config name
+    #[arg(long, env = "RTIN_PROGRAM_SECRETS", value_name = "NAMES", value_delimiter = ',')]
+    pub program_secrets: Vec<String>,
     /// Serve /metrics, /healthz and /readyz over plain HTTP at this address
     #[arg(long, env = "RTIN_METRICS_LISTEN", value_name = "ADDR")]
     pub metrics_listen: Option<String>,

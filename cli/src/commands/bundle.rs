@@ -10,6 +10,7 @@ use rtin_analysis::page::Page;
 use rtin_analysis::receipt::CheckStatus;
 use rtin_analysis::report::Report;
 use rtin_analysis::show::ShownRow;
+use rtin_analysis::stored::Stored;
 use rtin_analysis::verify::fingerprint;
 use rtin_analysis::{AnalysisError, Bundle};
 use rtin_core::text::{counted, grouped};
@@ -75,6 +76,11 @@ pub fn publish(args: args::Publish) -> anyhow::Result<()> {
             "{} of {} are missing; `rtinctl retry` reopens them",
             grouped(rows.missing),
             counted(rows.planned(), "row")
+        )));
+    }
+    if let Some(place) = Stored::open(&bundle)?.stored_secret()? {
+        return Err(refuse(format!(
+            "{place} seems to hold a secret; replace that secret, name its variable in `secrets`, and run the study again"
         )));
     }
     let checks = Report::of(&bundle)?.invalid_conditions_checked;

@@ -9,10 +9,16 @@ use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, Precision, Purpose}
 
 use crate::args::Plan;
 use crate::console::{print, print_json, warn_of};
+use crate::history::History;
 
 pub fn plan(args: Plan) -> anyhow::Result<()> {
     let draft = Draft::read(&args.study, Purpose::Run)?;
     warn_of(&draft.warnings);
+    let is_real = draft.models.iter().all(|named| named.table.runtime.kind != RuntimeKind::Fixture);
+    // A study can be planned where no state can be kept.
+    if let Some(history) = History::open().ok().filter(|_| is_real) {
+        warn_of(&history.warnings_for(draft.layout().manifest()));
+    }
     let estimate = draft.estimate()?;
     Ok(if args.json.wanted { print_json(&estimate) } else { print(describe(&draft, &estimate)?) }?)
 }
@@ -67,11 +73,22 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
             }
         }
     }
-    text += &if misfits.is_empty() {
-        "By this estimate, every task fits.\n".into()
-    } else {
-        format!("Likely not to fit:\n{misfits}")
-    };
+    let unbounded: Vec<_> =
+        manifest.models.iter().filter(|spec| spec.context_tokens.is_none()).map(|spec| spec.name.as_str()).collect();
+    if !misfits.is_empty() {
+        write!(text, "Likely not to fit:\n{misfits}")?;
+    } else if unbounded.is_empty() {
+        writeln!(text, "By this estimate, every task fits.")?;
+    }
+    for name in unbounded {
+        writeln!(
+            text,
+            "The context of {name} is its own, or its server's; state `context_tokens` to check here that tasks fit."
+        )?;
+    }
+    if manifest.corpus.is_for_tuning() && !manifest.hypotheses.is_empty() {
+        writeln!(text, "These are dev tasks: every try gets its plain verdict, and no run is VERIFIED.")?;
+    }
 
     if manifest.budgets.iter().any(|budget| budget.peak_memory_bytes.is_some()) {
         for model in draft.models.iter().filter(|model| model.table.memory.is_none()) {

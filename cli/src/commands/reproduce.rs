@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 
 use anyhow::bail;
 use rtin_analysis::compare::compare;
-use rtin_analysis::findings::Verdict;
 use rtin_analysis::receipt::ResultState;
 use rtin_analysis::stored::Stored;
+use rtin_analysis::verdict::Verdict;
 use rtin_analysis::verify::verify;
 use rtin_analysis::{Bundle, Receipt};
+use rtin_core::Digest;
+use rtin_core::keys::random_hex;
 use rtin_core::study::{NamedModel, worker_models};
 use rtin_ledger::note::Note;
 use rtin_planner::{Frozen, TomlFile};
 use serde_json::json;
 
 use super::resume;
-use super::run::{Local, holding};
+use super::run::{Local, Reproduction, holding};
 use crate::args::Reproduce;
 use crate::console::{print, print_json, say};
 use crate::exit::bad_input;
@@ -64,7 +66,7 @@ pub async fn reproduce(args: Reproduce) -> anyhow::Result<()> {
     let receipt = verify(&first, &[])?.receipt_digest;
     let (original, stored) = (Receipt::recompute(&first)?, Stored::open(&first)?);
     let manifest = stored.state().manifest();
-    if rtin_suites::versions().get(&manifest.suite.id) != Some(&manifest.suite.version) {
+    if !rtin_suites::versions().get(&manifest.suite.id).is_some_and(|version| manifest.suite.runs_on(version)) {
         return Err(bad_input(format!(
             "the run has version {} of its suite, which this rtinctl cannot run",
             manifest.suite.version
@@ -77,34 +79,51 @@ pub async fn reproduce(args: Reproduce) -> anyhow::Result<()> {
     beside.push("-reproduced");
     let second = Bundle::at(args.out.unwrap_or(beside.into()));
 
+    // A repeat that did not confirm its own original has no finding to pass on.
+    let is_unconfirmed = original.result_state != ResultState::Reproduced
+        && stored.notes().iter().any(|note| matches!(note, Note::Reproduces { .. }));
+    let found = decision(&original).filter(|_| !is_unconfirmed);
+    // JSON readers keep 53 bits.
+    let fresh_seed = Digest::of(random_hex(16)?).seed() >> 11;
     let freeze = |_: &BTreeMap<String, String>| {
         let read = |digest| anyhow::Ok(stored.blob(digest)?.to_vec());
         let blobs = manifest.blob_digests().map(read).collect::<Result<_, _>>()?;
-        let verdict = decision(&original).map(|verdict| verdict.name().to_owned());
+        let verdict = found.map(|verdict| verdict.name().to_owned());
         // What the original owed to earlier runs, its repeat owes too.
         let inherited = stored.notes().iter().filter(|note| matches!(note, Note::History { .. })).cloned();
-        let notes = inherited.chain([Note::Reproduces { run_id: original.run_id.clone(), receipt, verdict }]);
+        let notes = inherited.chain([Note::Reproduces {
+            run_id: original.run_id.clone(),
+            receipt,
+            verdict,
+            seed: Some(fresh_seed),
+        }]);
         Ok((Frozen { manifest: read(original.configuration_digest)?, blobs }, notes.collect()))
     };
     let running = async {
-        let begun = resume::stored_run(&second, manifest)?;
-        let cites = |note: &Note| matches!(note, Note::Reproduces { run_id, .. } if *run_id == original.run_id);
-        if begun.is_some() && !Stored::open(&second)?.notes().iter().any(cites) {
-            return Err(bad_input(format!(
-                "{} holds a run that is no repeat of this one; choose another --out",
-                second.folder().display()
-            )));
+        let begun = resume::stored_run(&second)?;
+        let mut seed = Some(fresh_seed);
+        if let Some(begun) = &begun {
+            resume::require_same_study(&second, &begun.run, manifest)?;
+            let own_seed = begun.notes.iter().find_map(|note| match note {
+                Note::Reproduces { run_id, seed, .. } if *run_id == original.run_id => Some(*seed),
+                _ => None,
+            });
+            let folder = second.folder().display();
+            seed = own_seed.ok_or_else(|| {
+                bad_input(format!("{folder} holds a run that is no repeat of this one; choose another --out"))
+            })?;
         }
-        Local { file: &file, models: &models, manifest, bundle: &second, workers: args.workers.into() }
+        let reproduction = Some(Reproduction { seed });
+        Local { file: &file, models: &models, manifest, bundle: &second, workers: args.workers.into(), reproduction }
             .run(begun, freeze)
             .await
     };
     let finished = holding(second.folder(), running).await?;
 
     let (repeat, compared) = (Receipt::recompute(&second)?, compare(&first, &second)?);
-    let (agreement, words) = match (decision(&original), decision(&repeat)) {
+    let (agreement, words) = match (found, decision(&repeat)) {
         (Some(one), Some(other)) if one == other => ("agrees", "Reproduced: both runs reach the same verdict."),
-        (Some(_), Some(_)) => ("disagrees", "Not reproduced: the runs reach opposite verdicts."),
+        (Some(_), Some(_)) => ("disagrees", "Not reproduced: the runs reach different verdicts."),
         (Some(_), None) => ("disagrees", "Not reproduced: the first run reached a verdict, and the second did not."),
         (None, _) => ("undecided", "The first run reached no verdict, so there is none to reproduce."),
     };

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::anyhow;
 use rtin_analysis::stored::{Rescoring, Scores, Stored};
-use rtin_analysis::{AnalysisError, Bundle, sealing};
+use rtin_analysis::verify::Verified;
+use rtin_analysis::{AnalysisError, Bundle, Receipt, sealing};
 use rtin_core::metric::PASSED;
 use rtin_core::row::Outcome;
 use rtin_core::text::{counted, excerpt};
@@ -19,15 +20,20 @@ use crate::exit::bad_input;
 use crate::history::History;
 use crate::{settings, this_build};
 
-pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
-    let mut bundle = Bundle::open(&args.bundle)?;
-    if let Some(out) = &args.out {
-        copy_bundle(&bundle, out)?;
-        bundle = Bundle::at(out);
-    }
-    let (_lock, key) = (settings::lock(bundle.folder())?, settings::signer()?);
-    let before = sealing::ready_to_amend(&bundle, &key)?;
-    let mut stored = Stored::open(&bundle)?;
+pub struct Rescored {
+    before: Verified,
+    receipt: Receipt,
+    scored: u64,
+    changed: usize,
+    /// Rows that changed in whether they pass.
+    flipped: u64,
+}
+
+/// The caller holds the bundle's lock.
+pub async fn score_again(bundle: &Bundle) -> anyhow::Result<Rescored> {
+    let key = settings::signer()?;
+    let before = sealing::ready_to_amend(bundle, &key)?;
+    let mut stored = Stored::open(bundle)?;
     stored.forget_rescoring();
     let (manifest, tasks) = (stored.state().manifest(), stored.tasks()?);
     let named = manifest.blobs.iter().map(|(name, digest)| anyhow::Ok((name.clone(), stored.blob(*digest)?.to_vec())));
@@ -45,8 +51,7 @@ pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
                 return Ok(());
             };
             let transcript = stored.transcript(&record)?;
-            let scoring =
-                protocol.rescore(&tasks[row.task_index as usize], transcript.output.as_deref(), &transcript.packets);
+            let scoring = protocol.rescore(&tasks[row.task_index as usize], &record, &transcript);
             let verdict = runtime
                 .block_on(scoring)
                 .map_err(|stop| AnalysisError::Unsuited(format!("{} cannot be scored: {stop}", row.key())))?;
@@ -71,13 +76,24 @@ pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
         rtin_suites::versions().remove(&manifest.suite.id).ok_or_else(|| anyhow!("the suite is unknown"))?;
     let scores = Blob::new(serde_json::to_vec(&changed)?);
     let note = Note::Rescored { suite_version, build: this_build(), scores: scores.digest() };
-    let receipt = sealing::amend(&bundle, vec![note], vec![scores], &key)?;
+    let receipt = sealing::amend(bundle, vec![note], vec![scores], &key)?;
+    Ok(Rescored { before, receipt, scored, changed: changed.0.len(), flipped })
+}
+
+pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
+    let mut bundle = Bundle::open(&args.bundle)?;
+    if let Some(out) = &args.out {
+        copy_bundle(&bundle, out)?;
+        bundle = Bundle::at(out);
+    }
+    let _lock = settings::lock(bundle.folder())?;
+    let Rescored { before, receipt, scored, changed, flipped } = score_again(&bundle).await?;
     super::bundle::warn_of_stale_files(&bundle);
     History::open()?.finish(receipt.summary())?;
     if args.json.wanted {
         return Ok(print_json(&json!({
             "rows_scored": scored,
-            "rows_changed": changed.0.len(),
+            "rows_changed": changed,
             "passes_changed": flipped,
             "result_state": receipt.result_state,
             "receipt_digest": receipt.receipt_digest,
@@ -87,7 +103,7 @@ pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
     Ok(print(format_args!(
         "Scored {} again: {} changed, {flipped} of them in whether they pass.\nThe run was {} and is {}.\nReceipt {} cites {}.",
         counted(scored, "row"),
-        changed.0.len(),
+        changed,
         before.result_state,
         receipt.result_state.name(),
         receipt.receipt_digest,

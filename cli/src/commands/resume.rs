@@ -7,7 +7,8 @@ use rtin_core::manifest::Manifest;
 use rtin_core::metric::{self, Metric};
 use rtin_core::study::NamedModel;
 use rtin_ledger::RunState;
-use rtin_ledger::run::{Attempt, Depth, replay};
+use rtin_ledger::note::Note;
+use rtin_ledger::run::{Attempt, Depth, Replayed, replay};
 
 use crate::exit::bad_input;
 use crate::models::Opened;
@@ -18,12 +19,13 @@ fn refusal(bundle: &Bundle, why: &str) -> anyhow::Error {
 
 pub struct Stored {
     pub run: RunState,
+    pub notes: Vec<Note>,
     /// Over every recorded attempt, by the model's name.
     pub spent_usd: BTreeMap<String, f64>,
 }
 
-/// The run that the folder holds, if it holds one. It must be a run of this study.
-pub fn stored_run(bundle: &Bundle, wanted: &Manifest) -> anyhow::Result<Option<Stored>> {
+/// The run that the folder holds, if it holds one.
+pub fn stored_run(bundle: &Bundle) -> anyhow::Result<Option<Stored>> {
     if !bundle.has_ledger() {
         return if bundle.has_receipt() { Err(refusal(bundle, "holds a receipt and no ledger")) } else { Ok(None) };
     }
@@ -34,26 +36,32 @@ pub fn stored_run(bundle: &Bundle, wanted: &Manifest) -> anyhow::Result<Option<S
             *spent_usd.entry(record.row.model.clone()).or_default() += usd;
         }
     };
-    let state = replay(bundle.store(), Depth::Fold, add_cost)?.state;
+    let Replayed { state, notes, .. } = replay(bundle.store(), Depth::Fold, add_cost)?;
+    Ok(Some(Stored { run: state, notes, spent_usd }))
+}
+
+pub fn require_same_study(bundle: &Bundle, state: &RunState, wanted: &Manifest) -> anyhow::Result<()> {
     let stored = state.manifest();
+    let can_run = || rtin_suites::versions().get(&stored.suite.id).is_some_and(|version| stored.suite.runs_on(version));
     let why = if stored.name != wanted.name {
         format!("holds another study, \"{}\"", stored.name)
     } else if stored.study_digest != wanted.study_digest {
         "holds another study: it has this name, and other settings, prompts, programs, tools or evidence".to_owned()
     } else if stored.corpus.digest != wanted.corpus.digest {
         "holds another study: it has these settings, and other tasks".to_owned()
-    } else if stored.suite != wanted.suite && state.ending().is_none() {
+    } else if !can_run() && state.ending().is_none() {
         format!("was begun under version {} of its suite, which this rtinctl cannot run", stored.suite.version)
     } else {
-        return Ok(Some(Stored { run: state, spent_usd }));
+        return Ok(());
     };
     Err(refusal(bundle, &why))
 }
 
 pub fn check_pins(bundle: &Bundle, run: &RunState, opened: &Opened) -> anyhow::Result<()> {
     for (name, model) in &opened.by_name {
-        let objection = || model.pin().objection_to(run.manifest().model(name)?);
-        if let Some(why) = run.pin(name).and_then(|bound| model.pin().difference_from(bound)).or_else(objection) {
+        let (pin, Some(spec)) = (model.pin(), run.manifest().model(name)) else { continue };
+        let difference = run.pin(name).and_then(|bound| pin.objection_to_joining(bound, spec));
+        if let Some(why) = difference.or_else(|| pin.objection_to(spec)) {
             return Err(refusal(bundle, &format!("holds a run of {name} as it was served before: {why}")));
         }
     }

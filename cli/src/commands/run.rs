@@ -7,15 +7,18 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use rtin_analysis::report::Report;
+use rtin_analysis::stored::Stored as StoredRows;
 use rtin_analysis::{Bundle, Receipt};
 use rtin_coordinator::{Coordinator, Home, create_run};
 use rtin_core::Digest;
 use rtin_core::manifest::Manifest;
+use rtin_core::metric::MetricSpec;
 use rtin_core::sandbox::Sandbox;
-use rtin_core::study::{NamedModel, RuntimeKind};
+use rtin_core::study::{NamedModel, RuntimeKind, secret_names};
 use rtin_core::text::counted;
+use rtin_ledger::basis::Basis;
 use rtin_ledger::files::load_or_create_key;
-use rtin_ledger::note::{Basis, Note};
+use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, replay};
 use rtin_ledger::{Blob, Event, FolderArchive, RunState};
 use rtin_planner::{Draft, Frozen, Purpose, TomlFile};
@@ -38,14 +41,15 @@ use crate::{embedder, remote, settings, signals, this_build};
 const DRAIN: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub async fn run(args: Run) -> anyhow::Result<()> {
-    let draft = Draft::read(&args.study, if args.fixture { Purpose::Rehearse } else { Purpose::Run })?;
+    let (file, purpose) = (TomlFile::read(&args.study)?, if args.fixture { Purpose::Rehearse } else { Purpose::Run });
+    let draft = Draft::of(file, purpose)?;
     warn_of(&draft.warnings);
     let mut name = args.study.file_stem().unwrap_or_default().to_owned();
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
     let bundle = Bundle::at(&folder);
-    let (metrics, had_receipt) = (draft.layout().manifest().metrics.clone(), bundle.has_receipt());
-    let finished = holding(&folder, run_to_end(draft, &bundle, args.workers.into())).await?;
+    let had_receipt = bundle.has_receipt();
+    let (finished, metrics) = holding(&folder, run_to_end(draft, purpose, &bundle, args.workers.into())).await?;
     let report = if had_receipt { Report::of(&bundle) } else { Report::of_checked(&bundle, &metrics) };
     print_report(&report?, args.json.wanted)?;
     say(format_args!(
@@ -66,16 +70,30 @@ pub async fn holding<T>(folder: &Path, work: impl Future<Output = anyhow::Result
     outcome
 }
 
-async fn run_to_end(draft: Draft, bundle: &Bundle, workers: usize) -> anyhow::Result<RunStatus> {
-    let stored = resume::stored_run(bundle, draft.layout().manifest())?;
-    let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
-    let (file, models, manifest) = (draft.file.clone(), draft.models.clone(), draft.layout().manifest().clone());
-    let freeze = |commits: &BTreeMap<String, String>| Ok((draft.freeze(commits, retrieved)?, Vec::new()));
-    let local = Local { file: &file, models: &models, manifest: &manifest, bundle, workers };
-    if stored.is_none() {
-        local.warn_of_tuning()?;
+/// Also returns the run's metrics.
+async fn run_to_end(
+    mut draft: Draft,
+    purpose: Purpose,
+    bundle: &Bundle,
+    workers: usize,
+) -> anyhow::Result<(RunStatus, Vec<MetricSpec>)> {
+    let stored = resume::stored_run(bundle)?;
+    if let Some(Stored { run, .. }) = &stored {
+        if run.manifest().corpus.digest != draft.layout().manifest().corpus.digest {
+            draft = Draft::continuing(draft.file, purpose, Some(run.manifest()))?;
+        }
+        resume::require_same_study(bundle, run, draft.layout().manifest())?;
     }
-    local.run(stored, freeze).await
+    let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
+    let manifest = stored.as_ref().map_or(draft.layout().manifest(), |stored| stored.run.manifest()).clone();
+    let (file, models) = (draft.file.clone(), draft.models.clone());
+    let freeze = |commits: &BTreeMap<String, String>| Ok((draft.freeze(commits, retrieved)?, Vec::new()));
+    let local = Local { file: &file, models: &models, manifest: &manifest, bundle, workers, reproduction: None };
+    if stored.is_none() && !local.is_fixture() {
+        warn_of(&History::open()?.warnings_for(&manifest));
+    }
+    let finished = local.run(stored, freeze).await?;
+    Ok((finished, manifest.metrics))
 }
 
 /// One start of a run on this machine.
@@ -86,6 +104,14 @@ pub struct Local<'a> {
     pub manifest: &'a Manifest,
     pub bundle: &'a Bundle,
     pub workers: usize,
+    /// `None` for a study's own run.
+    pub reproduction: Option<Reproduction>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Reproduction {
+    /// `None` for one that began before reproductions drew their own.
+    pub seed: Option<u64>,
 }
 
 /// Gives a new run's material and its own notes, from the commit of each model.
@@ -102,27 +128,30 @@ impl Local<'_> {
         finished
     }
 
-    /// Check 6 would make the run invalid, which is better known before it is paid for.
-    fn warn_of_tuning(&self) -> anyhow::Result<()> {
-        let is_real = self.models.iter().all(|named| named.table.runtime.kind != RuntimeKind::Fixture);
-        let notes = History::open()?.log.state().notes_for(&Basis::of(self.manifest));
-        let earlier = notes.iter().flat_map(|note| if let Note::History { runs } = note { &runs[..] } else { &[] });
-        let mut tuned = earlier.filter(|run| run.other_prompts && run.showed_results == Some(true));
-        if let Some(run) = tuned.next().filter(|_| is_real && self.manifest.disclosures.is_empty()) {
-            tracing::warn!(
-                "run {} had these held-out tasks under other prompts, programs or thresholds, so this run will be INVALID; say what \
-                 changed in the study's `disclosures`",
-                run.run_id
-            );
-        }
-        Ok(())
+    fn is_fixture(&self) -> bool {
+        self.models.iter().any(|named| named.table.runtime.kind == RuntimeKind::Fixture)
     }
 
-    /// Rows so far can be read, and tuned on.
+    /// Rows so far can be read, and tuned on. A run with none is no try.
     fn record_pause(&self, run_id: &str) -> anyhow::Result<()> {
-        let run = replay(self.bundle.store(), Depth::Fold, |_, _| {})?.state;
-        if run.counts().results() > 0 && !run.uses_fixture() {
-            History::open()?.record(Event::RunPaused { run_id: run_id.to_owned() })?;
+        let (run, run_id) = (replay(self.bundle.store(), Depth::Fold, |_, _| {})?.state, run_id.to_owned());
+        let has_results = run.counts().results() > 0 && !run.uses_fixture();
+        History::open()?.record(if has_results { Event::RunPaused { run_id } } else { Event::RunIdle { run_id } })
+    }
+
+    /// Only this machine's own file can ask for a variable: a bundle to reproduce may be a stranger's.
+    fn secrets(&self) -> BTreeMap<String, String> {
+        settings::secrets(secret_names(&self.file.table))
+    }
+
+    /// A run that an earlier release began is scored again as a whole.
+    async fn score_by_one_version(&self) -> anyhow::Result<()> {
+        let suite = &self.manifest.suite;
+        if rtin_suites::versions().get(&suite.id) != Some(&suite.version)
+            && StoredRows::open(self.bundle)?.has_two_scorers()
+        {
+            say("An earlier release scored some rows, so all are scored again.");
+            super::rescore::score_again(self.bundle).await?;
         }
         Ok(())
     }
@@ -141,7 +170,7 @@ impl Local<'_> {
         if self.manifest.programs().next().is_some() {
             let hint = "A program sees only its `files`, the system's programs, the active virtual environment, and the \
                         folders under [sandbox] in the settings file. It can write only in $TMPDIR.";
-            let rehearsed = rtin_worker::program::rehearse(&manifest, &blobs, &self.sandbox()?).await;
+            let rehearsed = rtin_worker::program::rehearse(&manifest, &blobs, &self.sandbox()?, &self.secrets()).await;
             rehearsed.map_err(|error| bad_input(format!("{error}\n{hint}")))?;
         }
         notes.extend(History::open()?.log.state().notes_for(&Basis::of(self.manifest)));
@@ -169,19 +198,21 @@ impl Local<'_> {
             None => (stop.run_until_cancelled(self.create(freeze, opened)).await)
                 .ok_or_else(|| Interrupted("Stopped before any row ran.".into()))??,
         };
-        History::open()?.list(&run_id, Basis::of(self.manifest), bundle.folder())?;
+        let basis = Basis { is_reproduction: self.reproduction.is_some(), ..Basis::of(self.manifest) };
+        History::open()?.begin(&run_id, basis, bundle.folder(), self.is_fixture())?;
         // The id may come from someone else's bundle, so it does not name a folder itself.
         let private = state.join("runs").join(Digest::of(&run_id).short());
         let _lock = settings::lock(&private)?;
         let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
-        let sandbox = self.sandbox()?;
+        let fresh_seed = self.reproduction.and_then(|reproduction| reproduction.seed);
+        let shared = SharedByWorkers { sandbox: self.sandbox()?, secrets: self.secrets(), fresh_seed };
         let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
         let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens: None, tls: None };
         let coordinator = Coordinator::open(config).await?;
 
         let resume_hint =
             format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
-        let outcome = drive(coordinator, hosted, sandbox, &private, &run_id, stop).await;
+        let outcome = drive(coordinator, hosted, shared, &private, &run_id, stop).await;
         if !matches!(outcome, Ok(Some(_)))
             && let Err(error) = self.record_pause(&run_id)
         {
@@ -190,6 +221,7 @@ impl Local<'_> {
         match outcome {
             Ok(Some(finished)) => {
                 fs_err::remove_dir_all(&private)?;
+                self.score_by_one_version().await?;
                 History::open()?.finish(Receipt::stored(bundle).ok().and_then(|receipt| receipt.summary()))?;
                 Ok(finished)
             }
@@ -200,7 +232,7 @@ impl Local<'_> {
 
     /// A run that has ended needs none.
     async fn open_models(&self, stored: Option<&RunState>) -> anyhow::Result<Opened> {
-        let Self { file, models, manifest, bundle, workers } = *self;
+        let Self { file, models, manifest, bundle, workers, .. } = *self;
         stored.iter().try_for_each(|run| resume::check_runtimes(bundle, run, models))?;
         if stored.is_some_and(|run| run.ending().is_some()) {
             say(format_args!("{} already holds this run, which has ended.", bundle.folder().display()));
@@ -213,11 +245,17 @@ impl Local<'_> {
     }
 }
 
+struct SharedByWorkers {
+    sandbox: Arc<dyn Sandbox>,
+    secrets: BTreeMap<String, String>,
+    fresh_seed: Option<u64>,
+}
+
 /// Serves and works until the run is finished or, with `None`, until `stop` is cancelled.
 async fn drive(
     coordinator: Coordinator,
     Hosting { models: mut hosted, monitor }: Hosting,
-    sandbox: Arc<dyn Sandbox>,
+    shared: SharedByWorkers,
     private: &Path,
     run_id: &str,
     stop: CancellationToken,
@@ -244,7 +282,9 @@ async fn drive(
             spool: folder.join("spool"),
             models,
             monitor: Arc::clone(&monitor),
-            sandbox: Arc::clone(&sandbox),
+            sandbox: Arc::clone(&shared.sandbox),
+            program_secrets: shared.secrets.clone(),
+            fresh_seed: shared.fresh_seed,
             runs_programs: true,
             drain: DRAIN,
             sends_notices: false,

@@ -112,6 +112,10 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
         monitor,
         sandbox,
         runs_programs: args.allow_programs,
+        program_secrets: settings::secrets(
+            [args.program_secrets, rtin_core::study::secret_names(&file.table)].concat(),
+        ),
+        fresh_seed: None,
         drain,
         sends_notices: true,
     };

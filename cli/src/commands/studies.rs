@@ -4,9 +4,10 @@ use rtin_analysis::receipt::ResultState;
 use rtin_analysis::report::plain_table;
 use rtin_core::text::{excerpt, grouped};
 use rtin_ledger::Event;
+use rtin_ledger::basis::Basis;
 use rtin_ledger::cluster::{ClusterState, Listing};
 use rtin_ledger::event::{Ending, Registration};
-use rtin_ledger::note::{Basis, Review};
+use rtin_ledger::note::Review;
 use rtin_planner::{Draft, Purpose};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use rtin_analysis::sealing;
 use rtin_core::Digest;
 use rtin_core::text::excerpt;
 use rtin_ledger::Event;
-use rtin_ledger::note::Basis;
+use rtin_ledger::basis::Basis;
 use rtin_ledger::run::resume;
 use rtin_proto::v1::{RunStatus, WorkerStatus};
 use tonic::Status;

@@ -60,7 +60,8 @@ impl Sessions {
 
     pub fn order(&mut self, key: Digest, order: Order) {
         let message = match order {
-            Order::Lease { id: (run_id, lease), configuration_digest, rows } => Message::Lease(Lease {
+            Order::Lease { id: (run_id, lease), configuration_digest, rows, served_names } => Message::Lease(Lease {
+                served_names: served_names.into_iter().collect(),
                 run_id,
                 lease,
                 configuration_digest: configuration_digest.to_string(),

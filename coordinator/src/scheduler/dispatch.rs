@@ -159,5 +159,6 @@ fn grant(run: &mut Run, worker: &mut Worker, shard: u32, rows: &[u32], alone: bo
     let id = (run.state.run_id().to_owned(), lease);
     worker.leases.insert(id.clone(), Holding { is_recallable: !alone });
     worker.warm_prefix = run.prefix_of(shard);
-    Ok(Order::Lease { id, configuration_digest: run.state.configuration_digest(), rows })
+    let served_names = run.state.served_names().clone();
+    Ok(Order::Lease { id, configuration_digest: run.state.configuration_digest(), rows, served_names })
 }

@@ -43,6 +43,7 @@ pub enum Order {
         id: LeaseId,
         configuration_digest: Digest,
         rows: Vec<(u32, u32)>,
+        served_names: BTreeMap<String, String>,
     },
     Recall(LeaseId),
     Revoke(LeaseId),

@@ -29,7 +29,7 @@ impl Profile {
     ) -> Result<Vec<(&'a str, &'a Pin)>, String> {
         let suite = &run.manifest().suite;
         match self.suites.get(&suite.id) {
-            Some(version) if *version == suite.version => {}
+            Some(version) if suite.runs_on(version) => {}
             Some(version) => return Err(format!("its {} suite is version {version}, not {}", suite.id, suite.version)),
             None => return Err(format!("it has no {} suite", suite.id)),
         }
@@ -49,7 +49,7 @@ impl Profile {
             let nearest = self.pins.iter().find(|pin| pin.model_id == spec.id).or(self.pins.first());
             return Err(nearest.and_then(|pin| pin.objection_to(spec)).unwrap_or_else(|| "it serves no model".into()));
         };
-        let difference = run.pin(name).filter(|bound| *bound != pin).and_then(|bound| pin.difference_from(bound));
+        let difference = run.pin(name).and_then(|bound| pin.objection_to_joining(bound, spec));
         difference.map_or(Ok(pin), Err)
     }
 }

@@ -96,6 +96,7 @@ fn settings(stored: &Stored) -> BTreeMap<String, String> {
     for spec in &manifest.models {
         let name = if manifest.models.len() == 1 { String::new() } else { format!("[{}]", spec.name) };
         flatten(format!("model{name}"), &json!(spec), &mut all);
+        flatten(format!("model{name}.served_as"), &json!(state.served_names().get(&spec.name)), &mut all);
         flatten(format!("pin{name}"), &json!(state.pin(&spec.name).map(|pin| pin.fields())), &mut all);
     }
     all
@@ -117,11 +118,12 @@ fn pairs<'a>(a: &'a [Series<'a>], b: &'a [Series<'a>]) -> Vec<(&'a Series<'a>, &
 fn side(bundle: &Bundle, warnings: &mut Vec<String>) -> Result<Side, AnalysisError> {
     let report = Report::of(bundle)?;
     let (rows, run) = (report.findings.rows, &report.run_id);
-    let unanswered = rows.planned() - rows.results();
+
     let doubts = [
         (report.uses_fixture(), format!("Run {run} is a fixture run, so no figure here is model performance.")),
         (report.result_state == ResultState::Invalid, format!("Run {run} is invalid: {}.", report.result_reason)),
-        (unanswered > 0, format!("Run {run} has {} without a result, scored as failing.", counted(unanswered, "row"))),
+        (rows.error > 0, format!("Run {run} has {} in error, scored as failing.", counted(rows.error, "row"))),
+        (rows.missing > 0, format!("Run {run} has {} missing, and left out.", counted(rows.missing, "row"))),
     ];
     warnings.extend(doubts.into_iter().filter_map(|(applies, doubt)| applies.then_some(doubt)));
     let (is_fixture, tasks) = (report.uses_fixture(), report.findings.tasks);

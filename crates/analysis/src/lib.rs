@@ -18,6 +18,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod validity;
+pub mod verdict;
 pub mod verify;
 pub mod waterfall;
 

@@ -7,9 +7,11 @@ use rtin_core::Digest;
 use rtin_core::envelope::{Envelope, STATEMENT_TYPE};
 use rtin_core::keys::SecretKey;
 use rtin_core::manifest::ModelSpec;
+use rtin_core::model::ServedAs;
 use rtin_core::pin::{Build, Hardware, Pin};
+use rtin_ledger::basis::Basis;
 use rtin_ledger::event::Ending;
-use rtin_ledger::note::{Basis, EarlierRun, Note};
+use rtin_ledger::note::{EarlierRun, Note};
 use rtin_ledger::run::Depth;
 use rtin_ledger::{Archive, LedgerError, SegmentRef, Store};
 use serde::{Deserialize, Serialize};
@@ -25,7 +27,7 @@ use crate::{AnalysisError, Bundle};
 
 pub const RECEIPT_FORMAT: u32 = 1;
 /// Raise this with any change to what a given ledger's receipt says.
-pub const ANALYSIS_VERSION: u32 = 2;
+pub const ANALYSIS_VERSION: u32 = 3;
 const STATEMENT_V1: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:rtin:receipt:v1";
 
@@ -55,7 +57,7 @@ pub struct Receipt {
     pub metric_records: Findings,
     pub invalid_conditions_checked: Vec<Check>,
     pub known_limitations: Vec<String>,
-    /// On the same held-out corpus. `None` when the ledger does not say.
+    /// On the same tasks. `None` when the ledger does not say.
     #[serde(default)]
     pub earlier_runs: Option<Vec<EarlierRun>>,
     /// Those whose signatures hold, of this run's material.
@@ -73,6 +75,9 @@ pub struct ModelRecord {
     pub spec: ModelSpec,
     /// `None` when no worker ever served the model.
     pub pin: Option<Pin>,
+    /// Each name and fingerprint that its server answered with.
+    #[serde(default)]
+    pub served_as: BTreeSet<ServedAs>,
 }
 
 impl ModelRecord {
@@ -189,7 +194,12 @@ impl Receipt {
             builds: run.builds().iter().chain(workers().map(|worker| &worker.build)).cloned().collect(),
             hardware: workers().map(|worker| worker.hardware.clone()).collect(),
         };
-        let model = |spec: &ModelSpec| ModelRecord { spec: spec.clone(), pin: run.pin(&spec.name).cloned() };
+        let model = |spec: &ModelSpec| {
+            let pin = run.pin(&spec.name);
+            let context_tokens = spec.context_tokens.or(pin.and_then(|pin| pin.max_context_tokens));
+            let served_as = table.provenance.served_as.get(&spec.name).cloned().unwrap_or_default();
+            ModelRecord { spec: ModelSpec { context_tokens, ..spec.clone() }, pin: pin.cloned(), served_as }
+        };
         let mut receipt = Self {
             format: RECEIPT_FORMAT,
             analysis_version: ANALYSIS_VERSION,

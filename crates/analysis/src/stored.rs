@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::Metrics;
+use rtin_core::program::Program;
 use rtin_core::row::RowRecord;
+use rtin_core::secret;
 use rtin_core::transcript::Transcript;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, Replayed, Standing, replay};
@@ -99,6 +101,29 @@ impl Stored {
         }
         tasks.resize(self.table.task_count() as usize, "null".to_owned());
         Ok(tasks)
+    }
+
+    /// Where the run's frozen material holds a secret, which a run of format 1 could.
+    pub fn stored_secret(&self) -> Result<Option<String>, AnalysisError> {
+        for (label, digest) in self.state().manifest().programs() {
+            let program: Program = serde_json::from_slice(&self.blob(digest)?)?;
+            if let Some((key, _)) = program.stored_secret() {
+                return Ok(Some(format!("programs.{label}.{key}")));
+            }
+        }
+        for line in self.tasks()?.iter().filter(|line| line.contains("\"environment\"")) {
+            let task: Value = serde_json::from_str(line)?;
+            let environment = BTreeMap::deserialize(&task["repository"]["environment"]).unwrap_or_default();
+            if let Some(name) = secret::first_in(&environment) {
+                return Ok(Some(format!("repository.environment.{name} of task {}", task["id"])));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether two versions of the suite scored its rows, and no rescoring has followed.
+    pub fn has_two_scorers(&self) -> bool {
+        self.table.has_two_scorers()
     }
 
     pub fn transcript(&self, record: &RowRecord) -> Result<Transcript, AnalysisError> {

@@ -3,21 +3,24 @@
 //! An arm is one model, condition, budget and catalog size. Values are kept by row and summed in the plan's order, so
 //! no figure depends on the order in which rows arrived.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
 use rtin_core::Digest;
 use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::{self, Metric};
-use rtin_core::row::{Outcome, RowRecord};
+use rtin_core::model::ServedAs;
+use rtin_core::row::{Outcome, Reason, RowRecord};
+use rtin_ledger::note::Note;
 use rtin_ledger::run::{Attempt, Depth, Replayed, Standing, replay};
 use rtin_ledger::{RunState, Store};
 
 use crate::AnalysisError;
 use crate::findings::{Cost, Ratio};
 use crate::stored::Rescoring;
-use crate::validity::recount::Recount;
+use crate::validity::recount::{Answered, Recount};
+use crate::verdict::handicaps::Handicap;
 
 /// What the attempts of one arm add up to.
 #[derive(Clone, Default)]
@@ -49,8 +52,22 @@ struct Gathered {
     briefs: Vec<Option<Digest>>,
     offences: Offences,
     unread: Unread,
+    provenance: Provenance,
+    /// By row, a bit for each [`Handicap`].
+    handicaps: Vec<u8>,
+    /// By row, the replies of attempts that the server failed.
+    discarded: HashMap<u32, Answered>,
     /// Each metric's position in the manifest.
     positions: HashMap<String, usize>,
+}
+
+/// What the results say of who made them.
+#[derive(Default)]
+pub struct Provenance {
+    /// By the model's name.
+    pub served_as: BTreeMap<String, BTreeSet<ServedAs>>,
+    /// The versions of the suite that scored them. `None` is the manifest's.
+    scorers: BTreeSet<Option<String>>,
 }
 
 /// Results without a GPU's figure, by the metric and the reason.
@@ -63,6 +80,8 @@ pub struct Table {
     pub arms: Vec<ArmTally>,
     pub offences: Offences,
     pub unread: Unread,
+    pub provenance: Provenance,
+    handicaps: Vec<u8>,
     /// By row, the number of the last attempt that won it.
     winners: Vec<u32>,
     columns: Vec<Vec<f64>>,
@@ -100,6 +119,7 @@ impl Gathered {
         self.wholes.resize(manifest.metrics.len(), Vec::new());
         self.arms.resize((rows_per_task(layout) / manifest.repeats) as usize, ArmTally::default());
         self.winners.resize(layout.row_count() as usize, 0);
+        self.handicaps.resize(layout.row_count() as usize, 0);
         self.briefs.resize(manifest.corpus.tasks.len(), None);
     }
 
@@ -110,7 +130,12 @@ impl Gathered {
             self.winners[record.index as usize] = record.attempt;
         }
         let arm = &mut self.arms[arm_of(layout, record.index)];
+        let mut recount = transcript.map(|transcript| Recount::of(state, record, transcript)).unwrap_or_default();
         if standing != Standing::Won || !record.outcome.is_result() {
+            let was_failed = record.reason.as_ref().is_some_and(|reason| reason.code != Reason::INTERRUPTED);
+            if was_failed && standing != Standing::Superseded && recount.answered.calls > 0 {
+                self.discarded.entry(record.index).or_default().add(recount.answered);
+            }
             return arm.waste.add_attempt(&record.metrics);
         }
         arm.results.add_attempt(&record.metrics);
@@ -130,11 +155,37 @@ impl Gathered {
                 *self.unread.entry((name, why.clone())).or_default() += 1;
             }
         }
+        self.charge_discarded(record.index);
+        let is_split = record.metrics.get(metric::SPLIT_VOTE_RATE) == Some(&Metric::flag(true));
+        for handicap in recount.handicap.into_iter().chain(is_split.then_some(Handicap::SplitVote)) {
+            self.handicaps[record.index as usize] |= handicap.bit();
+        }
+        for (model, served) in &record.served_as {
+            self.provenance.served_as.entry(model.clone()).or_default().insert(served.clone());
+        }
+        self.provenance.scorers.insert(record.suite_version.clone());
         if let Some(row) = layout.row(record.index) {
-            let mut recount = transcript.map(|own| Recount::of(record, own)).unwrap_or_default();
             // A program may do without the model, and the limitations count how often it did.
             recount.is_unearned = recount.is_unearned && !state.manifest().is_program(&row.condition.label);
             self.inspect(row, record, recount);
+        }
+    }
+
+    /// Whether a call fails can depend on the replies before it, so a row that started again had a second draw.
+    fn charge_discarded(&mut self, row: u32) {
+        let Some(discarded) = self.discarded.remove(&row) else { return };
+        self.handicaps[row as usize] |= Handicap::Redrawn.bit();
+        let amounts = [
+            (metric::INVOCATIONS, discarded.calls),
+            (metric::INPUT_TOKENS, discarded.input_tokens),
+            (metric::OUTPUT_TOKENS, discarded.output_tokens),
+            (metric::TOTAL_TOKENS, discarded.total_tokens()),
+        ];
+        for (name, amount) in amounts {
+            if let Some(value) = self.positions.get(name).and_then(|metric| self.columns[*metric].get_mut(row as usize))
+            {
+                *value += amount as f64;
+            }
         }
     }
 
@@ -178,8 +229,9 @@ impl Table {
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
-        let Gathered { arms, offences, unread, winners, columns, wholes, .. } = gathered;
-        let mut table = Self { run, store, rescoring, arms, offences, unread, winners, columns, wholes };
+        let Gathered { arms, offences, unread, provenance, handicaps, winners, columns, wholes, .. } = gathered;
+        let mut table =
+            Self { run, store, rescoring, arms, offences, unread, provenance, handicaps, winners, columns, wholes };
         for (name, row, value) in crate::recursion::derive(&table) {
             let (rows, Some(metric)) = (table.state().rows().len(), table.metric_position(name)) else { continue };
             table.columns[metric].resize(rows, f64::NAN);
@@ -239,6 +291,16 @@ impl Table {
         self.state().rows()[row as usize].outcome.map(|_| self.winners[row as usize]).filter(|attempt| *attempt > 0)
     }
 
+    pub fn has_handicap(&self, row: u32, handicap: Handicap) -> bool {
+        self.handicaps[row as usize] & handicap.bit() != 0
+    }
+
+    /// Whether a run that resumed under a later release has yet to be scored again as a whole.
+    pub fn has_two_scorers(&self) -> bool {
+        let is_by_latest = |note: &Note| matches!(note, Note::Rescored { suite_version, .. } if self.provenance.scorers.last() == Some(&Some(suite_version.clone())));
+        self.provenance.scorers.len() > 1 && !self.run.notes.iter().any(is_by_latest)
+    }
+
     pub fn metric_position(&self, name: &str) -> Option<usize> {
         self.state().manifest().metrics.iter().position(|spec| spec.name == name)
     }
@@ -248,7 +310,7 @@ impl Table {
         self.columns[metric].get(row as usize).copied().filter(|value| !value.is_nan())
     }
 
-    /// The score of a task's row that has no result. It keeps that row in the denominator.
+    /// The score of a task's row that ended in error. It keeps that row in the denominator.
     pub fn unanswered(&self, metric: usize, task: u32) -> Option<&Metric> {
         let manifest = self.state().manifest();
         let group = &manifest.corpus.groups[manifest.corpus.tasks[task as usize].group as usize];
@@ -264,7 +326,8 @@ impl Table {
                     self.wholes[metric].get(*row as usize).copied().unwrap_or(1.0),
                 ));
             }
-            let stand_in = self.unanswered(metric, row / rows_per_task(self.state().layout()))?;
+            let stand_in = self.unanswered(metric, row / rows_per_task(self.state().layout()));
+            let stand_in = stand_in.filter(|_| self.outcome(*row) == Outcome::Error)?;
             Some((stand_in.value()?, if let Metric::Ratio(_, whole) = stand_in { *whole as f64 } else { 1.0 }))
         };
         let (sum, weights) = rows
@@ -274,21 +337,22 @@ impl Table {
         (weights > 0.0).then(|| sum / weights)
     }
 
-    /// Each task's mean over these arms and their repeats. `stand_in` scores a task's rows that have no result.
-    pub fn task_means_with(
-        &self,
-        arms: &[usize],
-        metric: usize,
-        stand_in: impl Fn(u32) -> Option<f64>,
-    ) -> Vec<Option<f64>> {
-        let task_mean = |task| {
-            let value = |row| if self.outcome(row).is_result() { self.measured(metric, row) } else { stand_in(task) };
-            crate::statistics::mean(arms.iter().flat_map(|arm| self.rows_of(*arm, task)).filter_map(value))
-        };
-        (0..self.task_count()).map(task_mean).collect()
+    /// Each task's mean over these arms and their repeats. `value` takes a task and one of its rows.
+    pub fn task_means_by(&self, arms: &[usize], value: impl Fn(u32, u32) -> Option<f64>) -> Vec<Option<f64>> {
+        let mut means = Vec::with_capacity(self.task_count() as usize);
+        for task in 0..self.task_count() {
+            let rows = arms.iter().flat_map(|arm| self.rows_of(*arm, task));
+            means.push(crate::statistics::mean(rows.filter_map(|row| value(task, row))));
+        }
+        means
     }
 
+    /// A row that has not run has no value.
     pub fn task_means(&self, arms: &[usize], metric: usize) -> Vec<Option<f64>> {
-        self.task_means_with(arms, metric, |task| self.unanswered(metric, task)?.value())
+        self.task_means_by(arms, |task, row| match self.outcome(row) {
+            Outcome::Missing => None,
+            Outcome::Error => self.unanswered(metric, task)?.value(),
+            _ => self.measured(metric, row),
+        })
     }
 }

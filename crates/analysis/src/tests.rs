@@ -14,9 +14,10 @@ use rtin_ledger::{Blob, Event};
 use tempfile::TempDir;
 
 use crate::export::{Format, export};
-use crate::findings::{Match, Verdict};
+use crate::findings::Match;
 use crate::receipt::ResultState;
 use crate::report::Report;
+use crate::verdict::Verdict;
 use crate::verify::verify;
 use crate::{AnalysisError, Bundle, Receipt};
 

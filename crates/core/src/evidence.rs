@@ -73,6 +73,9 @@ pub struct PatchReceipt {
     pub refusal: Option<String>,
     pub diff: String,
     pub tests: Vec<TestRun>,
+    /// Whether a test passed only if it was shown to have run. Version 1 of the suite went by its exit code.
+    #[serde(default)]
+    pub is_proven: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

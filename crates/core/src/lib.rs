@@ -15,6 +15,8 @@ pub mod pin;
 pub mod program;
 pub mod row;
 pub mod sandbox;
+pub mod secret;
+pub mod sketch;
 pub mod study;
 pub mod text;
 pub mod trace;

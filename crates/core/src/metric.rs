@@ -31,6 +31,10 @@ pub const CACHE_HIT_RATE: &str = "cache_hit_rate";
 pub const CUT_OFF_RATE: &str = "cut_off_rate";
 pub const UNPARSABLE_RATE: &str = "unparsable_rate";
 pub const SAMPLES: &str = "samples";
+/// The tokens of samples that could not change the row's answer.
+pub const IDLE_TOKENS: &str = "idle_tokens";
+/// 1 when the row's right samples outnumbered the winning ones, and lost the vote by their different wordings.
+pub const SPLIT_VOTE_RATE: &str = "split_vote_rate";
 pub const SCHEMA_TOKENS: &str = "schema_tokens";
 /// These two also count a prompt that a limit kept from being sent.
 pub const OFFERED_SCHEMA_TOKENS: &str = "offered_schema_tokens";
@@ -152,6 +156,15 @@ impl MetricSpec {
     pub fn new(name: &str, group: MetricGroup, scale: Scale, absent: &str) -> Self {
         Self { name: name.to_owned(), group, scale, absent: absent.to_owned() }
     }
+
+    /// Whether it says how good a result is, and not what it cost or how it was reached.
+    pub fn is_quality(&self) -> bool {
+        match self.group {
+            MetricGroup::Verdict | MetricGroup::Primary => true,
+            MetricGroup::Diagnostic => self.scale.is_rate(),
+            MetricGroup::Resource | MetricGroup::Topology => false,
+        }
+    }
 }
 
 /// The metrics that belong to the meter, in every suite.
@@ -180,6 +193,7 @@ pub fn meter_metrics() -> Vec<MetricSpec> {
         resource(GPU_SECONDS, NO_DEVICE),
         resource(COST, "no price is stated, or it is for GPU-hours and no GPU was measured"),
         MetricSpec::new(CACHE_HIT_RATE, MetricGroup::Topology, Scale::GoodRate, "the runtime reported no cache use"),
+        MetricSpec::new(IDLE_TOKENS, MetricGroup::Diagnostic, Scale::Amount, "the row filled no budget"),
         MetricSpec::new(RETRIED_CALLS, MetricGroup::Diagnostic, Scale::Amount, NO_RESULT),
         MetricSpec::new(CONCURRENCY, MetricGroup::Diagnostic, Scale::Amount, "the row made no call"),
         MetricSpec::new(CUT_OFF_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the row has no reply"),

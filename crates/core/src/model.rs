@@ -167,6 +167,15 @@ impl Usage {
     }
 }
 
+/// What a server calls itself in a reply.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServedAs {
+    /// The model's name, which may be the snapshot behind an alias.
+    pub name: Option<String>,
+    /// Of the server's configuration.
+    pub fingerprint: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
     pub text: String,
@@ -182,6 +191,9 @@ pub struct Completion {
     pub waited: Duration,
     /// Bytes of request and reply bodies. `None` when the runtime is in this process.
     pub network_bytes: Option<u64>,
+    /// The row's record keeps it.
+    #[serde(skip)]
+    pub served_as: ServedAs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,6 +14,7 @@ pub const DEFAULT_REVISION: &str = "main";
 pub mod lacks {
     pub const SCHEMAS: &str = "schemas";
     pub const TOOLS: &str = "tools";
+    pub const CONTEXT: &str = "context";
     pub const PREFIX_CACHE: &str = "prefix_cache";
     pub const MEMORY_FIGURES: &str = "memory_figures";
 }
@@ -87,6 +88,8 @@ impl Pin {
     pub fn fields(&self) -> BTreeMap<String, String> {
         let shown = |digest: Option<Digest>| digest.map(|digest| digest.to_string());
         let window = self.memory.and_then(|memory| memory.window);
+        // An endpoint may not say what it holds, and may say so later.
+        let own_context = self.max_context_tokens.filter(|_| self.runtime != "openai");
         let fields = [
             ("model_id", Some(self.model_id.clone())),
             // Two names for one commit are the same model.
@@ -98,7 +101,7 @@ impl Pin {
             ("tokenizer", shown(self.tokenizer)),
             ("chat_template", shown(self.chat_template)),
             ("quantization", self.quantization.clone()),
-            ("max_context_tokens", self.max_context_tokens.map(|tokens| tokens.to_string())),
+            ("max_context_tokens", own_context.map(|tokens| tokens.to_string())),
             ("memory.weights", self.memory.map(|memory| memory.weights_bytes.to_string())),
             ("memory.overhead", self.memory.map(|memory| memory.overhead_bytes.to_string())),
             ("memory.kv_per_token", self.memory.map(|memory| memory.kv_bytes_per_token.to_string())),
@@ -115,6 +118,17 @@ impl Pin {
 
     pub fn digest(&self) -> Digest {
         Digest::of_parts(self.fields().into_iter().flat_map(|(name, value)| [name, value]))
+    }
+
+    /// Why this pin cannot join a run that another binds, if it cannot.
+    pub fn objection_to_joining(&self, bound: &Pin, spec: &ModelSpec) -> Option<String> {
+        match (spec.context_tokens, self.max_context_tokens, bound.max_context_tokens) {
+            (None, Some(held), Some(first)) if held != first => {
+                Some(format!("its server holds {held} tokens, and the run began on one that holds {first}"))
+            }
+            _ if self == bound => None,
+            _ => self.difference_from(bound),
+        }
     }
 
     /// The fields in which this pin differs from the one that binds a run, in words.
@@ -149,8 +163,9 @@ impl Pin {
                 if own == wanted || own_commit == Some(wanted) || wanted_commit == Some(own) => {}
             _ => return Some(format!("revision is {own}, but the study asks for {wanted}")),
         }
-        if let Some(most) = self.max_context_tokens.filter(|most| *most < spec.context_tokens) {
-            let wanted = spec.context_tokens;
+        if let Some((most, wanted)) = self.max_context_tokens.zip(spec.context_tokens)
+            && most < wanted
+        {
             return Some(format!("the model holds {most} tokens, but the study has context_tokens = {wanted}"));
         }
         // A fixture stands in for any model, and is labelled for it.

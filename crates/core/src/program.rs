@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Digest;
 use crate::manifest::Manifest;
 use crate::metric::{MetricGroup, MetricSpec, Scale};
 use crate::sandbox::{Limits, Tree};
+use crate::{Digest, secret};
 
 /// What stands for a program in a condition's id.
 pub const ID: &str = "program";
@@ -23,8 +23,43 @@ const BLOB_PREFIX: &str = "program/";
 pub struct Program {
     pub command: Vec<String>,
     pub environment: BTreeMap<String, String>,
+    /// The names of variables whose values come from the worker, and are never stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     pub limits: Limits,
     pub files: Tree,
+}
+
+impl Program {
+    /// The key that holds a secret, such as `environment.API_KEY`, and the name of the variable, flag or file.
+    pub fn stored_secret(&self) -> Option<(String, &str)> {
+        if let Some(name) = secret::first_in(&self.environment) {
+            return Some((format!("environment.{name}"), name));
+        }
+        let mut flag = "";
+        for word in &self.command {
+            let (name, value) = word.split_once('=').unwrap_or((flag, word));
+            // A whole script may be one argument, and says nothing by the names in it.
+            let is_value = !word.starts_with('-') || word.contains('=');
+            if secret::holds_key(word)
+                || (is_value && !word.contains(char::is_whitespace) && secret::is_secret(name, value))
+            {
+                return Some(("command".to_owned(), "an argument"));
+            }
+            flag = if word.starts_with("--") && !word.contains('=') { word } else { "" };
+        }
+        for (path, file) in &self.files {
+            let text = file.text().unwrap_or("");
+            let is_dotenv = path.rsplit('/').next().is_some_and(|name| name.contains(".env"));
+            let mut settings = text.lines().filter_map(|line| line.split_once('='));
+            if secret::holds_key(text)
+                || (is_dotenv && settings.any(|(name, value)| secret::is_secret(name, value.trim())))
+            {
+                return Some(("files".to_owned(), path));
+            }
+        }
+        None
+    }
 }
 
 pub fn blob_name(label: &str) -> String {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 use crate::metric::Metrics;
+use crate::model::ServedAs;
 
 pub const ROW_FORMAT: u32 = 1;
 /// Of a record's `answer`.
@@ -141,6 +142,11 @@ pub struct Reason {
     pub message: String,
 }
 
+impl Reason {
+    /// The code of an attempt that ended because its worker or its server did, whatever the row had drawn.
+    pub const INTERRUPTED: &str = "interrupted";
+}
+
 /// The signed payload. Its bytes are stored as the worker wrote them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RowRecord {
@@ -174,4 +180,10 @@ pub struct RowRecord {
     pub details: BTreeMap<String, serde_json::Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
+    /// What each model's server called itself in its replies, by the model's name in the manifest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub served_as: BTreeMap<String, ServedAs>,
+    /// The version of the suite that scored the row, if it is not the manifest's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite_version: Option<String>,
 }

@@ -41,9 +41,13 @@ pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
         baselines: Vec::new(),
         breakdowns: Vec::new(),
         recursion: None,
+        choices: Choices::new(),
         corpus: Corpus {
             source: "test".into(),
             split: None,
+            has_dev_tasks: false,
+            sketch: Default::default(),
+            fixed_reply_pass_rate: None,
             digest: Digest::of(PAGE),
             groups: vec![TaskGroup { stratum: "all".into(), labels: BTreeMap::new(), unanswered }],
             pages: vec![Page { digest: Digest::of(PAGE), first_task: 0 }],
@@ -93,5 +97,7 @@ pub fn record(run_id: &str, configuration_digest: Digest, row: Row<'_>, lease: u
         transcript: vec![Digest::of(PAGE)],
         details: BTreeMap::new(),
         trace_id: None,
+        served_as: BTreeMap::new(),
+        suite_version: None,
     }
 }

@@ -95,6 +95,20 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
+/// Whether the phrase stands in the text as whole words, in any case.
+pub fn has_phrase(text: &str, phrase: &str) -> bool {
+    let spaced = |text: &str| {
+        let words: Vec<_> = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        format!(" {} ", words.join(" ").to_lowercase())
+    };
+    spaced(text).contains(&spaced(phrase))
+}
+
+/// The letters and digits alone, in lower case, so that a text is found however it is quoted or wrapped.
+pub fn letters_and_digits(text: &str) -> String {
+    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,7 +9,7 @@ use crate::chain::Index;
 use crate::store::Archive;
 use crate::{Chain, LedgerError};
 
-const MAGIC_AND_FORMAT: &[u8] = b"RTINCKP\n1\n";
+const MAGIC_AND_FORMAT: &[u8] = b"RTINCKP\n2\n";
 
 /// Taken on the thread that owns the state, and stored from any.
 pub struct Checkpoint {

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use rtin_core::Digest;
 use serde::{Deserialize, Serialize};
 
+use crate::basis::Basis;
 use crate::checkpoint::{self, Checkpoint};
 use crate::event::{Enrolment, Registration, Summary};
-use crate::note::{Basis, EarlierRun, Note, Review};
+use crate::note::{EarlierRun, Note, Review};
 use crate::run::FoldError;
 use crate::store::{Archive, CLUSTER};
 use crate::{Chain, Event, LedgerError};
@@ -23,6 +24,9 @@ pub struct Listing {
     /// Whether it has ever had results of a real model.
     #[serde(default)]
     pub showed_results: bool,
+    /// Whether it is known to be getting none.
+    #[serde(default)]
+    pub is_idle: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -57,14 +61,14 @@ impl ClusterState {
     fn set_summary(&mut self, run_id: &str, summary: Option<Summary>) -> Result<(), FoldError> {
         let listing = self.listing(run_id)?;
         listing.showed_results |= summary.as_ref().is_some_and(|own| !own.uses_fixture && own.rows.results() > 0);
-        listing.summary = summary;
+        (listing.summary, listing.is_idle) = (summary, false);
         Ok(())
     }
 
     fn apply(&mut self, event: Event) -> Result<(), FoldError> {
         match event {
             Event::RunListed { run_id, submission, priority, basis } => {
-                self.runs.push(Listing { run_id, submission, priority, summary: None, basis, showed_results: false })
+                self.runs.push(Listing { run_id, submission, priority, basis, ..Listing::default() })
             }
             Event::StudyRegistered(study) => {
                 self.studies.retain(|earlier| earlier.name != study.name);
@@ -73,6 +77,7 @@ impl ClusterState {
             Event::StudyReviewed(review) => self.reviews.push(*review),
             Event::RunFinished(summary) => self.set_summary(&summary.run_id.clone(), Some(*summary))?,
             Event::RunPaused { run_id } => self.listing(&run_id)?.showed_results = true,
+            Event::RunIdle { run_id } => self.listing(&run_id)?.is_idle = true,
             Event::RunReopened { run_id } => self.set_summary(&run_id, None)?,
             Event::KeyEnrolled(enrolment) => drop(self.keys.insert(enrolment.key.fingerprint(), *enrolment)),
             Event::KeyRevoked { key } => drop(self.revoked.insert(key)),
@@ -82,21 +87,31 @@ impl ClusterState {
         Ok(())
     }
 
+    /// The runs that had the same tasks, oldest first.
+    pub fn runs_before(&self, basis: &Basis) -> Vec<EarlierRun> {
+        let mut runs = Vec::new();
+        for listing in &self.runs {
+            let Some(earlier) = listing.basis.as_ref().filter(|earlier| basis.has_tasks_of(earlier)) else { continue };
+            let (summary, changed) = (listing.summary.as_ref(), basis.change_from(earlier));
+            let is_known = listing.showed_results || listing.is_idle || summary.is_some();
+            runs.push(EarlierRun {
+                run_id: listing.run_id.clone(),
+                name: earlier.name.clone(),
+                result_state: summary.map_or("AWAITING_LOCAL_RUN", |summary| &summary.result_state).to_owned(),
+                other_prompts: changed.is_some(),
+                changed,
+                held_out: earlier.is_held_out,
+                tried: basis.tried_by(earlier),
+                showed_results: is_known.then_some(listing.showed_results),
+            });
+        }
+        runs
+    }
+
     /// What a new run records of all that came before it.
     pub fn notes_for(&self, basis: &Basis) -> Vec<Note> {
-        let earlier = |listing: &Listing| {
-            let own = listing.basis.as_ref().filter(|own| basis.is_held_out && own.corpus == basis.corpus)?;
-            let summary = listing.summary.as_ref();
-            Some(EarlierRun {
-                run_id: listing.run_id.clone(),
-                name: own.name.clone(),
-                result_state: summary.map_or("AWAITING_LOCAL_RUN", |summary| &summary.result_state).to_owned(),
-                other_prompts: own.is_tuned_otherwise(basis),
-                showed_results: (listing.showed_results || summary.is_some()).then_some(listing.showed_results),
-            })
-        };
         let reviews = self.reviews.iter().filter(|review| review.material == basis.material);
-        let history = Note::History { runs: self.runs.iter().filter_map(earlier).collect() };
+        let history = Note::History { runs: self.runs_before(basis) };
         let registered = self.studies.iter().find(|study| study.name == basis.name).cloned().map(Note::Registered);
         [history]
             .into_iter()

@@ -9,7 +9,8 @@ use rtin_core::row::{OutcomeCounts, Reason};
 use serde::{Deserialize, Serialize};
 
 use crate::SegmentRef;
-use crate::note::{Basis, Note, Review};
+use crate::basis::Basis;
+use crate::note::{Note, Review};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -90,6 +91,10 @@ pub enum Event {
     RunFinished(Box<Summary>),
     /// On the cluster chain: the run stopped before its end, with results of a real model.
     RunPaused {
+        run_id: String,
+    },
+    /// On the cluster chain: the run has no result of a real model, and gets none until it is reopened.
+    RunIdle {
         run_id: String,
     },
     /// On the cluster chain: the run's summary no longer holds.

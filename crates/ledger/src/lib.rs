@@ -1,5 +1,6 @@
 //! The append-only, hash-chained record of a run. All state is a fold of it. `docs/formats.md` gives the bytes.
 
+pub mod basis;
 mod blobs;
 pub mod chain;
 pub mod checkpoint;

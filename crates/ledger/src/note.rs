@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use rtin_core::Digest;
 use rtin_core::envelope::{Envelope, REVIEW_TYPE};
 use rtin_core::keys::{PublicKey, SecretKey};
-use rtin_core::manifest::Manifest;
+use rtin_core::manifest::Corpus;
 use rtin_core::pin::Build;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "note", rename_all = "snake_case")]
 pub enum Note {
-    /// The runs on the same held-out corpus that were known when this one began.
+    /// The runs on the same tasks that were known when this one began.
     History {
         runs: Vec<EarlierRun>,
     },
@@ -23,6 +23,9 @@ pub enum Note {
         run_id: String,
         receipt: Digest,
         verdict: Option<String>,
+        /// Takes the place of the study's `seed` for the rows, so that they are drawn afresh.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        seed: Option<u64>,
     },
     /// `scores` names a blob with a JSON object: the new scores of each row that changed, by its number.
     Rescored {
@@ -40,50 +43,51 @@ pub struct EarlierRun {
     pub run_id: String,
     pub name: String,
     pub result_state: String,
+    /// Whether it had other prompts or settings.
     pub other_prompts: bool,
+    /// The first of those, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<String>,
+    #[serde(default)]
+    pub held_out: bool,
+    /// The positions of the hypotheses at which it was a try.
+    #[serde(default)]
+    pub tried: Vec<usize>,
     /// Whether it showed how a real model does on the tasks. `None` if it had not ended.
     pub showed_results: Option<bool>,
 }
 
-/// What tells whether one run could have been tuned on another's results.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Basis {
-    pub name: String,
-    /// A built-in corpus goes by its name, so that a part of it counts as the same.
-    pub corpus: String,
-    pub is_held_out: bool,
-    pub prompts: Option<Digest>,
-    /// Of the recursion trigger's thresholds, if some condition reads them.
-    pub thresholds: Option<Digest>,
-    /// Of the study's own programs, if it has any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub programs: Option<Digest>,
-    /// Of the study's settings and tasks together.
-    pub material: Digest,
+impl EarlierRun {
+    /// Whether anyone may have seen how a real model does in it.
+    pub fn may_have_shown_results(&self) -> bool {
+        self.showed_results != Some(false)
+    }
 }
 
-impl Basis {
-    pub fn of(manifest: &Manifest) -> Self {
-        let corpus = &manifest.corpus;
-        let is_triggered = manifest.recursion.as_ref().is_some_and(|recursion| !recursion.triggered.is_empty());
-        Self {
-            name: manifest.name.clone(),
-            corpus: match corpus.source.starts_with("builtin:") {
-                true => format!("{}/{}", manifest.suite.id, corpus.source),
-                false => corpus.digest.to_string(),
-            },
-            is_held_out: corpus.split.as_deref() == Some("heldout"),
-            prompts: manifest.blobs.get("prompts").copied(),
-            thresholds: is_triggered.then(|| Digest::of(manifest.protocol["trigger"].to_string())),
-            programs: manifest.programs().next().map(|_| Digest::of_parts(manifest.programs().map(|(_, blob)| blob.0))),
-            material: Digest::of_parts([manifest.study_digest.0, corpus.digest.0]),
+/// The runs that came before a run. A reproduction answers for its original's, which come first in its notes.
+pub fn runs_before(notes: &[Note]) -> Option<&[EarlierRun]> {
+    for note in notes {
+        match note {
+            Note::History { runs } => return Some(runs),
+            Note::Reproduces { .. } => break,
+            _ => {}
         }
     }
+    None
+}
 
-    pub fn is_tuned_otherwise(&self, other: &Self) -> bool {
-        let in_both = [self.thresholds.zip(other.thresholds), self.programs.zip(other.programs)];
-        self.prompts != other.prompts || in_both.into_iter().flatten().any(|(own, other)| own != other)
-    }
+/// Which try at its hypothesis in this position a run is, from 1.
+pub fn try_number(earlier: &[EarlierRun], hypothesis: usize) -> u32 {
+    let is_try = |run: &&EarlierRun| run.may_have_shown_results() && run.tried.contains(&hypothesis);
+    1 + earlier.iter().filter(is_try).count() as u32
+}
+
+/// The first earlier run on which a run of held-out tasks could have been tuned. Tasks stay held out once a run has
+/// said so, unless they are given up as dev tasks.
+pub fn tuned_on<'a>(corpus: &Corpus, earlier: &'a [EarlierRun]) -> Option<&'a EarlierRun> {
+    let was_held_out = !corpus.is_for_tuning() && earlier.iter().any(|run| run.held_out);
+    let tuned = earlier.iter().find(|run| run.other_prompts && run.may_have_shown_results());
+    tuned.filter(|_| corpus.is_held_out() || was_held_out)
 }
 
 /// A statement about frozen material, signed by its reviewer's key.

@@ -1,13 +1,19 @@
 //! Chooses a study's tasks and freezes them into pages.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
 use rtin_core::Digest;
 use rtin_core::manifest::{Corpus, Page, TaskEntry, TaskGroup};
 use rtin_core::metric::Metrics;
-use rtin_core::study::Study;
+use rtin_core::sketch::Sketch;
+use rtin_core::study::{Split, Study};
 use rtin_core::text::counted;
+use rtin_suites::heldout::corpus::identity::normal_form;
 use serde::Serialize;
+
+use crate::copies::cluster_copies;
+use crate::sample::proportional_subset;
 
 /// A worker fetches a whole page to run one task of it, and in a large cluster that is all it gets of the page.
 const PAGE_BYTES: usize = 64 << 10;
@@ -29,40 +35,64 @@ pub trait Listed: Serialize {
     fn cell(&self) -> (&str, &str);
 
     fn listing(&self) -> Listing;
-}
 
-pub fn within_limit<T: Listed>(tasks: Vec<T>, study: &Study, warnings: &mut Vec<String>) -> Vec<T> {
-    let Some(limit) = study.tasks.limit else { return tasks };
-    if limit as usize > tasks.len() {
-        warnings.push(format!(
-            "`tasks.limit` is {limit}, and {} has {}",
-            study.tasks.source,
-            counted(tasks.len() as u64, "task")
-        ));
+    /// The texts that a model is shown. The first is the question.
+    fn shown(&self) -> Vec<&str>;
+
+    /// The answers that would pass, where they are text.
+    fn targets(&self) -> &[String] {
+        &[]
     }
-    balanced_subset(tasks, limit as usize, study.seed)
+
+    /// What the task itself says of its split.
+    fn split(&self) -> Option<Split> {
+        None
+    }
+
+    /// The same for two copies of a task, whatever their ids, keys, case and spacing.
+    fn content(&self) -> Digest {
+        Digest::of_parts(
+            self.shown().into_iter().map(|text| normal_form(text).trim_end_matches(['.', '?', '!', ' ']).to_owned()),
+        )
+    }
 }
 
-/// Reorders `members` so that the groups take turns, each in its present order.
-fn in_turns<G: Ord>(members: &mut [(Digest, usize)], group: impl Fn(usize) -> G) {
-    let mut taken = BTreeMap::<G, usize>::new();
-    let turn =
-        |(_, position): &(Digest, usize)| *taken.entry(group(*position)).and_modify(|turn| *turn += 1).or_default();
-    let turns: HashMap<_, _> = members.iter().map(|member| member.1).zip(members.iter().map(turn)).collect();
-    members.sort_unstable_by_key(|(lot, position)| (turns[position], *lot, *position));
+/// A study's tasks.
+pub struct Selection<T> {
+    pub tasks: Vec<T>,
+    /// Of every task from which they were chosen.
+    sketch: Sketch,
 }
 
-/// Takes tasks from each stratum in turn, and within it from each cell. Which ones depends on the seed and their ids,
-/// not on the file's order.
-fn balanced_subset<T: Listed>(tasks: Vec<T>, limit: usize, seed: u64) -> Vec<T> {
-    let mut turns: Vec<_> =
-        tasks.iter().map(|task| Digest::of_parts([&seed.to_string(), task.id()])).zip(0..).collect();
-    turns.sort_unstable();
-    in_turns(&mut turns, |position| tasks[position].cell());
-    in_turns(&mut turns, |position| tasks[position].cell().0);
-    let mut chosen = vec![false; tasks.len()];
-    turns.iter().take(limit).for_each(|(_, position)| chosen[*position] = true);
-    tasks.into_iter().zip(chosen).filter_map(|(task, chosen)| chosen.then_some(task)).collect()
+/// Applies `tasks.limit`. `stored_ids` are the tasks of a run that is being resumed, which stay its tasks.
+pub fn select<T: Listed>(
+    mut tasks: Vec<T>,
+    study: &Study,
+    stored_ids: Option<&HashSet<&str>>,
+    warnings: &mut Vec<String>,
+) -> Selection<T> {
+    let sketch = Sketch::of(tasks.iter().map(Listed::content));
+    let Some(limit) = study.tasks.limit else { return Selection { tasks, sketch } };
+    if limit as usize > tasks.len() {
+        let count = counted(tasks.len() as u64, "task");
+        warnings.push(format!("`tasks.limit` is {limit}, and {} has {count}", study.tasks.source));
+    }
+    if let Some(ids) = stored_ids.filter(|ids| tasks.iter().any(|task| ids.contains(task.id()))) {
+        tasks.retain(|task| ids.contains(task.id()));
+    }
+    Selection { tasks: proportional_subset(tasks, limit as usize, study.seed), sketch }
+}
+
+/// The corpus's split, and whether any task is for tuning. Neither the study nor a task can lift what the other says.
+fn split_of(tasks: &[impl Listed], study: &Study) -> (Option<Split>, bool) {
+    let stated = study.tasks.source.strip_prefix("builtin:").map_or(study.tasks.split, Split::named);
+    let is_any = |split| stated == Some(split) || tasks.iter().any(|task| task.split() == Some(split));
+    let split = if is_any(Split::Heldout) {
+        Some(Split::Heldout)
+    } else {
+        tasks.iter().all(|task| task.split().or(stated) == Some(Split::Dev)).then_some(Split::Dev)
+    };
+    (split, is_any(Split::Dev))
 }
 
 /// The position of `key` among the distinct keys seen so far.
@@ -73,9 +103,9 @@ fn number_of(numbers: &mut HashMap<Digest, u32>, key: Digest) -> u32 {
 
 /// Returns the corpus and the content of its pages.
 pub fn freeze(
-    tasks: &[impl Listed],
-    source: String,
-    split: Option<String>,
+    Selection { tasks, sketch }: &Selection<impl Listed>,
+    study: &Study,
+    warnings: &mut Vec<String>,
 ) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
     let (mut groups, mut entries) = (Vec::new(), Vec::new());
     let (mut group_numbers, mut prefix_numbers) = (HashMap::new(), HashMap::new());
@@ -106,7 +136,26 @@ pub fn freeze(
     let pages: Vec<_> =
         contents.iter().map(|(first_task, page)| Page { digest: Digest::of(page), first_task: *first_task }).collect();
     let digest = Digest::of_parts(pages.iter().map(|page| page.digest.0));
-    let corpus = Corpus { source, split, digest, groups, pages, tasks: entries };
+    let copies = cluster_copies(&mut entries, &tasks.iter().map(Listed::content).collect::<Vec<_>>());
+    if copies > 0 {
+        warnings.push(format!(
+            "copies of a task count as one, and {} has {} too many",
+            study.tasks.source,
+            counted(copies, "task")
+        ));
+    }
+    let (split, has_dev_tasks) = split_of(tasks, study);
+    let corpus = Corpus {
+        source: Path::new(&study.tasks.source).file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        split: split.map(|split| split.name().to_owned()),
+        has_dev_tasks,
+        sketch: sketch.clone(),
+        fixed_reply_pass_rate: None,
+        digest,
+        groups,
+        pages,
+        tasks: entries,
+    };
     Ok((corpus, contents.into_iter().map(|(_, page)| page).collect()))
 }
 
@@ -132,20 +181,23 @@ mod tests {
     }
 
     #[test]
-    fn a_subset_is_balanced_seeded_and_blind_to_order() {
-        let all = tasks(&[("a", 50), ("b", 2), ("c", 10)]);
-        let subset = ids(balanced_subset(all.clone(), 12, 1));
+    fn a_subset_is_proportional_seeded_and_blind_to_order() {
+        let all = tasks(&[("a", 70), ("b", 10), ("c", 20)]);
+        let subset = ids(proportional_subset(all.clone(), 20, 1));
         let share = |stratum| subset.iter().filter(|id| id.starts_with(stratum)).count();
-        assert_eq!([share("a"), share("b"), share("c")], [5, 2, 5]);
-        assert_eq!(ids(balanced_subset(all.iter().rev().cloned().collect(), 12, 1)), subset);
-        assert_ne!(ids(balanced_subset(all, 12, 2)), subset);
+        assert_eq!([share("a"), share("b"), share("c")], [14, 2, 4]);
+        assert_eq!(ids(proportional_subset(all.iter().rev().cloned().collect(), 20, 1)), subset);
+        assert_ne!(ids(proportional_subset(all, 20, 2)), subset);
     }
 
     #[test]
     fn pages_hold_every_task_once_in_order() {
         let mut all = tasks(&[("a", 5)]);
         all.iter_mut().for_each(|task| task.input = "q".repeat(PAGE_BYTES * 2 / 5));
-        let (corpus, pages) = freeze(&all, "t".into(), None).unwrap();
+        let study = "name = 's'\nsuite = 'tsp'\nconditions = ['C0']\ntasks.source = 't'\nmodel.id = 'm'\nmodel.runtime.kind = 'fixture'";
+        let study = Study::from_table(&study.parse().unwrap()).unwrap();
+        let selection = select(all.clone(), &study, None, &mut Vec::new());
+        let (corpus, pages) = freeze(&selection, &study, &mut Vec::new()).unwrap();
         assert_eq!(corpus.pages.iter().map(|page| page.first_task).collect::<Vec<_>>(), [0, 2, 4]);
         let text = String::from_utf8(pages.concat()).unwrap();
         assert_eq!(text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Task>>(), all);

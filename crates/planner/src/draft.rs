@@ -1,28 +1,31 @@
 //! A study that has passed every check, and lacks only its models' commits and its candidate sets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use rtin_core::Digest;
 use rtin_core::manifest::recursion::Recursion;
 use rtin_core::manifest::tool_use::ToolUse;
 use rtin_core::manifest::{
-    Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, ModelSpec, Need, Statistics, SuiteId,
+    Choices, Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, ModelSpec, Need, Statistics,
+    SuiteId,
 };
 use rtin_core::metric::MetricSpec;
-use rtin_core::study::{NamedModel, Split, Study, settings_digest};
-use rtin_core::text::suggest;
+use rtin_core::study::{NamedModel, Study, settings_digest};
+use rtin_core::text::{has_phrase, suggest};
 use rtin_suites::PROMPTS_BLOB;
 use rtin_suites::heldout::CANDIDATES_BLOB;
 use serde::Serialize;
 
-use crate::corpus::{self, Listed};
+use crate::corpus::{self, Listed, Selection};
 use crate::estimate::Estimate;
 use crate::heldout::{self, HeldoutStudy, Retrieved};
 use crate::input::{InputError, TomlFile};
+use crate::leaks::{Keys, LEAK_ADVICE};
 use crate::prompts::StudyPrompts;
+use crate::prospects::{self, SampleSize};
 use crate::tsp::{self, TspStudy};
-use crate::{hypotheses, programs};
+use crate::{choices, hypotheses, programs};
 
 const MAX_ATTEMPTS: u32 = 3;
 const BOOTSTRAP_ITERATIONS: u32 = 10_000;
@@ -62,6 +65,11 @@ pub(crate) struct Prepared {
     pub blobs: BTreeMap<&'static str, Vec<u8>>,
     /// What the study's own files hold beyond its settings and tasks. A resume needs the same.
     pub identity: Vec<Vec<u8>>,
+    pub choices: Choices,
+    /// What no program or prompt may hold.
+    pub keys: Keys,
+    /// The text of the prompt files that the study replaces.
+    pub own_prompts: String,
 }
 
 impl Prepared {
@@ -71,12 +79,10 @@ impl Prepared {
         study: &Study,
         settings: &impl Serialize,
         prompts: &StudyPrompts,
-        tasks: &[impl Listed],
+        selection: &Selection<impl Listed>,
+        warnings: &mut Vec<String>,
     ) -> serde_json::Result<Self> {
-        let source = Path::new(&study.tasks.source).file_name().unwrap_or_default().to_string_lossy();
-        let split = study.tasks.source.strip_prefix("builtin:").or(study.tasks.split.map(Split::name));
-        let split = split.map(str::to_owned);
-        let (corpus, pages) = corpus::freeze(tasks, source.into_owned(), split)?;
+        let (corpus, pages) = corpus::freeze(selection, study, warnings)?;
         let lineup = |model: NamedModel| Lineup {
             model: model.name,
             roles: BTreeMap::new(),
@@ -100,6 +106,9 @@ impl Prepared {
             pages,
             blobs: [(PROMPTS_BLOB, serde_json::to_vec(&prompts.files)?)].into(),
             identity: vec![serde_json::to_vec(&prompts.replaced)?],
+            choices: Choices::new(),
+            keys: Keys::of(&selection.tasks),
+            own_prompts: prompts.replaced.values().map(String::as_str).collect(),
         })
     }
 }
@@ -125,6 +134,15 @@ impl Draft {
     }
 
     pub fn of(file: TomlFile, purpose: Purpose) -> Result<Self, InputError> {
+        Self::continuing(file, purpose, None)
+    }
+
+    /// `stored` is the manifest of a run that this study is to resume.
+    pub fn continuing(file: TomlFile, purpose: Purpose, stored: Option<&Manifest>) -> Result<Self, InputError> {
+        // In format 1, `tasks.limit` chose other tasks.
+        let stored_ids: Option<HashSet<&str>> = stored
+            .filter(|stored| stored.format == 1)
+            .map(|stored| stored.corpus.tasks.iter().map(|task| task.id.as_str()).collect());
         let table = for_purpose(&file.table, purpose);
         let mut study = Study::from_table(&table).map_err(|error| file.locate(error))?;
         if study.tasks.split.is_some() && study.tasks.source.starts_with("builtin:") {
@@ -132,8 +150,10 @@ impl Draft {
         }
         let mut warnings = Vec::new();
         let (prepared, material) = match study.suite.as_str() {
-            rtin_suites::tsp::ID => tsp::prepare(&file, &study, &mut warnings)?,
-            rtin_suites::heldout::ID => heldout::prepare(&file, &mut study, purpose, &mut warnings)?,
+            rtin_suites::tsp::ID => tsp::prepare(&file, &study, stored_ids.as_ref(), &mut warnings)?,
+            rtin_suites::heldout::ID => {
+                heldout::prepare(&file, &mut study, purpose, stored_ids.as_ref(), &mut warnings)?
+            }
             other => {
                 let fix = suggest(other, &[rtin_suites::tsp::ID, rtin_suites::heldout::ID]);
                 return Err(file.error_at("suite", format!("unknown suite \"{other}\"; {fix}")));
@@ -156,8 +176,16 @@ impl Draft {
             pages,
             blobs,
             mut identity,
+            choices,
+            keys,
+            own_prompts,
         } = prepared;
-        let programs = programs::freeze(&file, &study)?;
+        let is_leak_disclosed = study.disclosures.iter().any(|text| has_phrase(text, "check 9"));
+        let keys = Some(&keys).filter(|_| !is_leak_disclosed);
+        if let Some(leak) = keys.and_then(|keys| keys.leak_in(&own_prompts)) {
+            return Err(file.error_at("prompts", format!("{leak}; {LEAK_ADVICE}")));
+        }
+        let programs = programs::freeze(&file, &study, keys)?;
         identity.extend(programs.values().cloned());
         metrics.extend((!programs.is_empty()).then(rtin_core::program::failure_rate));
         let blobs: BTreeMap<_, _> =
@@ -184,7 +212,7 @@ impl Draft {
             let needs = needs.iter().copied().filter(|need| is_limited || *need != Need::MemoryFigures).collect();
             ModelSpec { needs, ..model.table.frozen(&model.name, None) }
         };
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             format: MANIFEST_FORMAT,
             name: study.name.clone(),
             study_digest: Digest::of_parts([settings_digest(&table).0.to_vec()].into_iter().chain(identity)),
@@ -208,18 +236,41 @@ impl Draft {
             baselines,
             breakdowns,
             recursion,
+            choices,
         };
+        choices::add_general(&mut manifest);
         let too_large =
             |error: LayoutError| file.error_at("repeats", format!("{error}; lower it or set `tasks.limit`"));
         let layout = Layout::new(manifest).map_err(too_large)?;
-        Ok(Self {
-            file,
-            models,
-            warnings,
-            layout,
-            blobs: pages.into_iter().chain(blobs.into_values()).collect(),
-            material,
-        })
+        let blobs = pages.into_iter().chain(blobs.into_values()).collect();
+        let mut draft = Self { file, models, warnings, layout, blobs, material };
+        draft.warnings.extend(draft.prospects());
+        Ok(draft)
+    }
+
+    /// What stands between the study and a verified finding.
+    fn prospects(&self) -> Vec<String> {
+        let manifest = self.layout.manifest();
+        let mut warnings = Vec::new();
+        if !manifest.discloses(2) && manifest.lineups.iter().any(|lineup| !manifest.is_one_model(lineup, lineup)) {
+            warnings.push(
+                "some roles have another model, so the run will be INVALID unless `disclosures` has \"Check 2: …\""
+                    .into(),
+            );
+        }
+        for claim in &manifest.hypotheses {
+            if let Some(obstacle) = prospects::obstacle(manifest, &self.models, claim, |label| self.sample_size(label))
+            {
+                warnings.push(format!("the hypothesis on {} {obstacle}", claim.condition));
+            }
+        }
+        warnings
+    }
+
+    /// `None` where it depends on what the model does.
+    fn sample_size(&self, label: &str) -> Option<SampleSize> {
+        let Material::Tsp(study) = &self.material else { return None };
+        study.sample_size(self.layout.manifest().conditions.iter().find(|condition| condition.label == label)?)
     }
 
     /// The manifest as it will be frozen, but for commits and candidate sets.

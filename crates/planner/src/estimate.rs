@@ -1,7 +1,5 @@
 //! What a study will cost and can show, worked out without a model or a tokenizer.
 
-use std::collections::HashSet;
-
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::manifest::tool_use::MARGIN;
@@ -125,7 +123,7 @@ impl Estimate {
                 for (position, (task, prompt)) in tasks.iter().zip(prompts).enumerate() {
                     let child = children.as_ref().map(|children| (children.prompts[position], children.calls.into()));
                     let peak = child.map_or(prompt.0, |(child, _)| child.min(prompt.0));
-                    if peak >= model.context_tokens.into() {
+                    if model.context_tokens.is_some_and(|context| peak >= context.into()) {
                         arm.over_context.push(task.id.clone());
                         continue;
                     }
@@ -139,8 +137,7 @@ impl Estimate {
                 arms.push(arm);
             }
         }
-        let named: HashSet<_> = tasks.iter().filter_map(|task| task.cluster.as_ref()).collect();
-        let clusters = named.len() + tasks.iter().filter(|task| task.cluster.is_none()).count();
+        let clusters = manifest.corpus.clusters();
         let smallest_detectable_difference = Detectable::with(clusters);
         let non_inferiority = manifest.tool_use.as_ref().map(|_| Precision {
             margin: MARGIN,
@@ -167,7 +164,7 @@ fn sample_tokens(
     child: Option<(u64, u64)>,
 ) -> (u64, u64) {
     let replies = u64::from(model.max_output_tokens) * if most > 1 { 3 } else { 1 };
-    let call_high = |prompt: u64| (prompt + replies).min(model.context_tokens.into());
+    let call_high = |prompt: u64| (prompt + replies).min(model.context_tokens.map_or(u64::MAX, u64::from));
     let (child, child_calls) = child.unwrap_or((prompt, 0));
     // Children read the sources once between them, and the other calls then need not.
     let low = prompt + u64::from(usual - 1) * child.min(prompt);
@@ -177,8 +174,9 @@ fn sample_tokens(
 /// What the memory limit holds, where the study states every resident model's figures.
 fn live_tokens(manifest: &Manifest, lineup: &Lineup, model: &ModelSpec, budget: Option<&Budget>) -> u64 {
     let within_limit = || {
-        let others = lineup.models().into_iter().filter(|name| *name != model.name);
-        let resident = others.map(|name| Some(manifest.model(name)?.memory?.resident_bytes())).sum::<Option<u64>>()?;
+        let others =
+            manifest.resident_models(lineup).into_iter().filter(|other| other.weights_name() != model.weights_name());
+        let resident = others.map(|other| Some(other.memory?.resident_bytes())).sum::<Option<u64>>()?;
         let limit = budget.filter(|_| !lineup.reference)?.peak_memory_bytes?;
         Some(model.memory?.tokens_within(limit.saturating_sub(resident)))
     };

@@ -1,6 +1,6 @@
 //! Registers a study's hypotheses, with every default written out.
 
-use rtin_core::manifest::{Hypothesis, Lineup};
+use rtin_core::manifest::{CostView, Hypothesis, Lineup};
 use rtin_core::metric::{self, MetricSpec, Scale};
 use rtin_core::study::{HypothesisTable, Study, StudyError};
 use rtin_core::text::suggest;
@@ -63,6 +63,7 @@ fn register_one(
         (None, [first, others @ ..]) if others.is_empty() || study.model.is_some() => (*first).to_owned(),
         (None, _) => return Err(choose("model", &models)),
     };
+    let default_view = metrics.iter().find(|spec| spec.name == metric).map(CostView::default_for);
     Ok(Hypothesis {
         model,
         condition,
@@ -71,7 +72,7 @@ fn register_one(
         budget,
         direction: table.direction.unwrap_or_default(),
         margin: table.margin,
-        view: table.view,
+        view: table.view.or(default_view),
     })
 }
 

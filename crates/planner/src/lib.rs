@@ -1,6 +1,8 @@
 //! Reads a study and its tasks, and freezes them into a manifest and blobs named by digest. It calls no language
 //! model and opens no socket.
 
+mod choices;
+mod copies;
 mod corpus;
 mod draft;
 mod estimate;
@@ -9,8 +11,11 @@ mod hypotheses;
 pub mod import;
 mod input;
 mod json_lines;
+mod leaks;
 mod programs;
 mod prompts;
+mod prospects;
+mod sample;
 mod tasks;
 mod tsp;
 

@@ -8,27 +8,50 @@ use rtin_core::limits;
 use rtin_core::program::{Program, TASK_FILE, blob_name};
 use rtin_core::sandbox::{File, Limits, Tree, is_tree_path};
 use rtin_core::study::{ProgramTable, Study, from_table};
-use rtin_core::text::grouped;
+use rtin_core::text::{self, grouped};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::heldout::TASKS_FILE;
 use crate::input::{InputError, TomlFile};
+use crate::leaks::{Keys, LEAK_ADVICE};
 
 /// A worker starts many at once, and they share its cores.
 const SECONDS: u32 = 600;
 
-/// Each program's blob, by its name.
-pub fn freeze(file: &TomlFile, study: &Study) -> Result<BTreeMap<String, Vec<u8>>, InputError> {
+/// Each program's blob, by its name. None may hold `keys`.
+pub fn freeze(file: &TomlFile, study: &Study, keys: Option<&Keys>) -> Result<BTreeMap<String, Vec<u8>>, InputError> {
     let source = file.folder().join(&study.tasks.source);
-    let keys = if source.is_dir() { source.join(TASKS_FILE) } else { source }.canonicalize().ok();
-    let blob = |(label, table): (&String, _)| {
-        let program = read(file, &format!("programs.{label}"), table, keys.as_deref())?;
-        Ok((blob_name(label), serde_json::to_vec(&program).map_err(|error| file.unwritable(error))?))
-    };
-    study.programs.iter().map(blob).collect()
+    let task_file = if source.is_dir() { source.join(TASKS_FILE) } else { source }.canonicalize().ok();
+    let mut blobs = BTreeMap::new();
+    for (label, table) in &study.programs {
+        let key = format!("programs.{label}");
+        let program = read(file, &key, table, task_file.as_deref())?;
+        if let Some((place, name)) = program.stored_secret() {
+            let problem = format!(
+                "{name} seems to hold a secret, and a bundle stores the whole program; export the value on the worker, \
+                 and list the variable's name in `secrets`"
+            );
+            return Err(file.error_at(format!("{key}.{place}"), problem));
+        }
+        if let Some(leak) = keys.and_then(|keys| keys.leak_in(&whole_text(&program))) {
+            return Err(file.error_at(format!("{key}.files"), format!("{leak}; {LEAK_ADVICE}")));
+        }
+        blobs.insert(blob_name(label), serde_json::to_vec(&program).map_err(|error| file.unwritable(error))?);
+    }
+    Ok(blobs)
 }
 
-fn read(file: &TomlFile, key: &str, table: &ProgramTable, keys: Option<&Path>) -> Result<Program, InputError> {
+/// All that a program is given besides its task.
+fn whole_text(program: &Program) -> String {
+    let mut parts = program.command.clone();
+    parts.extend(program.environment.values().cloned());
+    for content in program.files.values() {
+        parts.push(text::decode(&content.bytes().unwrap_or_default()).into_owned());
+    }
+    parts.join("\n")
+}
+
+fn read(file: &TomlFile, key: &str, table: &ProgramTable, task_file: Option<&Path>) -> Result<Program, InputError> {
     let refuse = |name: &str, problem: String| Err(file.error_at(format!("{key}.{name}"), problem));
     let Some(first) = table.command.first().filter(|first| !first.is_empty() && !first.contains(' ')) else {
         return refuse("command", "list the program and each argument apart, as in [\"python3\", \"agent.py\"]".into());
@@ -38,7 +61,7 @@ fn read(file: &TomlFile, key: &str, table: &ProgramTable, keys: Option<&Path>) -
     }
     let is_set_by_worker =
         |name: &&String| ["OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENAI_MODEL"].contains(&name.as_str());
-    if let Some(name) = table.environment.keys().find(is_set_by_worker) {
+    if let Some(name) = table.environment.keys().chain(&table.secrets).find(is_set_by_worker) {
         return refuse(
             &format!("environment.{name}"),
             "the worker sets it, to reach the study's model; remove it".into(),
@@ -59,13 +82,19 @@ fn read(file: &TomlFile, key: &str, table: &ProgramTable, keys: Option<&Path>) -
             return Err(file.error_at(key, "name a file or folder below the study's own, such as \"agent.py\""));
         }
         let root = file.existing(&key, name)?;
-        add_files(&root, name, keys, &mut files, &mut room).map_err(|problem| file.error_at(key, problem))?;
+        add_files(&root, name, task_file, &mut files, &mut room).map_err(|problem| file.error_at(key, problem))?;
     }
     let is_in_tree = first.contains('/') && !first.starts_with('/');
     if is_in_tree && !files.get(first.trim_start_matches("./")).is_some_and(File::is_executable) {
         return refuse("command", format!("{first} must be among `files`, and executable"));
     }
-    Ok(Program { command: table.command.clone(), environment: table.environment.clone(), limits, files })
+    Ok(Program {
+        command: table.command.clone(),
+        environment: table.environment.clone(),
+        secrets: table.secrets.clone(),
+        limits,
+        files,
+    })
 }
 
 /// Hidden files hold secrets, and caches would change the digest from one run to the next.
@@ -74,7 +103,13 @@ fn is_wanted(entry: &DirEntry) -> bool {
     entry.depth() == 0 || !(name.starts_with('.') || name.ends_with('~') || name == "__pycache__")
 }
 
-fn add_files(root: &Path, name: &str, keys: Option<&Path>, files: &mut Tree, room: &mut u64) -> Result<(), String> {
+fn add_files(
+    root: &Path,
+    name: &str,
+    task_file: Option<&Path>,
+    files: &mut Tree,
+    room: &mut u64,
+) -> Result<(), String> {
     for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_wanted) {
         let entry = entry.map_err(|error| error.to_string())?;
         if !entry.file_type().is_file() {
@@ -86,15 +121,19 @@ fn add_files(root: &Path, name: &str, keys: Option<&Path>, files: &mut Tree, roo
         let Some(path) = path.filter(|path| is_tree_path(path) && path != TASK_FILE) else {
             return Err(format!("{} has a name that a program's file cannot have", entry.path().display()));
         };
-        if Some(entry.path().canonicalize().map_err(unreadable)?.as_path()) == keys {
-            return Err(format!("{path} is the task file, which holds the answers; leave it out"));
-        }
         let about = entry.path().metadata().map_err(unreadable)?;
         *room = room.checked_sub(about.len()).ok_or_else(|| {
             let most = grouped(limits::PROGRAM_BYTES as u64);
             format!("the files are over the limit of {most} bytes; install libraries on the worker instead")
         })?;
         let bytes = std::fs::read(entry.path()).map_err(unreadable)?;
+        let is_copy_of = |other: &Path| {
+            other.metadata().is_ok_and(|other| other.len() == about.len())
+                && std::fs::read(other).is_ok_and(|other| other == bytes)
+        };
+        if task_file.is_some_and(is_copy_of) {
+            return Err(format!("{path} is the task file, or a copy of it, which holds the answers; leave it out"));
+        }
         files.insert(path, File::new(bytes, about.permissions().mode() & 0o100 != 0));
     }
     Ok(())

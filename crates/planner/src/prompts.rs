@@ -23,6 +23,13 @@ impl StudyPrompts {
         Ok(Self { folder, files: builtin.into_iter().chain(replaced.clone()).collect(), replaced })
     }
 
+    /// The tasks on which to check that the prompts show a task. The suite's own always do.
+    pub fn tasks_to_check<'a, T>(&self, tasks: &'a [T]) -> impl Iterator<Item = &'a T> {
+        const TASKS_CHECKED: usize = 1000;
+        let count = if self.replaced.is_empty() { 0 } else { TASKS_CHECKED };
+        tasks.iter().step_by(tasks.len().div_ceil(TASKS_CHECKED).max(1)).take(count)
+    }
+
     pub fn locate(&self, error: PromptError) -> InputError {
         InputError::new(&self.folder.join(&error.file), None, error.problem)
     }

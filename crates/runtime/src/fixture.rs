@@ -120,6 +120,7 @@ impl Model for Fixture {
             usage: Some(usage),
             waited: Duration::ZERO,
             network_bytes: None,
+            served_as: Default::default(),
         })
     }
 }

@@ -106,7 +106,10 @@ pub async fn fit(
     if is_embedded {
         embedded::check_supported(table, &folder)?;
         let memory = embedded::memory_model(&folder, weights_bytes(4))?;
-        return Ok(Fit { cache_bytes: Some(memory.kv_bytes(placement.context_tokens.into())), memory: Ok(memory) });
+        return Ok(Fit {
+            cache_bytes: Some(memory.kv_bytes(placement.context_tokens.unwrap_or(flags::USUAL_CONTEXT_TOKENS).into())),
+            memory: Ok(memory),
+        });
     }
     server_fit(
         &Shape::of_config(&config, table, placement.gpu_count, |float_bytes| Ok(weights_bytes(float_bytes)))?,
@@ -116,6 +119,6 @@ pub async fn fit(
 }
 
 fn server_fit(shape: &Shape, runtime: &RuntimeTable, placement: &Placement) -> Result<Fit, RuntimeError> {
-    shape.require_context(placement.context_tokens)?;
+    shape.require_context(placement.context(runtime, shape))?;
     Ok(Fit { memory: shape.memory.clone(), cache_bytes: placement.pool(runtime, shape)?.map(|pool| pool.bytes) })
 }

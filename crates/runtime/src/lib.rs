@@ -74,7 +74,7 @@ pub async fn open(
 ) -> Result<Arc<dyn Model>, RuntimeError> {
     Ok(match (table.runtime.kind, &table.runtime.path) {
         (RuntimeKind::Fixture, _) => Arc::new(fixture::Fixture::open(table, base)?),
-        (RuntimeKind::Openai, _) => Arc::new(openai::Endpoint::open(table)?),
+        (RuntimeKind::Openai, _) => Arc::new(openai::Endpoint::open(table).await?),
         (RuntimeKind::Vllm | RuntimeKind::Sglang | RuntimeKind::LlamaServer, _) => {
             Arc::new(Server::open(table, base, commit, placement, &progress).await?)
         }

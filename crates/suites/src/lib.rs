@@ -2,6 +2,7 @@
 
 pub mod heldout;
 mod objects;
+mod samples;
 mod templates;
 pub mod tsp;
 
@@ -16,8 +17,10 @@ use rtin_core::evidence::Packet;
 use rtin_core::manifest::{Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::Metrics;
+use rtin_core::row::RowRecord;
 use rtin_core::sandbox::Sandbox;
 use rtin_core::study::StudyError;
+use rtin_core::transcript::Transcript;
 
 pub use self::templates::{PROMPTS_BLOB, PromptError, PromptFiles};
 
@@ -45,8 +48,8 @@ pub trait Protocol: Send + Sync {
     /// Runs the row's condition on `task`, a line of a task page, and scores the result.
     async fn run(&self, task: &str, row: Row<'_>, meter: &dyn Meter) -> Verdict;
 
-    /// Scores a stored output again. The verdict has only what the output alone decides.
-    async fn rescore(&self, task: &str, output: Option<&str>, packets: &[Packet]) -> Result<Verdict, Stop>;
+    /// Scores a stored row again. The verdict has only what the output alone decides.
+    async fn rescore(&self, task: &str, record: &RowRecord, transcript: &Transcript) -> Result<Verdict, Stop>;
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use rtin_core::Digest;
+use rtin_core::manifest::Choices;
 use rtin_core::meter::Stop;
+use rtin_core::text::letters_and_digits;
 use serde::Serialize;
 
 /// The name of the manifest's blob that holds them.
@@ -41,6 +44,28 @@ pub(crate) fn in_file<E: ToString>(file: &str) -> impl Fn(E) -> PromptError {
 
 pub(crate) fn text_of<'a>(files: &'a PromptFiles, name: &str) -> Result<&'a str, PromptError> {
     files.get(name).map(String::as_str).ok_or_else(|| in_file(name)("the file is missing"))
+}
+
+/// Notes the digest of each named prompt file, and of each that one of them includes.
+pub(crate) fn add_file_choices(files: &PromptFiles, names: &[&str], choices: &mut Choices) {
+    let mut waiting = names.to_vec();
+    while let Some(name) = waiting.pop() {
+        let Some(text) = files.get(name) else { continue };
+        // How an editor ends its lines is no change of wording.
+        let digest = Digest::of(text.replace('\r', "").trim());
+        if choices.entry(format!("the prompt {name}")).or_default().insert(digest.short()) {
+            waiting.extend(files.keys().map(String::as_str).filter(|other| text.contains(other)));
+        }
+    }
+}
+
+/// Whether a rendered prompt has the text, however the template quotes or wraps it.
+pub(crate) fn shows(rendered: &str, text: &str) -> bool {
+    let escaped = || serde_json::Value::from(text).to_string();
+    rendered.contains(text.trim())
+        || [text.to_owned(), escaped()]
+            .iter()
+            .any(|form| letters_and_digits(rendered).contains(&letters_and_digits(form)))
 }
 
 pub(crate) struct Templates(Environment<'static>);

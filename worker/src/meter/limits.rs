@@ -1,5 +1,7 @@
 //! The limits on a call: context, compute and memory.
 
+use std::collections::BTreeMap;
+
 use rtin_core::meter::{Call, Meter, Stop};
 use rtin_core::model::{PromptSize, Usage};
 
@@ -11,10 +13,18 @@ const TRUNCATION_SLACK: u64 = 512;
 /// A server may render a prompt a little differently for a call than for a count.
 const COUNT_SLACK: u64 = 16;
 
+/// What a condition that works in pieces may count on, where nobody has said what the model holds. It limits no call.
+const ASSUMED_CONTEXT_TOKENS: u64 = 8192;
+
 impl<'a> RowMeter<'a> {
-    /// Weights and overhead of every model that the row needs.
+    /// Weights and overhead of every model that the row needs. Two tables of one model share them.
     pub(super) fn resident_bytes(&self) -> Option<u64> {
-        self.seats.iter().try_fold(0, |sum: u64, seat| Some(sum.saturating_add(seat.memory()?.resident_bytes())))
+        let mut by_weights = BTreeMap::new();
+        for seat in &self.seats {
+            let bytes = by_weights.entry(seat.spec.weights_name()).or_insert(None);
+            *bytes = seat.memory().map(|memory| memory.resident_bytes()).max(*bytes);
+        }
+        by_weights.into_values().try_fold(0, |sum: u64, bytes| Some(sum.saturating_add(bytes?)))
     }
 
     /// `None` without a memory limit, or without the figures to enforce one. A reference model is held to none.
@@ -29,7 +39,7 @@ impl<'a> RowMeter<'a> {
     }
 
     pub(super) fn most_live_tokens(&self, seat: Seat<'_>) -> u64 {
-        self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.spec.context_tokens.into())
+        self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.context_tokens().unwrap_or(ASSUMED_CONTEXT_TOKENS))
     }
 
     /// The limits as a program is told them when it starts a sample. Null is no limit.
@@ -60,7 +70,7 @@ impl<'a> RowMeter<'a> {
             return Err(Stop::Unrunnable { code: "unbounded", message });
         }
         // An estimate alone never overflows: where the floor fits, the server decides.
-        let context = u64::from(seat.spec.context_tokens);
+        let context = seat.context_tokens().unwrap_or(u64::MAX);
         let Some(held) = [prompt, size.at_least()].into_iter().find(|tokens| *tokens < context) else {
             return Err(Stop::ContextOverflow(needs(format!("the context holds {context}"))));
         };
@@ -96,7 +106,7 @@ impl<'a> RowMeter<'a> {
         Ok((prompt, output as u32, bound))
     }
 
-    /// A call admitted on an estimate may turn out not to have fitted. Its reply then does not count.
+    /// A call admitted on an estimate may turn out to have passed the budget. Its reply then does not count.
     pub(super) fn check_reported(
         &self,
         seat: Seat<'_>,
@@ -104,7 +114,7 @@ impl<'a> RowMeter<'a> {
         size: PromptSize,
         usage: Usage,
     ) -> Result<(), Stop> {
-        let (input, floor, context) = (usage.input_tokens, size.at_least(), seat.spec.context_tokens);
+        let (input, floor) = (usage.input_tokens, size.at_least());
         if let Some(cached @ 1..) = usage.cached_tokens.filter(|_| seat.spec.settings.is_cold()) {
             let cause = format!(
                 "the server took {cached} tokens from its cache, though cache = \"cold\"; start it without one"
@@ -132,11 +142,6 @@ impl<'a> RowMeter<'a> {
             let message =
                 format!("the server read {input} tokens of a prompt with at least {floor}; raise its context");
             return Err(Stop::Unrunnable { code: "truncated", message });
-        }
-        if input >= context.into() {
-            return Err(Stop::ContextOverflow(format!(
-                "the prompt had {input} tokens, and the context holds {context}"
-            )));
         }
         let spent = self.spent().tokens;
         if let Some(most) = self.row.budget.and_then(|budget| budget.total_tokens).filter(|most| spent > *most) {

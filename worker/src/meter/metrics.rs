@@ -1,9 +1,10 @@
 //! A finished row's resource metrics. A figure that any call leaves unknown is left out, and so reads as null.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rtin_core::metric::{self, Metric, Metrics};
-use rtin_core::model::{Finish, Usage};
+use rtin_core::model::{Finish, ServedAs, Usage};
 use rtin_core::transcript::CallRecord;
 
 use super::{Account, Charge, RowMeter, Seat, catalog, milliseconds};
@@ -13,6 +14,8 @@ use crate::hosted::Hosted;
 pub struct Statement {
     pub metrics: Metrics,
     pub calls: Vec<CallRecord>,
+    /// By the model's name.
+    pub served_as: BTreeMap<String, ServedAs>,
     /// Of the GPU readings.
     pub details: Option<serde_json::Value>,
 }
@@ -89,6 +92,12 @@ impl RowMeter<'_> {
         let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(bill.metrics).collect();
         let mut calls: Vec<_> = retried.into_iter().chain(charges.into_iter().map(|charge| charge.record)).collect();
         calls.sort_by(|a, b| a.started_ms.total_cmp(&b.started_ms));
-        Statement { metrics, calls, details: bill.details }
+        let mut served_as = BTreeMap::new();
+        for call in &calls {
+            if let Some(reply) = call.completion.as_ref().filter(|reply| reply.served_as != ServedAs::default()) {
+                served_as.insert(call.model.clone(), reply.served_as.clone());
+            }
+        }
+        Statement { metrics, calls, served_as, details: bill.details }
     }
 }

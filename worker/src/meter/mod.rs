@@ -3,11 +3,13 @@
 
 mod catalog;
 mod cut_offs;
+mod identity;
 mod limits;
 mod metrics;
 mod send;
 #[cfg(test)]
 mod tests;
+mod truncation;
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,7 +25,9 @@ use rtin_core::transcript::CallRecord;
 
 use self::catalog::Offer;
 pub use self::cut_offs::CutOffs;
+pub use self::identity::ServedNames;
 pub use self::metrics::Statement;
+pub use self::truncation::PromptCounts;
 use crate::brakes::Brakes;
 use crate::device::{Monitor, Tab};
 use crate::hosted::Hosted;
@@ -36,6 +40,9 @@ pub struct Surroundings<'a> {
     pub brakes: &'a Brakes,
     pub monitor: &'a Monitor,
     pub cut_offs: &'a CutOffs,
+    pub served_names: &'a ServedNames,
+    /// The study's, or a reproduction's own.
+    pub seed: u64,
 }
 
 /// One of the row's models, and what serves it here.
@@ -48,6 +55,11 @@ pub struct Seat<'a> {
 impl Seat<'_> {
     fn memory(&self) -> Option<MemoryModel> {
         self.spec.memory.or(self.hosted.model.pin().memory)
+    }
+
+    /// `None` where only the server's replies can tell.
+    fn context_tokens(&self) -> Option<u64> {
+        self.spec.context_tokens.or(self.hosted.model.pin().max_context_tokens).map(u64::from)
     }
 }
 
@@ -92,6 +104,7 @@ pub struct RowMeter<'a> {
     seats: Vec<Seat<'a>>,
     brakes: &'a Brakes,
     cut_offs: &'a CutOffs,
+    served_names: &'a ServedNames,
     tab: Tab<'a>,
     began: Instant,
     account: Mutex<Account<'a>>,
@@ -105,7 +118,7 @@ impl<'a> RowMeter<'a> {
     /// `None` when this worker does not serve one of the row's models.
     pub fn new(
         row: Row<'a>,
-        Surroundings { manifest, hosted, brakes, monitor, cut_offs }: Surroundings<'a>,
+        Surroundings { manifest, hosted, brakes, monitor, cut_offs, served_names, seed }: Surroundings<'a>,
     ) -> Option<Self> {
         let seat = |name| {
             let spec = manifest.model(name)?;
@@ -114,7 +127,8 @@ impl<'a> RowMeter<'a> {
         let seats: Vec<_> = row.lineup.models().into_iter().map(seat).collect::<Option<_>>()?;
         Some(Self {
             row,
-            seed: row.key().seed(manifest.seed),
+            seed: row.key().seed(seed),
+            served_names,
             tab: monitor.open_tab(seats.iter().flat_map(|seat| seat.hosted.claim.devices.clone()).collect()),
             seats,
             brakes,
@@ -126,6 +140,10 @@ impl<'a> RowMeter<'a> {
 
     pub fn pins(&self) -> BTreeMap<String, Digest> {
         self.seats.iter().map(|seat| (seat.spec.name.clone(), seat.hosted.model.pin().digest())).collect()
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed
     }
 
     /// Resolves when the worker can wait for its rows no longer.
@@ -212,11 +230,29 @@ impl<'a> RowMeter<'a> {
             error: None,
         };
         let has_tools = !record.request.prompt.tools.is_empty();
+        let is_long = 2 * size.likely() >= truncation::SMALLEST_CONTEXT;
+        let may_be_cut = (record.estimated && is_long).then(|| record.clone());
         let completion = self.send_until_settled(seat, record, size).await.map_err(|error| self.stop_for(error))?;
+        if let Some(name) = &completion.served_as.name {
+            let other_model = |error: identity::OtherModel| self.stop_for(ModelError::Unavailable(error.to_string()));
+            self.served_names.check(&seat.spec.name, name).map_err(other_model)?;
+        }
         self.cut_offs.on_reply(seat.spec, bound, &completion);
-        let usage = completion.usage;
-        self.account().offers[offer].answered(usage);
-        usage.map_or(Ok(()), |usage| self.check_reported(seat, has_tools, size, usage))?;
+        self.account().offers[offer].answered(completion.usage);
+        let Some(usage) = completion.usage else { return Ok(completion) };
+        self.check_reported(seat, has_tools, size, usage)?;
+        if let Some(call) = may_be_cut
+            && self
+                .was_cut(seat, &call, size.likely(), usage.input_tokens)
+                .await
+                .map_err(|error| self.stop_for(error))?
+        {
+            let message = format!(
+                "the server cut the prompt to {} tokens without saying so; raise its context",
+                usage.input_tokens
+            );
+            return Err(Stop::Unrunnable { code: "truncated", message });
+        }
         Ok(completion)
     }
 

@@ -6,6 +6,7 @@ use rtin_core::model::{Completion, ModelError, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
 use rtin_telemetry::metrics::WORKER;
 
+use super::truncation::{Count, probe_for};
 use super::{Charge, RowMeter, Seat, milliseconds};
 use crate::hosted::Hosted;
 
@@ -89,6 +90,33 @@ impl<'a> RowMeter<'a> {
         let mut account = self.account();
         account.concurrency = account.concurrency.max(Some(in_flight.peak()));
         result
+    }
+
+    /// Whether the server read only a part of the call's prompt. A probe is the infrastructure's cost, not the row's.
+    pub(super) async fn was_cut(
+        &self,
+        seat: Seat<'a>,
+        call: &CallRecord,
+        estimated: u64,
+        reported: u64,
+    ) -> Result<bool, ModelError> {
+        // Calls with one count wait for one probe.
+        let mut counts = seat.hosted.traffic.prompt_counts.lock().await;
+        match counts.judge(reported, estimated, call.request.max_tokens) {
+            Count::Whole => return Ok(false),
+            Count::Cut => return Ok(true),
+            Count::Suspect => {}
+        }
+        let (request, mut sent) = (probe_for(&call.request), None);
+        let probing = self.send(seat, &request, Setbacks::default(), &mut sent);
+        let result = self.brakes.interrupted.run_until_cancelled(probing).await.unwrap_or_else(|| Err(stopped()));
+        let error = Some("a probe of whether the server cuts prompts".to_owned());
+        self.account().retried.push(CallRecord { step: "probe".into(), request, error, ..call.clone() });
+        match result {
+            Ok(reply) => Ok(counts.on_probe(reported, reply.usage.map(|usage| usage.input_tokens))),
+            Err(ModelError::ContextOverflow(_) | ModelError::Rejected(_)) => Ok(counts.on_probe(reported, None)),
+            Err(error) => Err(error),
+        }
     }
 
     /// `record` has the request, and nothing yet of its result.

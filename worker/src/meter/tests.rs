@@ -53,6 +53,7 @@ impl Model for Talker {
             usage,
             waited: Duration::ZERO,
             network_bytes: None,
+            served_as: Default::default(),
         })
     }
 }
@@ -77,7 +78,7 @@ impl Metered {
 /// Sends prompts of these sizes, each as its own sample, until one is stopped. Context is 2,000 and output 50.
 async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Metered {
     let mut manifest = testing::manifest(1, &["C0"]);
-    (manifest.models[0].context_tokens, manifest.models[0].max_output_tokens) = (2000, 50);
+    (manifest.models[0].context_tokens, manifest.models[0].max_output_tokens) = (Some(2000), 50);
     manifest.budgets.extend(budget);
     let layout = Layout::new(manifest).unwrap();
     let runtime =
@@ -85,7 +86,15 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
     let hosted = &[Hosted::new(Arc::new(model), &runtime, Default::default(), None)];
     let (brakes, cut_offs) = &Default::default();
     let monitor = &Monitor::start(Default::default(), Vec::new()).unwrap();
-    let surroundings = Surroundings { manifest: layout.manifest(), hosted, brakes, monitor, cut_offs };
+    let surroundings = Surroundings {
+        manifest: layout.manifest(),
+        hosted,
+        brakes,
+        monitor,
+        cut_offs,
+        served_names: &Default::default(),
+        seed: 1,
+    };
     let meter = RowMeter::new(layout.row(0).unwrap(), surroundings).unwrap();
     let mut stop = None;
     for (sample, size) in (0..).zip(prompts) {

@@ -10,7 +10,7 @@ mod responses;
 mod tests;
 mod visit;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ use rtin_core::metric::Metric;
 use rtin_core::model::Prompt;
 use rtin_core::program::{Errand, Exit, FAILURE_RATE, Program, TASK_FILE};
 use rtin_core::sandbox::{Ending, File, Job, Ran, Sandbox};
+use rtin_core::secret::Redactor;
 use rtin_suites::Verdict;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -57,6 +58,8 @@ struct Remarks {
 pub(crate) struct Host<'a, 'row> {
     program: &'a Program,
     sandbox: &'a dyn Sandbox,
+    /// All that the worker offers.
+    secrets: &'a BTreeMap<String, String>,
     /// `None` in a rehearsal, which ends at the first call.
     meter: Option<&'a RowMeter<'row>>,
 }
@@ -67,21 +70,48 @@ struct Hosting<'a, 'row> {
     label: &'a str,
     model: &'a str,
     seed: u64,
+    /// The program's own secrets, and what strikes them from all that it says.
+    secrets: BTreeMap<String, String>,
+    redactor: Redactor,
     remarks: Mutex<Remarks>,
 }
 
 impl<'a, 'row> Host<'a, 'row> {
-    pub fn new(program: &'a Program, sandbox: &'a dyn Sandbox, meter: Option<&'a RowMeter<'row>>) -> Self {
-        Self { program, sandbox, meter }
+    pub fn new(
+        program: &'a Program,
+        sandbox: &'a dyn Sandbox,
+        secrets: &'a BTreeMap<String, String>,
+        meter: Option<&'a RowMeter<'row>>,
+    ) -> Self {
+        Self { program, sandbox, secrets, meter }
+    }
+
+    fn own_secrets(&self) -> Result<(BTreeMap<String, String>, Redactor), Stop> {
+        let refuse = |message| Stop::Unrunnable { code: FAILED, message };
+        let mut secrets = BTreeMap::new();
+        for name in &self.program.secrets {
+            let unset =
+                || format!("the secret {name} is not set; export it and, for a worker, list it in --program-secrets");
+            secrets.insert(name.clone(), self.secrets.get(name).ok_or_else(|| refuse(unset()))?.clone());
+        }
+        let redactor = Redactor::new(secrets.values())
+            .map_err(|_| refuse("a secret is too long to keep out of the row".into()))?;
+        Ok((secrets, redactor))
     }
 
     pub async fn run_row(self, opened: &'a Opened, task: &str, row: Row<'a>) -> Verdict {
         let manifest = opened.layout.manifest();
+        let (secrets, redactor) = match self.own_secrets() {
+            Ok(own) => own,
+            Err(stop) => return Verdict { stop: Some(stop), ..Verdict::default() },
+        };
         let hosting = Hosting {
+            seed: self.meter.map_or(0, RowMeter::seed),
             host: self,
             label: &row.condition.label,
             model: manifest.model(&row.lineup.model).map_or("", |spec| &spec.id),
-            seed: row.key().seed(manifest.seed),
+            secrets,
+            redactor,
             remarks: Mutex::default(),
         };
         let mut verdict = opened.protocol.run(task, row, &hosting).await;
@@ -102,7 +132,8 @@ impl<'row> Hosting<'_, 'row> {
     }
 
     fn job(&self, errand: &mut Errand<'_>, endpoint: &Endpoint) -> Job {
-        let Program { command, mut environment, limits, files: mut tree } = self.host.program.clone();
+        let Program { command, mut environment, limits, files: mut tree, .. } = self.host.program.clone();
+        environment.extend(self.secrets.clone());
         let mut task = errand.task.take();
         task["text"] = errand.text.into();
         task["budget"] = self.host.meter.map_or_else(rehearsal::allowance, RowMeter::allowance);
@@ -125,6 +156,7 @@ impl<'row> Hosting<'_, 'row> {
     /// A program that gives up after the meter refused its call has met that refusal, as a built-in condition would.
     /// One that fails before it has done anything most likely lacks something on this worker, so that is no result.
     fn conclude(&self, Ran { ending, stdout, stderr }: Ran, course: Course) -> Result<Exit, Stop> {
+        let (stdout, stderr) = (self.redactor.redact(&stdout).into_owned(), self.redactor.redact(&stderr));
         let (stderr, mut remarks) = (stderr.trim_end(), self.remarks());
         let stderr = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..];
         (remarks.stderr, remarks.starts) = (stderr.to_owned(), remarks.starts + 1);

@@ -29,7 +29,12 @@ pub(super) fn allowance() -> Value {
 }
 
 /// A program is stopped at its first call, so no model is needed. `blobs` are all that the manifest names.
-pub async fn rehearse(manifest: &[u8], blobs: &[Vec<u8>], sandbox: &Arc<dyn Sandbox>) -> Result<(), RehearsalError> {
+pub async fn rehearse(
+    manifest: &[u8],
+    blobs: &[Vec<u8>],
+    sandbox: &Arc<dyn Sandbox>,
+    secrets: &BTreeMap<String, String>,
+) -> Result<(), RehearsalError> {
     let layout = Manifest::open(manifest)?;
     let by_digest: BTreeMap<_, _> = blobs.iter().map(|blob| (Digest::of(blob), blob.as_slice())).collect();
     let blob = |digest: &Digest| by_digest.get(digest).copied().unwrap_or_default();
@@ -39,7 +44,7 @@ pub async fn rehearse(manifest: &[u8], blobs: &[Vec<u8>], sandbox: &Arc<dyn Sand
     let task = page.as_deref().and_then(|page| page.lines().next()).unwrap_or("");
     for (label, program) in &opened.programs {
         let Some(row) = opened.layout.rows().find(|row| row.condition.label == *label) else { continue };
-        let verdict = Host::new(program, &**sandbox, None).run_row(&opened, task, row).await;
+        let verdict = Host::new(program, &**sandbox, secrets, None).run_row(&opened, task, row).await;
         if let Some(Stop::Unrunnable { message, .. }) = verdict.stop {
             return Err(RehearsalError::Failed(message));
         }

@@ -65,7 +65,8 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
 
     /// An error ends the row, whatever the program would do about it.
     pub async fn serve(&mut self, Visit { route, body, reply }: Visit) -> Result<(), Stop> {
-        let response = match self.answer(&route, &body).await {
+        let body = String::from_utf8_lossy(&body);
+        let response = match self.answer(&route, self.hosting.redactor.redact(&body).as_bytes()).await {
             Ok(response) => response,
             Err(Trouble::Malformed(problem)) => {
                 self.hosting.remarks().refused_request = Some(excerpt(&problem, limits::NAME_CHARS));

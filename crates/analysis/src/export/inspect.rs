@@ -105,6 +105,7 @@ fn sample(stored: &Stored, task: &Value, row: Row<'_>, winner: Option<&Winner>) 
         output = events.last().map_or(output, |last| last["output"].clone());
     }
     let grade = if fields[metric::PASSED] == true { "C" } else { "I" };
+    let scores = json!({metric::PASSED: {"value": grade, "answer": fields["answer"], "explanation": fields["reason"]}});
     Ok(json!({
         "id": format!("{}/{}", key.task_id, arm_name(&key.model, &key.condition, &key.budget, key.catalog_size)),
         "epoch": key.repeat + 1,
@@ -112,7 +113,7 @@ fn sample(stored: &Stored, task: &Value, row: Row<'_>, winner: Option<&Winner>) 
         "target": Some(&task["target"]).filter(|own| own.is_string() || own.is_array()).unwrap_or(&json!("")),
         "messages": messages,
         "output": output,
-        "scores": {metric::PASSED: {"value": grade, "answer": fields["answer"], "explanation": fields["reason"]}},
+        "scores": fields[metric::PASSED].is_boolean().then_some(scores),
         "events": events,
         "metadata": fields,
     }))

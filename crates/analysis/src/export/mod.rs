@@ -75,7 +75,9 @@ pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -
     let (key, row_state) = (row.key(), state.rows()[row.index as usize]);
     let outcome = row_state.outcome.unwrap_or(Outcome::Missing);
     let record = winner.map(|(record, _)| record);
-    let metrics = record.filter(|_| outcome.is_result()).map_or(&row.group.unanswered, |record| &record.metrics);
+    let no_metrics = metric::Metrics::new();
+    let stand_ins = if outcome == Outcome::Missing { &no_metrics } else { &row.group.unanswered };
+    let metrics = record.filter(|_| outcome.is_result()).map_or(stand_ins, |record| &record.metrics);
     let reason = state.errors().get(&row.index).or(record.and_then(|record| record.reason.as_ref()));
     let fixed = [
         ("model", json!(key.model)),
@@ -85,7 +87,10 @@ pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -
         ("catalog_size", json!(key.catalog_size)),
         ("repeat", json!(key.repeat)),
         ("outcome", json!(outcome)),
-        (metric::PASSED, json!(metrics.get(metric::PASSED).and_then(Metric::count) == Some(1))),
+        (
+            metric::PASSED,
+            json!((outcome != Outcome::Missing).then(|| metrics.get(metric::PASSED) == Some(&Metric::flag(true)))),
+        ),
         ("attempts", json!(row_state.attempts - row_state.excused)),
         ("worker", json!(winner.map(|(_, worker)| worker))),
         ("answer", json!(record.and_then(|record| record.answer.as_ref()))),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rtin_core::metric::{Metric, MetricGroup};
-use rtin_core::row::OutcomeCounts;
+use rtin_core::row::{Outcome, OutcomeCounts};
 use serde::{Deserialize, Serialize};
 
 use super::Cost;
@@ -85,7 +85,7 @@ fn summary(table: &Table, design: &Design, arm: usize, metric: usize, rows: Outc
 
     let mut pooled = table.arms[arm].ratios.get(&metric).copied();
     let with_tasks = (0..).map(|position| position / manifest.repeats).zip(table.rows_of_arm(arm));
-    for (task, _) in with_tasks.filter(|(_, row)| !table.outcome(*row).is_result()) {
+    for (task, _) in with_tasks.filter(|(_, row)| table.outcome(*row) == Outcome::Error) {
         if let Some(Metric::Ratio(part, whole @ 1..)) = table.unanswered(metric, task) {
             pooled.get_or_insert_default().add(*part, *whole);
         }

@@ -43,7 +43,7 @@ pub struct Comparison {
     pub exploratory: bool,
 }
 
-pub(super) struct Pairing<'a> {
+pub(crate) struct Pairing<'a> {
     pub pair: Pair,
     pub row: Row<'a>,
     pub arms: Vec<usize>,
@@ -81,7 +81,7 @@ pub(super) fn differences(own: &[Option<f64>], baseline: &[Option<f64>]) -> Vec<
     own.iter().zip(baseline).map(|(own, baseline)| Some((*own)? - (*baseline)?)).collect()
 }
 
-pub(super) fn difference(
+pub(crate) fn difference(
     design: &Design,
     own: &[Option<f64>],
     baseline: &[Option<f64>],

@@ -4,7 +4,7 @@ mod arms;
 mod breakdowns;
 mod comparisons;
 mod cost;
-mod hypotheses;
+
 mod ratings;
 pub mod tool_use;
 mod views;
@@ -15,13 +15,14 @@ use serde::{Deserialize, Serialize};
 pub use self::arms::{Arm, Ratio, Summary};
 pub use self::breakdowns::Breakdown;
 pub use self::comparisons::{Comparison, Pair};
+pub(crate) use self::comparisons::{Pairing, difference};
 pub use self::cost::{Cost, Totals};
-pub use self::hypotheses::{Judgement, Verdict};
 pub use self::ratings::{RatedArm, Ratings};
 use self::tool_use::ToolUseFindings;
 pub use self::views::{Match, View, Views};
 use crate::statistics::Design;
 use crate::table::Table;
+use crate::verdict::{self, Judgement};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
@@ -53,8 +54,8 @@ impl Findings {
             rows: table.state().counts(),
             conditions: arms::summarise(table, &design),
             comparisons: pairings.iter().flat_map(|pairing| comparisons::compare(table, &design, pairing)).collect(),
-            views: pairings.iter().map(|pairing| views::judge(table, pairing)).collect(),
-            hypotheses: hypotheses::judge_all(table, &design, &pairings),
+            views: pairings.iter().map(|pairing| Views::of(table, pairing)).collect(),
+            hypotheses: verdict::judge_all(table, &design, &pairings),
             ratings: Ratings::of(table),
             totals: Totals::of(table),
             tool_use: ToolUseFindings::of(table, &design, &pairings),

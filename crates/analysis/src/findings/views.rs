@@ -1,6 +1,7 @@
 //! Whether the two sides of a comparison really used the same compute, and the same memory.
 
 use rtin_core::budget::DEFAULT_TOLERANCE;
+use rtin_core::manifest::ModelSpec;
 use rtin_core::metric;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,19 @@ pub struct View {
     pub limited: bool,
     pub condition_mean: Option<f64>,
     pub baseline_mean: Option<f64>,
+    /// The means leave out the tokens of samples that could not change an answer.
+    #[serde(default)]
+    pub has_idle_samples: bool,
+    /// The tokens are those of different models, which never match.
+    #[serde(default)]
+    pub different_models: bool,
+}
+
+impl View {
+    /// The condition's mean over the baseline's.
+    pub fn ratio(&self) -> Option<f64> {
+        Some(self.condition_mean? / self.baseline_mean.filter(|mean| *mean > 0.0)?)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,38 +51,66 @@ pub struct Views {
 }
 
 /// The means over tasks with results on both sides. `None` if any result lacks the figure: the rest could mislead.
-fn paired_means(table: &Table, pairing: &Pairing<'_>, metric: &str) -> Option<(f64, f64)> {
-    let metric = table.metric_position(metric)?;
+fn paired_means(table: &Table, pairing: &Pairing<'_>, figure: impl Fn(u32) -> Option<f64>) -> Option<(f64, f64)> {
     let sides = [&pairing.arms, &pairing.baseline_arms];
-    let mut results =
-        sides.iter().flat_map(|arms| table.rows_of_arms(arms)).filter(|row| table.outcome(*row).is_result());
-    results.try_for_each(|row| table.measured(metric, row).map(drop))?;
-    let [own, baseline] = sides.map(|arms| table.task_means(arms, metric));
+    for row in sides.iter().flat_map(|arms| table.rows_of_arms(arms)) {
+        if table.outcome(row).is_result() {
+            figure(row)?;
+        }
+    }
+    let [own, baseline] = sides.map(|arms| table.task_means_by(arms, |_, row| figure(row)));
     let pairs = || own.iter().zip(&baseline).filter_map(|(own, baseline)| own.zip(*baseline));
     mean(pairs().map(|(own, _)| own)).zip(mean(pairs().map(|(_, baseline)| baseline)))
 }
 
-pub(super) fn judge(table: &Table, pairing: &Pairing<'_>) -> Views {
-    let budget = pairing.row.budget;
-    let tolerance = budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance);
-    let view = |metric: &str, limited| {
-        let means = paired_means(table, pairing, metric).filter(|_| !pairing.row.lineup.reference);
-        let status = match means {
-            None => Match::Unmeasured,
-            Some((own, baseline)) if (own - baseline).abs() <= tolerance * own.max(baseline) => Match::Matched,
-            Some(_) => Match::Unmatched,
+impl Views {
+    pub(crate) fn of(table: &Table, pairing: &Pairing<'_>) -> Self {
+        let (manifest, budget, lineup) = (table.state().manifest(), pairing.row.budget, pairing.row.lineup);
+        let tolerance = budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance);
+        let view = |metric: &str, limited, means: Option<(f64, f64)>| {
+            let means = means.filter(|_| !lineup.reference);
+            let status = match means {
+                None => Match::Unmeasured,
+                Some((own, baseline)) if (own - baseline).abs() <= tolerance * own.max(baseline) => Match::Matched,
+                Some(_) => Match::Unmatched,
+            };
+            let ((condition_mean, baseline_mean), metric) = (means.unzip(), metric.to_owned());
+            View {
+                status,
+                metric,
+                limited,
+                condition_mean,
+                baseline_mean,
+                has_idle_samples: false,
+                different_models: false,
+            }
         };
-        let (condition_mean, baseline_mean) = means.unzip();
-        View { status, metric: metric.to_owned(), limited, condition_mean, baseline_mean }
-    };
-    // Weights that are the same on both sides would drown any difference.
-    let baseline = table.arm_rows().nth(pairing.baseline_arms[0]);
-    let has_same_weights = baseline.is_some_and(|baseline| baseline.lineup.models() == pairing.row.lineup.models());
-    let memory = if has_same_weights { metric::PEAK_KV_BYTES } else { metric::PEAK_NEEDED_BYTES };
-    Views {
-        pair: pairing.pair.clone(),
-        tolerance,
-        compute: view(metric::TOTAL_TOKENS, budget.is_some_and(|budget| budget.limits_compute())),
-        memory: view(memory, budget.is_some_and(|budget| budget.peak_memory_bytes.is_some())),
+        let baseline = table.arm_rows().nth(pairing.baseline_arms[0]).map_or(lineup, |row| row.lineup);
+
+        let [total, idle, samples] =
+            [metric::TOTAL_TOKENS, metric::IDLE_TOKENS, metric::SAMPLES].map(|name| table.metric_position(name));
+        let tokens = |row| table.measured(total?, row);
+        let idle_tokens = |row| match idle.and_then(|idle| table.measured(idle, row)) {
+            // Rows from before the metric do not say, but the second of two samples never wins a vote.
+            None if table.measured(samples?, row) == Some(2.0) => Some(tokens(row)? / 2.0),
+            stated => stated,
+        };
+        let counted = paired_means(table, pairing, |row| Some(tokens(row)? - idle_tokens(row).unwrap_or(0.0)));
+        let mut compute = view(metric::TOTAL_TOKENS, budget.is_some_and(|budget| budget.limits_compute()), counted);
+        compute.has_idle_samples = counted != paired_means(table, pairing, tokens);
+        compute.different_models = !manifest.is_one_model(lineup, baseline);
+        if compute.different_models && compute.status == Match::Matched {
+            compute.status = Match::Unmatched;
+        }
+
+        // Weights that are the same on both sides would drown any difference.
+        let [weights, baseline_weights] = [lineup, baseline].map(|lineup| {
+            manifest.resident_models(lineup).into_iter().map(ModelSpec::weights_name).collect::<Vec<_>>()
+        });
+        let memory = if weights == baseline_weights { metric::PEAK_KV_BYTES } else { metric::PEAK_NEEDED_BYTES };
+        let position = table.metric_position(memory);
+        let bytes = paired_means(table, pairing, |row| table.measured(position?, row));
+        let memory = view(memory, budget.is_some_and(|budget| budget.peak_memory_bytes.is_some()), bytes);
+        Self { pair: pairing.pair.clone(), tolerance, compute, memory }
     }
 }

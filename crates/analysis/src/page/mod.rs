@@ -43,8 +43,16 @@ fn prompts_and_programs(stored: &Stored) -> Result<Value, AnalysisError> {
     let prompts = manifest.blobs.get("prompts").map(|digest| stored.blob(*digest)).transpose()?;
     let mut texts: serde_json::Map<_, _> = serde_json::from_slice(prompts.as_deref().unwrap_or(b"{}"))?;
     for (label, digest) in manifest.programs() {
-        let Program { command, environment, files, .. } = serde_json::from_slice(&stored.blob(digest)?)?;
-        texts.insert(label.to_owned(), format!("{:#}", json!({"command": command, "environment": environment})).into());
+        let program: Program = serde_json::from_slice(&stored.blob(digest)?)?;
+        if program.stored_secret().is_some() {
+            texts.insert(label.to_owned(), "It seems to hold a secret, and is not shown.".into());
+            continue;
+        }
+        let Program { command, environment, secrets, files, .. } = program;
+        texts.insert(
+            label.to_owned(),
+            format!("{:#}", json!({"command": command, "environment": environment, "secrets": secrets})).into(),
+        );
         texts.extend(
             files.iter().map(|(path, file)| (format!("{label}: {path}"), file.text().unwrap_or("Not text.").into())),
         );
@@ -78,6 +86,7 @@ impl Page {
         let (Self { report, receipt, stored }, manifest) = (self, self.stored.state().manifest());
         let mut settings = manifest.clone();
         settings.corpus.tasks.clear();
+        settings.choices.clear();
         let mut settings = serde_json::to_value(settings)?;
         settings["corpus"] =
             json!({"source": manifest.corpus.source, "split": manifest.corpus.split, "digest": manifest.corpus.digest});

@@ -1,13 +1,14 @@
 //! The result in plain words.
 
-use rtin_core::manifest::{Direction, Hypothesis, Resource};
+use rtin_core::manifest::{CostView, Direction, Hypothesis};
 use rtin_core::metric;
 use rtin_core::text::counted;
 
 use super::Report;
-use super::figures::{amount, interval_by, percent, points};
-use crate::findings::{Comparison, Judgement, Match, Verdict};
+use super::figures::{amount, interval_by, points};
+use crate::findings::Comparison;
 use crate::receipt::{ModelRecord, ResultState};
+use crate::verdict::{Judgement, Verdict};
 
 pub const FIXTURE: &str = "Fixture run: the replies are scripted, and no figure is model performance.";
 
@@ -23,7 +24,11 @@ impl Report {
     pub(super) fn claim_in_words(&self, claim: &Hypothesis) -> String {
         let (show, unit) = self.unit_of(&claim.metric);
         let side = if claim.direction == Direction::Above { "above" } else { "below" };
-        let view = |view| if view == Resource::Compute { "at matched compute" } else { "at matched memory" };
+        let view = |view| match view {
+            CostView::Compute => "at the same compute or less",
+            CostView::Memory => "at the same memory or less",
+            CostView::None => "at whatever cost",
+        };
         let parts = [
             Some(format!(
                 "the change in {} under {} is {side} {}{unit}",
@@ -44,17 +49,16 @@ impl Report {
     }
 
     pub(super) fn verdict_in_words(&self, judgement: &Judgement) -> String {
-        let Judgement { hypothesis: claim, verdict, reason, confidence, ci_low, ci_high } = judgement;
+        let Judgement { hypothesis: claim, verdict, reason, confidence, ci_low, ci_high, .. } = judgement;
         let (show, _) = self.unit_of(&claim.metric);
         let verdict = match verdict {
             Verdict::Holds => "Holds",
+            Verdict::HoldsAtHigherCost => "Holds only at a higher cost",
             Verdict::Refuted => "Refuted",
             Verdict::Undecided => "Undecided",
         };
-        let level = match self.findings.hypotheses.len() {
-            1 => String::new(),
-            _ => format!(", at {} by Holm's method", percent(*confidence)),
-        };
+        let level =
+            if *confidence > 0.951 { format!(", at {}%", (confidence * 1e6).round() / 1e4) } else { String::new() };
         let found = self.tested(claim).map(|found| {
             format!(" Found {} ({}{level}).", show(found.estimate), interval_by(found.method, *ci_low, *ci_high, show))
         });
@@ -67,12 +71,12 @@ impl Report {
         match (self.result_state, tested) {
             _ if self.uses_fixture() => FIXTURE.to_owned(),
             (ResultState::Invalid, _) => format!("This run is invalid, and answers nothing: {}.", self.result_reason),
-            (ResultState::AwaitingLocalRun, _) => "This run is not finished, so it has no answer yet.".to_owned(),
+            (ResultState::AwaitingLocalRun, _) => format!("There is no answer yet: {}.", self.result_reason),
             (_, None) if primary.is_none() => {
                 "No hypothesis was registered, so every comparison is exploratory.".to_owned()
             }
             (_, None) => format!("There is no answer: {}.", self.result_reason),
-            (_, Some((Judgement { hypothesis: claim, verdict, .. }, found))) => {
+            (state, Some((Judgement { hypothesis: claim, verdict, cost_ratio, .. }, found))) => {
                 let (show, unit) = self.unit_of(&claim.metric);
                 let is_above = claim.direction == Direction::Above;
                 let (own, baseline) = (&claim.condition, &found.pair.baseline);
@@ -86,8 +90,14 @@ impl Report {
                     let side = if is_above { "above" } else { "below" };
                     said = format!("{own} less {baseline} is {side} {}{unit} in {}", show(claim.margin), claim.metric);
                 }
+                let unit = if claim.view == Some(CostView::Memory) { "memory" } else { "tokens" };
+                let cost = cost_ratio.map_or(String::new(), |ratio| format!(", with {ratio:.2} times the {unit}"));
                 match verdict {
-                    Verdict::Holds => format!("Yes: {said}."),
+                    Verdict::Holds | Verdict::Refuted if state == ResultState::Inconclusive => {
+                        format!("Not verified: {}.", self.result_reason)
+                    }
+                    Verdict::Holds => format!("Yes: {said}{cost}."),
+                    Verdict::HoldsAtHigherCost => format!("Not at the same cost: {said}{cost}."),
                     Verdict::Refuted => format!("No: the run refutes that {said}."),
                     Verdict::Undecided => format!("This run cannot tell whether {said}."),
                 }
@@ -105,26 +115,12 @@ impl Report {
                 self.claim_in_words(&primary.hypothesis),
                 self.verdict_in_words(primary)
             ));
-            let views = findings.views.iter().find(|views| views.pair.is_subject_of(&primary.hypothesis));
-            sentences.extend(views.map(|views| {
-                let ratio = views.compute.condition_mean.zip(views.compute.baseline_mean.filter(|own| *own > 0.0));
-                match (views.compute.status, ratio) {
-                    (Match::Matched, _) => "The two used the same number of tokens, within the tolerance.".to_owned(),
-                    (_, Some((own, baseline))) => format!(
-                        "It is not at equal cost: {} used {:.2} times the tokens of {}.",
-                        views.pair.condition,
-                        own / baseline,
-                        views.pair.baseline
-                    ),
-                    _ => "Their token use was not measured, so the cost may differ.".to_owned(),
-                }
-            }));
         }
         let models: Vec<_> = self.models.iter().map(|model| model.spec.name.as_str()).collect();
         sentences.push(format!(
             "This rests on {} and {}, on {}, and says nothing of other models or tasks.",
             counted(findings.tasks.into(), "task"),
-            counted(findings.rows.planned(), "row"),
+            counted(findings.rows.ended(), "row"),
             models.join(" and ")
         ));
         sentences

@@ -11,10 +11,9 @@ use rtin_core::text::{counted, grouped, printable};
 use super::Report;
 use super::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, points, standing, worded_interval};
 use super::resources::write_resources;
-use crate::findings::{
-    Arm, Breakdown, Comparison, Cost, Judgement, Match, Pair, RatedArm, Ratings, Summary, View, Views,
-};
+use crate::findings::{Arm, Breakdown, Comparison, Cost, Match, Pair, RatedArm, Ratings, Summary, View, Views};
 use crate::receipt::ModelRecord;
+use crate::verdict::Judgement;
 
 /// Rates that have a column of their own in the first table.
 const SHOWN_BY_CONDITION: [&str; 3] = [metric::PASSED, metric::CUT_OFF_RATE, metric::UNPARSABLE_RATE];
@@ -245,11 +244,11 @@ pub(super) fn view(view: &View) -> String {
         Match::Unmatched => "unmatched",
         Match::Unmeasured => "unmeasured",
     };
-    match view.condition_mean.zip(view.baseline_mean.filter(|mean| *mean > 0.0)) {
-        Some((own, baseline)) if view.metric == metric::PEAK_NEEDED_BYTES => {
-            format!("{status}, {:.2}x with weights", own / baseline)
-        }
-        Some((own, baseline)) => format!("{status}, {:.2}x", own / baseline),
+    match view.ratio() {
+        Some(ratio) if view.metric == metric::PEAK_NEEDED_BYTES => format!("{status}, {ratio:.2}x with weights"),
+        Some(ratio) if view.different_models => format!("{status}, {ratio:.2}x of another model"),
+        Some(ratio) if view.has_idle_samples => format!("{status}, {ratio:.2}x without idle samples"),
+        Some(ratio) => format!("{status}, {ratio:.2}x"),
         None => status.to_owned(),
     }
 }

@@ -40,6 +40,10 @@ impl Sample {
         Some(Self { mean, tasks: tasks as u32, strata })
     }
 
+    pub fn strata(&self) -> usize {
+        self.strata.len()
+    }
+
     pub fn clusters(&self) -> usize {
         self.strata.iter().map(Vec::len).sum()
     }

@@ -18,6 +18,8 @@ use self::bootstrap::{Cluster, Sample};
 pub const FEWEST_CLUSTERS: usize = 5;
 /// With more, the bootstrap's answer is the normal one, at far greater cost.
 const MOST_RESAMPLED_CLUSTERS: usize = 5000;
+/// A percentile that rests on fewer resamples than this is too rough.
+const FEWEST_RESAMPLES_IN_A_TAIL: f64 = 20.0;
 const TAIL: f64 = 0.025;
 
 pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -87,8 +89,8 @@ impl Design {
         Self { strata: strata.into_values().collect(), settings, tail: TAIL }
     }
 
-    /// With the error rate divided among this many tests.
-    pub fn shared_by(&self, tests: usize) -> Self {
+    /// With the error rate divided by this number.
+    pub fn shared_by(&self, tests: u64) -> Self {
         Self { tail: TAIL / tests.max(1) as f64, ..self.clone() }
     }
 
@@ -117,6 +119,10 @@ impl Design {
         } else if clusters > MOST_RESAMPLED_CLUSTERS {
             let reach = Normal::standard().inverse_cdf(1.0 - self.tail) * sample.standard_error();
             (Method::Normal, Some((mean - reach, mean + reach)))
+        } else if self.tail < TAIL && self.tail * f64::from(self.settings.iterations) < FEWEST_RESAMPLES_IN_A_TAIL {
+            let freedom = clusters.saturating_sub(sample.strata()).max(1) as f64;
+            let reach = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - self.tail) * sample.standard_error();
+            (Method::Normal, Some((mean - reach, mean + reach)))
         } else {
             (Method::Bootstrap, Some(sample.percentiles(self.settings, self.tail)))
         };
@@ -128,6 +134,11 @@ impl Design {
     }
 }
 
+/// The largest share of clusters that a sample of this size could have missed, but for a chance of `tail`.
+pub fn unseen_share(clusters: usize, tail: f64) -> f64 {
+    1.0 - tail.powf(1.0 / clusters as f64)
+}
+
 /// Resampling knows only the values that were seen. Widens a rate's interval, if need be, to allow for the largest
 /// share of clusters at either end of its range that a sample of this size could have missed.
 fn allow_for_unseen(
@@ -137,7 +148,7 @@ fn allow_for_unseen(
     (least, most): (f64, f64),
     tail: f64,
 ) -> (f64, f64) {
-    let unseen = 1.0 - tail.powf(1.0 / clusters as f64);
+    let unseen = unseen_share(clusters, tail);
     let towards = |end: f64| mean + unseen * (end - mean);
     (low.min(towards(least)).max(least), high.max(towards(most)).min(most))
 }

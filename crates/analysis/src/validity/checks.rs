@@ -1,7 +1,7 @@
 //! The nine invalid-run checks. One that the ledger cannot decide says so.
 
 use rtin_core::pin::Assurance;
-use rtin_ledger::note::{EarlierRun, Note};
+use rtin_ledger::note::{EarlierRun, Note, runs_before, tuned_on};
 use serde::{Deserialize, Serialize};
 
 use crate::rating::{self, Labels};
@@ -41,19 +41,22 @@ fn by_row(table: &Table, offender: Option<u32>, passed: &str) -> Finding {
     }
 }
 
-/// A study's disclosures turn the check into a limitation.
-fn disclosable(table: &Table, (status, detail): Finding) -> Finding {
-    match (status, table.state().manifest().disclosures.is_empty()) {
-        (CheckStatus::Tripped, true) => (status, format!("{detail}, and the study has no `disclosures`")),
-        (CheckStatus::Tripped, false) => (CheckStatus::Disclosed, detail),
+/// A disclosure that names the check turns it into a limitation.
+fn disclosable(table: &Table, number: u32, (status, detail): Finding) -> Finding {
+    match status {
+        CheckStatus::Tripped if table.state().manifest().discloses(number) => (CheckStatus::Disclosed, detail),
+        CheckStatus::Tripped => {
+            (status, format!("{detail}, and the study's `disclosures` have no \"Check {number}: …\""))
+        }
         _ => (status, detail),
     }
 }
 
 fn models(table: &Table) -> Finding {
-    match table.state().manifest().lineups.iter().any(|lineup| lineup.models().len() > 1) {
-        true => stated(CheckStatus::Tripped, "some roles have another model"),
-        false => stated(CheckStatus::Passed, "each comparison has one pin and one set of prompts"),
+    let manifest = table.state().manifest();
+    match manifest.lineups.iter().all(|lineup| manifest.is_one_model(lineup, lineup)) {
+        true => stated(CheckStatus::Passed, "each comparison has one pin and one set of prompts"),
+        false => stated(CheckStatus::Tripped, "some roles have another model"),
     }
 }
 
@@ -83,29 +86,27 @@ pub fn earlier_runs(table: &Table) -> Option<Vec<EarlierRun>> {
 }
 
 fn tuning(table: &Table) -> Finding {
-    match table.state().manifest().corpus.split.as_deref() {
-        Some("heldout") if table.state().uses_fixture() => {
-            return stated(CheckStatus::NotApplicable, "a fixture cannot profit from tuning");
-        }
-        Some("heldout") => {}
-        Some(_) => return stated(CheckStatus::NotApplicable, "these are dev tasks, which are for tuning"),
-        None => return stated(CheckStatus::Undecided, "the study does not say whether its tasks are held out"),
+    let corpus = &table.state().manifest().corpus;
+    if table.state().uses_fixture() {
+        return stated(CheckStatus::NotApplicable, "a fixture cannot profit from tuning");
     }
-    // No run after its original can have tuned a reproduction.
-    let before = table.run.notes.iter().take_while(|note| !matches!(note, Note::Reproduces { .. }));
-    let Some(runs) =
-        before.into_iter().find_map(|note| if let Note::History { runs } = note { Some(runs) } else { None })
-    else {
-        return stated(CheckStatus::Undecided, "the ledger has no record of earlier runs");
-    };
-    let tuned = |showed| runs.iter().find(|run| run.other_prompts && run.showed_results == showed);
-    let describe = |run: &EarlierRun| format!("run {} had these tasks under other prompts or thresholds", run.run_id);
-    match (tuned(Some(true)), tuned(None)) {
-        (Some(run), _) => (CheckStatus::Tripped, describe(run)),
-        (None, Some(run)) => (CheckStatus::Undecided, format!("{}, and had not ended", describe(run))),
-        (None, None) => {
-            stated(CheckStatus::Passed, "no run known here had these tasks under other prompts or thresholds")
+    let earlier = runs_before(&table.run.notes);
+    if let Some(run) = tuned_on(corpus, earlier.unwrap_or_default()) {
+        let changed = run.changed.as_deref().unwrap_or("a prompt or a threshold");
+        return (
+            CheckStatus::Tripped,
+            format!("{changed} has changed since run {} had these held-out tasks", run.run_id),
+        );
+    }
+    match earlier {
+        _ if !corpus.is_held_out() && corpus.is_for_tuning() => {
+            stated(CheckStatus::NotApplicable, "these are dev tasks, which are for tuning")
         }
+        _ if !corpus.is_held_out() => {
+            stated(CheckStatus::Undecided, "the study does not say that its tasks are held out, so each try is counted")
+        }
+        None => stated(CheckStatus::Undecided, "the ledger has no record of earlier runs"),
+        Some(_) => stated(CheckStatus::Passed, "no run known here had these tasks under other prompts or settings"),
     }
 }
 
@@ -132,6 +133,9 @@ fn evidence(table: &Table) -> Finding {
             CheckStatus::Disclosed,
             "candidate sets were made before the run, at the cost that its limitations give",
         ),
+        (CheckStatus::Passed, _) if table.state().manifest().discloses(9) => {
+            stated(CheckStatus::Disclosed, "programs and prompts were not searched for the tasks' answers")
+        }
         found => found,
     }
 }
@@ -143,17 +147,17 @@ pub fn run_all(table: &Table) -> Vec<Check> {
             "Sources or instructions differ between conditions",
             by_row(table, offences.other_brief, "each task has one digest in all its rows"),
         ),
-        ("Model, runtime, prompts or tools differ without disclosure", disclosable(table, models(table))),
+        ("Model, runtime, prompts or tools differ without disclosure", disclosable(table, 2, models(table))),
         ("Calls are unbounded", by_row(table, offences.unbounded, "every row is within its condition's bound")),
         ("Fixture conformance is presented as model performance", fixture(table)),
         (
             "Failed calls or orchestration costs are left out",
             by_row(table, offences.undercharged, "every result is charged for each call and token in its transcript"),
         ),
-        ("Benchmark tasks tuned the prompts without disclosure", disclosable(table, tuning(table))),
+        ("Benchmark tasks tuned the prompts without disclosure", disclosable(table, 6, tuning(table))),
         ("Human raters could see condition labels", blinding(table)),
         ("Raw rows or traces are missing", records(table)),
-        ("A condition got evidence that was neither charged nor disclosed", disclosable(table, evidence(table))),
+        ("A condition got evidence that was neither charged nor disclosed", disclosable(table, 9, evidence(table))),
     ];
     let check = |(number, (condition, (status, detail))): (u32, (&str, _))| Check {
         number,

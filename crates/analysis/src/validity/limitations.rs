@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rtin_core::manifest::Lineup;
+use rtin_core::manifest::{Hypothesis, Lineup};
 use rtin_core::metric;
 use rtin_core::pin::{ATTACHED, Assurance, SERVER};
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_ledger::RunState;
-use rtin_ledger::note::{Basis, Note};
+use rtin_ledger::basis::Basis;
+use rtin_ledger::note::Note;
 
 use super::checks::{self, Check, CheckStatus};
 use crate::findings::{Arm, Findings, Match, View, Views};
@@ -21,6 +22,7 @@ const NOTABLE_CUT_OFF: f64 = 0.25;
 pub fn list(table: &Table, findings: &Findings, checks: &[Check]) -> Vec<String> {
     let run = table.state();
     let mut all = of_models(run);
+    all.extend(of_servers(table));
     all.extend(of_rows(run, findings));
     let unread =
         |((name, why), rows): (&(&str, String), &u64)| format!("{name} is null in {}: {why}.", counted(*rows, "row"));
@@ -62,6 +64,25 @@ fn of_models(run: &RunState) -> Vec<String> {
     notes
 }
 
+fn of_servers(table: &Table) -> Vec<String> {
+    let mut notes = Vec::new();
+    for spec in &table.state().manifest().models {
+        let name = &spec.name;
+        if let Some(served) = table.state().served_names().get(name).filter(|served| **served != spec.id) {
+            notes.push(format!("The server of {name} answered as {served}."));
+        }
+        let served = table.provenance.served_as.get(name).into_iter().flatten();
+        let fingerprints: BTreeSet<_> = served.filter_map(|served| served.fingerprint.as_ref()).collect();
+        if fingerprints.len() > 1 {
+            let count = fingerprints.len();
+            notes.push(format!(
+                "The server of {name} gave {count} fingerprints, so its configuration was not the same for every row."
+            ));
+        }
+    }
+    notes
+}
+
 fn of_rows(run: &RunState, findings: &Findings) -> Vec<String> {
     let Findings { rows, totals, .. } = findings;
     let mut notes = Vec::new();
@@ -85,9 +106,10 @@ fn of_rows(run: &RunState, findings: &Findings) -> Vec<String> {
     );
     if rows.missing > 0 {
         notes.push(format!(
-            "Missing, and scored as failing: {} of {}.",
-            grouped(rows.missing),
-            counted(rows.planned(), "row")
+            "Rates are of the {} of {} that have ended. The other {} are missing.",
+            grouped(rows.ended()),
+            counted(rows.planned(), "row"),
+            grouped(rows.missing)
         ));
     }
     let is_cut_off = |arm: &&Arm| {
@@ -153,25 +175,23 @@ fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
         let named: Vec<_> =
             earlier.iter().rev().take(RUNS_NAMED).map(|run| format!("{} ({})", run.run_id, run.result_state)).collect();
         let count = counted(earlier.len() as u64, "earlier run");
-        notes.push(format!("This held-out corpus had {count}, of which the latest: {}.", named.join(", ")));
+        notes.push(format!("These tasks had {count}, of which the latest: {}.", named.join(", ")));
     }
     // Retrieval, the other thing that is disclosed without the study's word, has a note of its own.
-    let is_disclosed = |check: &&Check| {
-        check.status == CheckStatus::Disclosed && (check.number != 9 || table.offences.unearned.is_some())
-    };
+    let is_disclosed =
+        |check: &&Check| check.status == CheckStatus::Disclosed && table.state().manifest().discloses(check.number);
     notes.extend(
         checks
             .iter()
             .filter(is_disclosed)
             .map(|check| format!("Check {} rests on the study's disclosures: {}.", check.number, check.detail)),
     );
-    let is_open = |check: &&Check| check.number == 6 && check.status == CheckStatus::Undecided && !earlier.is_empty();
-    notes.extend(checks.iter().filter(is_open).map(|check| format!("Check 6 is undecided: {}.", check.detail)));
     let manifest = table.state().manifest();
+    let with_views = |claims: &[Hypothesis]| claims.iter().map(|claim| manifest.with_view(claim)).collect::<Vec<_>>();
     notes.extend(table.run.notes.iter().find_map(|note| {
         let Note::Registered(study) = note else { return None };
         let changed = match study.material {
-            _ if study.hypotheses != manifest.hypotheses => "hypotheses",
+            _ if with_views(&study.hypotheses) != with_views(&manifest.hypotheses) => "hypotheses",
             Some(material) if material != Basis::of(manifest).material => "settings or tasks",
             _ => return None,
         };

@@ -1,12 +1,14 @@
 //! The result state, which is derived and never typed in.
 
+use rtin_core::text::{counted, grouped};
 use rtin_ledger::event::{Ending, Registration};
 use rtin_ledger::note::{Note, Review};
 use rtin_ledger::run::Replayed;
 use serde::{Deserialize, Serialize};
 
 use super::checks::{Check, CheckStatus};
-use crate::findings::{Findings, Verdict};
+use crate::findings::Findings;
+use crate::verdict::{Judgement, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -52,12 +54,7 @@ impl ResultState {
 /// Invalid comes first, then unfinished, then fixture, then the primary hypothesis. Returns the state and its reason.
 pub fn derive(replayed: &Replayed, checks: &[Check], findings: &Findings) -> (ResultState, String) {
     let run = &replayed.state;
-    let agreeing_run = |own: Verdict| {
-        replayed.notes.iter().find_map(|note| match note {
-            Note::Reproduces { run_id, verdict, .. } if verdict.as_deref() == Some(own.name()) => Some(run_id),
-            _ => None,
-        })
-    };
+
     if let Some(check) = checks.iter().find(|check| check.status == CheckStatus::Tripped) {
         return (
             ResultState::Invalid,
@@ -65,25 +62,54 @@ pub fn derive(replayed: &Replayed, checks: &[Check], findings: &Findings) -> (Re
         );
     }
     let (state, reason) = match (run.ending(), findings.hypotheses.first()) {
-        (None, _) => (ResultState::AwaitingLocalRun, "the run is not finished"),
+        (None, _) => {
+            let (ended, planned) = (grouped(findings.rows.ended()), counted(findings.rows.planned(), "row"));
+            return (
+                ResultState::AwaitingLocalRun,
+                format!("the run is not finished; rates are of the {ended} of {planned} so far"),
+            );
+        }
         (Some(Ending::Cancelled), _) => (ResultState::Failed, "the run could not finish: it was cancelled"),
         _ if findings.rows.results() == 0 => (ResultState::Failed, "the run could not finish: every row is an error"),
         _ if run.uses_fixture() => {
             (ResultState::Implemented, "fixture replies show that the study runs, not how a model performs")
         }
         (_, None) => (ResultState::Inconclusive, "no hypothesis was registered"),
-        (_, Some(primary)) if primary.verdict != Verdict::Undecided && agreeing_run(primary.verdict).is_some() => {
-            let found = if primary.verdict == Verdict::Holds { "holds" } else { "is refuted" };
-            let earlier = agreeing_run(primary.verdict).map_or("", String::as_str);
-            return (ResultState::Reproduced, format!("the primary hypothesis {found}, as in run {earlier}"));
-        }
-        (_, Some(primary)) => match primary.verdict {
-            Verdict::Holds => (ResultState::VerifiedMechanism, "the primary hypothesis holds"),
-            Verdict::Refuted => (ResultState::Failed, "the primary hypothesis is refuted"),
-            Verdict::Undecided => {
-                return (ResultState::Inconclusive, format!("the primary hypothesis is undecided: {}", primary.reason));
-            }
-        },
+        (_, Some(primary)) => return of_verdict(replayed, primary),
     };
     (state, reason.to_owned())
+}
+
+fn of_verdict(replayed: &Replayed, Judgement { verdict, reason, .. }: &Judgement) -> (ResultState, String) {
+    let (state, found) = match verdict {
+        Verdict::Holds => (ResultState::VerifiedMechanism, "holds"),
+        Verdict::HoldsAtHigherCost => (ResultState::Inconclusive, "holds only at a higher cost"),
+        Verdict::Refuted => (ResultState::Failed, "is refuted"),
+        Verdict::Undecided => (ResultState::Inconclusive, "is undecided"),
+    };
+    let said = format!("the primary hypothesis {found}");
+    if state == ResultState::Inconclusive {
+        return (state, format!("{said}: {reason}"));
+    }
+    if *verdict == Verdict::Holds && replayed.state.manifest().corpus.is_for_tuning() {
+        return (
+            ResultState::Inconclusive,
+            format!("{said} on dev tasks, which are for tuning; to verify it, run it on other tasks"),
+        );
+    }
+    for note in &replayed.notes {
+        let Note::Reproduces { run_id, verdict: original, .. } = note else { continue };
+        // A repeat is no new try, so it can confirm or contradict a finding, and cannot make one.
+        return match original.as_deref() {
+            Some(original) if original == verdict.name() => {
+                (ResultState::Reproduced, format!("{said}, as in run {run_id}"))
+            }
+            Some(_) if *verdict == Verdict::Refuted => (state, format!("{said}, unlike in run {run_id}")),
+            _ => (
+                ResultState::Inconclusive,
+                format!("{said} here, but not in run {run_id}, which this repeats; to try again, run the study"),
+            ),
+        };
+    }
+    (state, format!("{said}: {reason}"))
 }

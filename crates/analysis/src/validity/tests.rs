@@ -3,7 +3,7 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use rtin_core::Digest;
-use rtin_core::manifest::{Hypothesis, Manifest, ModelSpec, Resource, Statistics};
+use rtin_core::manifest::{CostView, Hypothesis, Manifest, ModelSpec, Statistics};
 use rtin_core::metric::{self, Metric};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::testing::{self, MODEL};
@@ -12,7 +12,6 @@ use rtin_ledger::note::{Note, Rating, Rubric};
 
 use super::checks::{self, CheckStatus};
 use crate::export::{Format, export};
-use crate::findings::Verdict;
 use crate::receipt::ResultState;
 use crate::report::Report;
 use crate::sealing::amend;
@@ -20,10 +19,11 @@ use crate::statistics::Design;
 use crate::stored::{Rescoring, Scores};
 use crate::table::Table;
 use crate::tests::{UNEARNED, baseline_is_worse, key, run, run_on, set, study};
+use crate::verdict::Verdict;
 use crate::verify::verify;
 
 fn disclosing(manifest: Manifest) -> Manifest {
-    Manifest { disclosures: vec!["On purpose.".into()], ..manifest }
+    Manifest { disclosures: vec!["Check 2 and check 9: on purpose.".into()], ..manifest }
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn holm_asks_more_of_each_hypothesis_until_another_is_decided() {
 fn a_hypothesis_with_a_view_needs_matched_use() {
     let state = |tokens| {
         let mut manifest = study(30);
-        manifest.hypotheses[0].view = Some(Resource::Compute);
+        manifest.hypotheses[0].view = Some(CostView::Compute);
         let run = run(manifest, |row, record| {
             baseline_is_worse(row, record);
             set(record, metric::TOTAL_TOKENS, if row.condition.id == "C0" { 100 } else { tokens });

@@ -2,21 +2,30 @@
 //!
 //! It holds all that a coordinator and the analysis need, and nothing of where a model is served.
 
+mod hypothesis;
 mod layout;
 pub mod recursion;
 pub mod tool_use;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::hypothesis::{CostView, Direction, Hypothesis};
 pub use self::layout::{Layout, LayoutError, Row};
 use crate::Digest;
 use crate::budget::{Budget, MemoryModel};
 use crate::metric::{MetricSpec, Metrics};
 use crate::model::CallSettings;
+use crate::pin::{self, Pin};
+use crate::sketch::Sketch;
 
-pub const MANIFEST_FORMAT: u32 = 1;
+pub const MANIFEST_FORMAT: u32 = 2;
+/// What format 1 wrote as a model's context where the study stated none.
+const FORMAT_1_CONTEXT_TOKENS: u32 = 8192;
+
+/// What a study has chosen, among the things that could be tuned on its tasks. Each is under its name in words.
+pub type Choices = BTreeMap<String, BTreeSet<String>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -58,13 +67,23 @@ pub struct Manifest {
     pub breakdowns: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recursion: Option<recursion::Recursion>,
+    /// Empty in format 1.
+    #[serde(default)]
+    pub choices: Choices,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SuiteId {
     pub id: String,
-    /// Changes whenever a condition or scorer does. Only workers with this version get rows.
+    /// Rises whenever a condition or scorer changes.
     pub version: String,
+}
+
+impl SuiteId {
+    /// Whether a build with this version of the suite can run the rows. A later one can, so that a stopped run resumes.
+    pub fn runs_on(&self, version: &str) -> bool {
+        version == self.version || version.parse::<u32>().ok() > self.version.parse().ok().or(Some(u32::MAX))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +94,8 @@ pub struct ModelSpec {
     pub revision: Option<String>,
     /// What `revision` resolved to, for a model on the Hub.
     pub commit: Option<String>,
-    pub context_tokens: u32,
+    /// `None` leaves it to the model or its server.
+    pub context_tokens: Option<u32>,
     pub max_output_tokens: u32,
     pub temperature: f64,
     /// Figures that the study states. They take the place of the pin's.
@@ -106,7 +126,7 @@ impl ModelSpec {
             id: id.to_owned(),
             revision: None,
             commit: None,
-            context_tokens: 8192,
+            context_tokens: None,
             max_output_tokens: 1024,
             temperature: 0.0,
             memory: None,
@@ -114,6 +134,11 @@ impl ModelSpec {
             required_pin: BTreeMap::new(),
             needs: Vec::new(),
         }
+    }
+
+    /// The same for two tables of one model, whatever their sampling and limits.
+    pub fn weights_name(&self) -> (&str, &str) {
+        (&self.id, self.commit.as_deref().or(self.revision.as_deref()).unwrap_or(pin::DEFAULT_REVISION))
     }
 }
 
@@ -156,8 +181,17 @@ impl Lineup {
 pub struct Corpus {
     /// `builtin:NAME`, or the task file's name without its folder.
     pub source: String,
-    /// `dev` or `heldout`, where the corpus says.
+    /// `heldout` if any task is, and `dev` if all are.
     pub split: Option<String>,
+    /// Whether any task is for tuning.
+    #[serde(default)]
+    pub has_dev_tasks: bool,
+    /// Of every task from which `tasks.limit` chose.
+    #[serde(default)]
+    pub sketch: Sketch,
+    /// The share of tasks that one fixed reply would pass, such as always "A". `None` where no reply would pass any.
+    #[serde(default)]
+    pub fixed_reply_pass_rate: Option<f64>,
     /// Of the tasks' content, however the file spelled it.
     pub digest: Digest,
     pub groups: Vec<TaskGroup>,
@@ -167,6 +201,20 @@ pub struct Corpus {
 }
 
 impl Corpus {
+    /// The number of independent tasks.
+    pub fn clusters(&self) -> usize {
+        let named: BTreeSet<_> = self.tasks.iter().filter_map(|task| task.cluster.as_ref()).collect();
+        named.len() + self.tasks.iter().filter(|task| task.cluster.is_none()).count()
+    }
+
+    pub fn is_held_out(&self) -> bool {
+        self.split.as_deref() == Some("heldout")
+    }
+
+    pub fn is_for_tuning(&self) -> bool {
+        self.has_dev_tasks || self.split.as_deref() == Some("dev")
+    }
+
     pub fn page_of(&self, task: u32) -> Option<&Page> {
         self.pages[..self.pages.partition_point(|page| page.first_task <= task)].last()
     }
@@ -202,38 +250,6 @@ pub struct TaskEntry {
     pub prefix: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Direction {
-    #[default]
-    Above,
-    Below,
-}
-
-/// Holds when the interval of `condition` minus the baseline lies wholly on the `direction` side of `margin`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hypothesis {
-    pub model: String,
-    pub condition: String,
-    /// Stated only where the study has several.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub baseline: Option<String>,
-    pub metric: String,
-    pub budget: Option<String>,
-    pub direction: Direction,
-    pub margin: f64,
-    /// With one, there is a verdict only if the two sides' use of it is matched.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub view: Option<Resource>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Resource {
-    Compute,
-    Memory,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statistics {
     pub iterations: u32,
@@ -246,7 +262,7 @@ pub struct Statistics {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ManifestError {
-    #[error("the manifest has format {0}, and this rtinctl reads format {MANIFEST_FORMAT}; upgrade rtinctl")]
+    #[error("the manifest has format {0}, and this rtinctl reads up to {MANIFEST_FORMAT}; upgrade rtinctl")]
     Format(u32),
     #[error("the manifest is malformed: {0}")]
     Json(#[from] serde_json::Error),
@@ -262,13 +278,49 @@ impl Manifest {
             format: u32,
         }
         match serde_json::from_slice::<Versioned>(bytes)?.format {
-            MANIFEST_FORMAT => Ok(Layout::new(serde_json::from_slice(bytes)?)?),
+            1..=MANIFEST_FORMAT => Ok(Layout::new(serde_json::from_slice(bytes)?)?),
             other => Err(ManifestError::Format(other)),
         }
     }
 
     pub fn model(&self, name: &str) -> Option<&ModelSpec> {
         self.models.iter().find(|model| model.name == name)
+    }
+
+    /// The lineup's models, with one for each set of weights.
+    pub fn resident_models(&self, lineup: &Lineup) -> Vec<&ModelSpec> {
+        let mut models: Vec<_> = lineup.models().into_iter().filter_map(|name| self.model(name)).collect();
+        models.sort_by_key(|spec| (spec.weights_name(), spec.memory.is_none()));
+        models.dedup_by_key(|spec| spec.weights_name());
+        models
+    }
+
+    /// Whether every call of both lineups goes to one set of weights, so that their tokens can be compared.
+    pub fn is_one_model(&self, lineup: &Lineup, other: &Lineup) -> bool {
+        let models = [self.resident_models(lineup), self.resident_models(other)].concat();
+        models.windows(2).all(|pair| pair[0].weights_name() == pair[1].weights_name())
+    }
+
+    /// The model's context, if rtinctl chose it and the model may hold more.
+    pub fn default_context(&self, spec: &ModelSpec, pin: &Pin) -> Option<u32> {
+        match spec.context_tokens {
+            Some(FORMAT_1_CONTEXT_TOKENS) if self.format == 1 => spec.context_tokens,
+            None if pin.settings.contains_key(pin::lacks::CONTEXT) => pin.max_context_tokens,
+            _ => None,
+        }
+    }
+
+    /// Whether one of the study's disclosures names this invalid-run check, as in "Check 6: the prompt was tuned."
+    /// One that names an ablation, or a model that takes a role, names check 2.
+    pub fn discloses(&self, check: u32) -> bool {
+        let mut names = vec![format!("check {check}")];
+        for lineup in self.lineups.iter().filter(|lineup| check == 2 && !lineup.roles.is_empty()) {
+            names.extend(lineup.conditions.iter().cloned());
+            for spec in lineup.roles.values().filter_map(|name| self.model(name)) {
+                names.extend([spec.name.clone(), spec.id.clone()]);
+            }
+        }
+        self.disclosures.iter().any(|text| names.iter().any(|name| crate::text::has_phrase(text, name)))
     }
 
     /// Every blob that a run needs besides the manifest.

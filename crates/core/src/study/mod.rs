@@ -19,7 +19,7 @@ pub use self::size::Size;
 pub use self::tool_use::{CatalogSize, EvidenceTable, RetrieverKind, RetrieverTable};
 use crate::Digest;
 use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
-use crate::manifest::{Direction, Resource};
+use crate::manifest::{CostView, Direction};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -79,6 +79,9 @@ pub struct ProgramTable {
     pub files: Vec<String>,
     #[serde(default)]
     pub environment: BTreeMap<String, String>,
+    /// Names of the worker's variables.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     pub max_calls: Option<u32>,
     #[serde(default)]
     pub limits: toml::Table,
@@ -131,6 +134,15 @@ pub enum Split {
 }
 
 impl Split {
+    /// `None` for any other name, such as `test`.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.to_lowercase().replace(['-', '_', ' '], "").as_str() {
+            "dev" => Some(Self::Dev),
+            "heldout" => Some(Self::Heldout),
+            _ => None,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         if self == Self::Dev { "dev" } else { "heldout" }
     }
@@ -186,7 +198,7 @@ pub struct HypothesisTable {
     pub direction: Option<Direction>,
     #[serde(default)]
     pub margin: f64,
-    pub view: Option<Resource>,
+    pub view: Option<CostView>,
 }
 
 /// One of a file's models, with the name it is reported under and the key it stands at.
@@ -232,6 +244,16 @@ pub fn worker_models(table: &toml::Table) -> Result<Vec<NamedModel>, StudyError>
     let models = named_models(file.model.as_ref(), &file.models);
     model_rules::check_models(&models)?;
     Ok(models)
+}
+
+/// The variables that the programs of a study file name as their `secrets`.
+pub fn secret_names(table: &toml::Table) -> Vec<String> {
+    let mut names = Vec::new();
+    for program in table.get("programs").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::values) {
+        let secrets = program.get("secrets").and_then(toml::Value::as_array).into_iter().flatten();
+        names.extend(secrets.filter_map(toml::Value::as_str).map(str::to_owned));
+    }
+    names
 }
 
 /// Identifies a study's settings, whatever their order and comments. Where files lie and where models are served is

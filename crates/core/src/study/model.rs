@@ -41,13 +41,13 @@ impl ModelTable {
 
     pub fn frozen(&self, name: &str, commit: Option<String>) -> ModelSpec {
         let defaults = ModelSpec::named(&self.id);
-        let context_tokens = self.context_tokens.unwrap_or(defaults.context_tokens);
+        let default_output = defaults.max_output_tokens.min(self.context_tokens.unwrap_or(u32::MAX));
         ModelSpec {
             name: name.to_owned(),
             revision: self.revision.clone(),
             commit,
-            context_tokens,
-            max_output_tokens: self.max_output_tokens.unwrap_or(defaults.max_output_tokens.min(context_tokens)),
+            context_tokens: self.context_tokens,
+            max_output_tokens: self.max_output_tokens.unwrap_or(default_output),
             temperature: self.temperature,
             memory: self.memory.map(|memory| MemoryModel {
                 weights_bytes: memory.weights.0,

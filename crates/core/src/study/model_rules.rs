@@ -2,8 +2,8 @@
 
 use super::rules::{check_name, require};
 use super::{ModelTable, NamedModel, RuntimeKind, RuntimeTable, StudyError};
-use crate::limits;
 use crate::model::Cache;
+use crate::{limits, secret};
 
 /// Values that a runtime gives a chat template itself.
 const TEMPLATE_OWN: [&str; 5] =
@@ -17,9 +17,12 @@ pub(super) fn check_models(models: &[NamedModel]) -> Result<(), StudyError> {
         check_name(at("id"), &spec.id)?;
         check_name(key.clone(), name)?;
         require(models[..n].iter().all(|earlier| earlier.name != *name), key, "[model] goes by this name; rename it")?;
-        require(spec.context_tokens > 0, at("context_tokens"), "must be 1 or more")?;
-        let fits = (1..=spec.context_tokens).contains(&spec.max_output_tokens);
-        require(fits, at("max_output_tokens"), format!("must be from 1 to context_tokens ({})", spec.context_tokens))?;
+        require(spec.context_tokens != Some(0), at("context_tokens"), "must be 1 or more")?;
+        require(spec.max_output_tokens > 0, at("max_output_tokens"), "must be 1 or more")?;
+        if let Some(context) = spec.context_tokens {
+            let problem = format!("must be from 1 to context_tokens ({context})");
+            require(spec.max_output_tokens <= context, at("max_output_tokens"), problem)?;
+        }
         require((0.0..=2.0).contains(&spec.temperature), at("temperature"), "must be from 0 to 2")?;
         let grows = spec.memory.is_none_or(|memory| memory.kv_bytes_per_token > 0);
         require(grows, at("memory.kv_per_token"), "must be more than 0, such as \"128 KiB\"")?;
@@ -73,7 +76,7 @@ fn check_keys_apply(key: &str, runtime: &RuntimeTable) -> Result<(), StudyError>
     Ok(())
 }
 
-fn is_variable(name: &str) -> bool {
+pub(super) fn is_variable(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
@@ -91,7 +94,9 @@ fn check_runtime(key: &str, runtime: &RuntimeTable) -> Result<(), StudyError> {
     for name in runtime.env.iter().flat_map(|env| env.keys()) {
         let at = || at(&format!("env.{name}"));
         require(is_variable(name), at(), "a variable's name has only letters, digits and _")?;
-        let is_secret = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.to_uppercase().ends_with(end));
+        let is_secret =
+            runtime.env.as_ref().and_then(|env| env.get(name)).is_some_and(|value| secret::holds_key(value))
+                || ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"].iter().any(|end| name.to_uppercase().ends_with(end));
         require(!is_secret, at(), "`env` is published in the receipt; export a secret in the worker's environment")?;
     }
     if runtime.launches() {

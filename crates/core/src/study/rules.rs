@@ -1,9 +1,9 @@
 //! Rules on a study's values that its types cannot state.
 
-use super::model_rules::check_models;
+use super::model_rules::{check_models, is_variable};
 use super::{BudgetTable, Study, StudyError};
 use crate::budget::Spend;
-use crate::limits;
+use crate::{limits, secret};
 
 pub(super) fn require(holds: bool, key: impl Into<String>, problem: impl Into<String>) -> Result<(), StudyError> {
     if holds { Ok(()) } else { Err(StudyError::at(key, problem)) }
@@ -22,7 +22,15 @@ pub(super) fn check_study(study: &Study) -> Result<(), StudyError> {
         let problem = format!("{condition} is listed twice; to run it again, set `repeats`");
         require(!study.conditions[..n].contains(condition), format!("conditions[{n}]"), problem)?;
     }
-    for label in study.programs.keys() {
+    for (label, program) in &study.programs {
+        for (n, name) in program.secrets.iter().enumerate() {
+            let problem = "give the name of a variable on the worker, such as \"SEARCH_API_KEY\", not its value";
+            require(
+                is_variable(name) && !secret::is_secret("", name),
+                format!("programs.{label}.secrets[{n}]"),
+                problem,
+            )?;
+        }
         check_name(format!("programs.{label}"), label)?;
         require(
             study.conditions.contains(label),

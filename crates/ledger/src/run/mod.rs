@@ -112,6 +112,8 @@ struct Fold {
     revoked: HashSet<Digest>,
     #[serde(with = "as_json")]
     pins: BTreeMap<String, (Digest, Pin)>,
+    /// The name in each model's first result that had one.
+    served_names: BTreeMap<String, String>,
     leases: Vec<LeaseState>,
     leased_rows: u64,
     rows: Vec<RowState>,
@@ -134,6 +136,7 @@ impl RunState {
             keys: HashMap::new(),
             revoked: HashSet::new(),
             pins: BTreeMap::new(),
+            served_names: BTreeMap::new(),
             leases: Vec::new(),
             leased_rows: 0,
             rows: vec![RowState::default(); layout.row_count() as usize],
@@ -202,6 +205,11 @@ impl RunState {
         self.fold.pins.get(model).map(|(_, pin)| pin)
     }
 
+    /// What each model's server calls it, by the model's name. A result under another name is refused.
+    pub fn served_names(&self) -> &BTreeMap<String, String> {
+        &self.fold.served_names
+    }
+
     pub fn uses_fixture(&self) -> bool {
         self.fold.pins.values().any(|(_, pin)| pin.is_fixture())
     }
@@ -256,6 +264,7 @@ impl RunState {
             )
             | (Event::Created { .. } | Event::Row { .. } | Event::RunListed { .. } | Event::Reopened { .. }, _)
             | (Event::RunFinished(_) | Event::RunReopened { .. } | Event::SignerChanged { .. }, _)
+            | (Event::RunIdle { .. }, _)
             | (_, Some(_)) => return Err(FoldError::OutOfPlace),
             (Event::Resumed { build }, _) => self.fold.builds.push(build.clone()),
             (Event::KeyEnrolled(enrolment), _) => {

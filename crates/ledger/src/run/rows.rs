@@ -34,6 +34,8 @@ pub enum RowRefusal {
     NotLeased,
     #[error("the row was made under another pin than the run's")]
     Pin,
+    #[error("the row was answered by {now}, and the run's earlier rows by {before}")]
+    OtherModel { now: String, before: String },
     #[error("the row is inconsistent: {0}")]
     Inconsistent(&'static str),
     #[error("the row's transcript lacks the chunk {0}")]
@@ -42,6 +44,12 @@ pub enum RowRefusal {
     Repeated,
     #[error("the run is sealed")]
     Sealed,
+}
+
+/// Each model of a result, with the name that its server answered with.
+fn served_names(record: &RowRecord) -> impl Iterator<Item = (&String, &String)> {
+    let served = record.served_as.iter().filter(|_| record.outcome.is_result());
+    served.filter_map(|(model, served)| Some((model, served.name.as_ref()?)))
 }
 
 impl RunState {
@@ -76,6 +84,9 @@ impl RunState {
         if record.retry.is_some() && row.faults < self.layout.manifest().max_attempts {
             return Ok(Standing::Failed);
         }
+        for (model, name) in served_names(record) {
+            self.fold.served_names.entry(model.clone()).or_insert_with(|| name.clone());
+        }
         self.end_row(record.index, record.outcome, record.reason.as_ref());
         Ok(Standing::Won)
     }
@@ -106,6 +117,11 @@ impl RunState {
         }
         if self.fold.ending.is_some() {
             return Err(RowRefusal::Sealed);
+        }
+        for (model, now) in served_names(record) {
+            if let Some(before) = self.fold.served_names.get(model).filter(|before| *before != now) {
+                return Err(RowRefusal::OtherModel { now: now.clone(), before: before.clone() });
+            }
         }
         self.check_consistency(record).map_err(RowRefusal::Inconsistent)?;
         Ok((record.lease as usize, position))

@@ -5,7 +5,7 @@ mod rankings;
 mod retrieval;
 mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use rtin_core::Digest;
 use rtin_core::manifest::{self, tool_use};
@@ -68,12 +68,17 @@ impl Listed for Task {
             prefix: self.world.as_ref().map(Digest::of),
         }
     }
+
+    fn shown(&self) -> Vec<&str> {
+        [self.query.as_str()].into_iter().chain(self.context.as_deref()).collect()
+    }
 }
 
 pub(crate) fn prepare(
     file: &TomlFile,
     study: &mut Study,
     purpose: Purpose,
+    stored_ids: Option<&HashSet<&str>>,
     warnings: &mut Vec<String>,
 ) -> Result<(Prepared, Material), InputError> {
     for model in study.model.iter_mut().chain(study.models.values_mut()) {
@@ -106,13 +111,17 @@ pub(crate) fn prepare(
         .map(|name| OutsideRankings::read(&file.existing("retriever.rankings", name)?, &catalog, &tasks))
         .transpose()?;
     let population = tasks.len();
-    let tasks = corpus::within_limit(tasks, study, warnings);
-    let catalog_sizes = catalog_sizes(file, study, catalog.tools().len() as u32, &tasks, split.is_some())?;
-    warnings.extend(unpassable(&lint::unpassable(&catalog, &tasks), &tasks, settings.turns));
+    let selection = corpus::select(tasks, study, stored_ids, warnings);
+    let tasks = &selection.tasks;
+    let catalog_sizes = catalog_sizes(file, study, catalog.tools().len() as u32, tasks, split.is_some())?;
+    warnings.extend(unpassable(&lint::unpassable(&catalog, tasks), tasks, settings.turns));
 
     let unwritable = |error| file.unwritable(error);
-    let mut prepared =
-        Prepared::new((heldout::ID, heldout::VERSION), study, &settings, &prompts, &tasks).map_err(unwritable)?;
+    let mut prepared = Prepared::new((heldout::ID, heldout::VERSION), study, &settings, &prompts, &selection, warnings)
+        .map_err(unwritable)?;
+    let tasks = selection.tasks;
+    let declining = tasks.iter().filter(|task| task.expected() == Expected::Decline).count();
+    prepared.corpus.fixed_reply_pass_rate = (declining > 0).then(|| declining as f64 / tasks.len() as f64);
     let labelled = || study.conditions.iter().cloned().zip(&conditions);
     let catalog_blob = serde_json::to_vec(catalog.tools()).map_err(unwritable)?;
     let design =
@@ -151,16 +160,46 @@ pub(crate) fn prepare(
     let is_frozen_matrix =
         catalog_sizes.len() == 3 && builtin::CATALOG_SIZES[..3].iter().all(|size| catalog_sizes.contains(size));
     if is_dev {
-        prepared.corpus.split = Some(Split::Dev.name().to_owned());
+        prepared.corpus.has_dev_tasks = true;
+        prepared.corpus.split.get_or_insert(Split::Dev.name().to_owned());
     } else if split == Some(Split::Heldout) && tasks.len() == population && is_frozen_matrix {
         (prepared.statistics.seed, prepared.statistics.widened) = (PREREGISTERED_SEED, false);
     }
 
     let suite = Heldout::new(settings, &prompts.files, catalog).map_err(|error| prompts.locate(error))?;
+    for task in prompts.tasks_to_check(&tasks) {
+        suite.require_task_is_shown(task).map_err(|error| prompts.locate(error))?;
+    }
+    prepared.choices = suite.choices(&prompts.files, &conditions);
+    prepared.choices.extend(retrieval_choices(study, &conditions, outside.as_ref()));
     let study =
         HeldoutStudy { retriever, tasks, suite, catalog_sizes, is_builtin: split.is_some(), conditions, outside };
     warnings.extend(study.check_rankings(file)?);
     Ok((prepared, Material::Heldout(study.into())))
+}
+
+/// K and the retriever. Choosing which of several to put to the test, after seeing them all, is tuning too.
+fn retrieval_choices(study: &Study, conditions: &[Condition], outside: Option<&OutsideRankings>) -> manifest::Choices {
+    let (mut all, mut tested) = (BTreeSet::new(), BTreeSet::new());
+    for (label, condition) in study.conditions.iter().zip(conditions) {
+        if condition.visibility.depth().is_some() {
+            all.insert(condition.visibility.to_string());
+            if study.hypothesis.iter().any(|claim| claim.condition == *label) {
+                tested.insert(condition.visibility.to_string());
+            }
+        }
+    }
+    if all.is_empty() {
+        return manifest::Choices::new();
+    }
+    let table = study.retriever.clone().unwrap_or_default();
+    let embedder = (table.kind() == RetrieverKind::Hybrid).then(|| (table.model(), &table.revision));
+    let retriever = serde_json::json!([table.kind().name(), embedder, outside.map(OutsideRankings::digest)]);
+    manifest::Choices::from([
+        ("the K under test".to_owned(), if all.len() == 1 { all.clone() } else { tested }),
+        ("K".to_owned(), all),
+        ("the retriever".to_owned(), BTreeSet::from([retriever.to_string()])),
+    ])
 }
 
 fn condition_named(file: &TomlFile, study: &Study, n: usize, label: &str) -> Result<Condition, InputError> {

@@ -3,13 +3,13 @@
 mod lineups;
 mod source;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use rtin_core::Digest;
 use rtin_core::manifest::recursion::{ORACLE, Recursion};
 use rtin_core::manifest::{self, Hypothesis};
 use rtin_core::model::PromptSize;
-use rtin_core::study::Study;
+use rtin_core::study::{self, Study};
 use rtin_suites::PromptError;
 use rtin_suites::tsp::{self, Condition, Settings, Split, Task, Tsp};
 
@@ -20,6 +20,7 @@ use crate::draft::{Material, Prepared};
 use crate::estimate::{Children, Workload};
 use crate::input::{InputError, TomlFile};
 use crate::prompts::StudyPrompts;
+use crate::prospects::SampleSize;
 
 const FAMILY: &str = "family";
 const TIER: &str = "tier";
@@ -48,9 +49,32 @@ impl Listed for Task {
             prefix: self.sources.first().map(|source| Digest::of(&source.text)),
         }
     }
+
+    fn shown(&self) -> Vec<&str> {
+        let mut texts = vec![self.input.as_str()];
+        texts.extend(self.sources.iter().map(|source| source.text.as_str()));
+        texts.extend(self.requirements.iter().map(|requirement| requirement.text.as_str()));
+        for repository in self.repository.iter() {
+            texts.extend(repository.files.values().filter_map(|file| file.text()));
+        }
+        texts
+    }
+
+    fn targets(&self) -> &[String] {
+        &self.target
+    }
+
+    fn split(&self) -> Option<study::Split> {
+        study::Split::named(self.split.as_deref()?)
+    }
 }
 
-pub fn prepare(file: &TomlFile, study: &Study, warnings: &mut Vec<String>) -> Result<(Prepared, Material), InputError> {
+pub fn prepare(
+    file: &TomlFile,
+    study: &Study,
+    stored_ids: Option<&HashSet<&str>>,
+    warnings: &mut Vec<String>,
+) -> Result<(Prepared, Material), InputError> {
     let foreign = [
         ("catalog_sizes", !study.catalog_sizes.is_empty()),
         ("retriever", study.retriever.is_some()),
@@ -63,15 +87,19 @@ pub fn prepare(file: &TomlFile, study: &Study, warnings: &mut Vec<String>) -> Re
     let settings = Settings::from_table(&study.protocol).map_err(|error| file.locate(error))?;
     let Design { conditions, lineups } = lineups::design(study, &settings).map_err(|error| file.locate(error))?;
     let baselines = lineups::baselines(study).map_err(|error| file.locate(error))?;
-    if study.disclosures.is_empty() && lineups.iter().any(|lineup| lineup.models().len() > 1) {
-        warnings.push("some roles have another model, so the run will be INVALID unless `disclosures` says so".into());
-    }
+
     let prompts = StudyPrompts::read(file, study, tsp::builtin_prompts())?;
     let suite = Tsp::new(settings.clone(), &prompts.files).map_err(|error| prompts.locate(error))?;
-    let tasks = corpus::within_limit(source::tasks_of(file, study, warnings)?, study, warnings);
-    let mut prepared = Prepared::new((tsp::ID, tsp::VERSION), study, &settings, &prompts, &tasks)
+    let selection = corpus::select(source::tasks_of(file, study, warnings)?, study, stored_ids, warnings);
+    let mut prepared = Prepared::new((tsp::ID, tsp::VERSION), study, &settings, &prompts, &selection, warnings)
         .map_err(|error| file.unwritable(error))?;
-    prepared.corpus.split = source::split_of(&tasks).or(study.tasks.split.map(|split| split.name().to_owned()));
+    let tasks = selection.tasks;
+    let used: Vec<_> = conditions.iter().filter_map(|condition| Condition::from_id(&condition.id)).collect();
+    for task in prompts.tasks_to_check(&tasks) {
+        suite.require_task_is_shown(&used, task).map_err(|error| prompts.locate(error))?;
+    }
+    prepared.choices = suite.choices(&prompts.files, &used, &tasks);
+    prepared.corpus.fixed_reply_pass_rate = tsp::fixed_reply_pass_rate(&tasks);
     let varies = |key: &&str| {
         prepared.corpus.groups.iter().map(|group| group.labels.get(*key)).collect::<BTreeSet<_>>().len() > 1
     };
@@ -123,6 +151,18 @@ impl TspStudy {
         };
         let prompts = first.into_iter().map(|tokens| (tokens, tokens)).collect();
         Ok(Some(Workload { usual_calls: condition.usual_calls(), prompts, children }))
+    }
+
+    /// From a few of the tasks. `None` for a program.
+    pub fn sample_size(&self, frozen: &manifest::Condition) -> Option<SampleSize> {
+        const TASKS_SIZED: usize = 32;
+        let condition = Condition::from_id(&frozen.id).filter(|condition| *condition != Condition::Program)?;
+        let mut sizes = Vec::new();
+        for task in self.tasks.iter().step_by(self.tasks.len().div_ceil(TASKS_SIZED).max(1)) {
+            sizes.push(PromptSize::estimate(&self.suite.first_prompt(task, condition).ok()?).likely());
+        }
+        let prompt_tokens = sizes.iter().sum::<u64>().checked_div(sizes.len() as u64)?;
+        Some(SampleSize { calls: condition.usual_calls(), prompt_tokens })
     }
 
     /// Why the hypothesis could get no verdict, whatever the model does.

@@ -62,9 +62,3 @@ fn keep(tasks: &mut Vec<Task>, wanted: &[String], label: fn(&Task) -> &str) -> R
     tasks.retain(|task| wanted.is_empty() || wanted.iter().any(|name| name == label(task)));
     Ok(())
 }
-
-/// The split that every task says it is of.
-pub fn split_of(tasks: &[Task]) -> Option<String> {
-    let first = &tasks.first()?.split;
-    first.clone().filter(|_| tasks.iter().all(|task| task.split == *first))
-}

@@ -67,7 +67,7 @@ pub(crate) fn malformed<E: ToString>(name: &'static str) -> impl Fn(E) -> LoadEr
 /// Checks all that can be checked without the weights.
 pub(crate) fn check_supported(table: &ModelTable, folder: &ModelFolder) -> Result<(), RuntimeError> {
     let most = Config::read(folder)?.max_position_embeddings;
-    if table.frozen("", None).context_tokens > most {
+    if table.context_tokens > Some(most) {
         let problem = format!("this model holds {most} tokens; set it to {most} or less");
         return Err(RuntimeError::Setting { key: "context_tokens", problem });
     }
@@ -179,6 +179,7 @@ impl Model for Embedded {
             usage: Some(usage),
             waited,
             network_bytes: None,
+            served_as: Default::default(),
         })
     }
 }

@@ -15,6 +15,7 @@ use super::wire::{self, Refusal};
 use crate::RuntimeError;
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
+const LISTING_PATIENCE: Duration = Duration::from_secs(5);
 const BUSY_RETRIES: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -135,6 +136,13 @@ impl Client {
             Err(error) if error.is_connect() => Err(Trouble::Unreachable(root_cause(&error.without_url()))),
             Err(_) => Ok(false),
         }
+    }
+
+    /// `None` unless the server answers at once.
+    pub async fn list_models(&self) -> Option<Value> {
+        let text =
+            tokio::time::timeout(LISTING_PATIENCE, self.exchange(&self.url("/v1/models"), None)).await.ok()?.ok()?;
+        serde_json::from_str(&text).ok()
     }
 
     /// A GET, or a POST of `body`, that is answered in JSON.

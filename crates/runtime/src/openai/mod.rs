@@ -26,7 +26,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn open(table: &ModelTable) -> Result<Self, RuntimeError> {
+    pub async fn open(table: &ModelTable) -> Result<Self, RuntimeError> {
         let runtime = &table.runtime;
         let dialect = Dialect {
             completion_limit: runtime.token_limit_key == Some(TokenLimitKey::MaxCompletionTokens),
@@ -36,7 +36,12 @@ impl Endpoint {
         if !dialect.sampling {
             pin.settings.insert("sampling".into(), "the server's own".into());
         }
-        Ok(Self { pin, client: Client::of(runtime)?, dialect, has_answered: AtomicBool::new(false) })
+        let client = Client::of(runtime)?;
+        // Many servers do not say, and then each call's reply shows whether it fitted.
+        if let Some(listing) = client.list_models().await {
+            pin.max_context_tokens = wire::read_context(&listing, &table.id);
+        }
+        Ok(Self { pin, client, dialect, has_answered: AtomicBool::new(false) })
     }
 }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use rtin_core::model::{Completion, Finish, Input, Message, ModelError, Request, Speaker, ToolCall, Usage};
+use rtin_core::limits;
+use rtin_core::model::{Completion, Finish, Input, Message, ModelError, Request, ServedAs, Speaker, ToolCall, Usage};
 use rtin_core::text::excerpt;
 use serde_json::{Value, json};
 
@@ -140,6 +141,8 @@ pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Comp
     let has_thought = reasoning.as_ref().is_some_and(|own| !own.is_empty());
     let believed = |usage: Usage| usage.reasoning_tokens.filter(|tokens| *tokens > 0 || !has_thought);
     let usage = usage.map(|usage| Usage { reasoning_tokens: believed(usage), ..usage });
+    let label =
+        |key: &str| reply[key].as_str().filter(|text| !text.is_empty()).map(|text| excerpt(text, limits::NAME_CHARS));
     Ok(Completion {
         text,
         reasoning,
@@ -148,7 +151,15 @@ pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Comp
         usage,
         waited: Duration::ZERO,
         network_bytes: None,
+        served_as: ServedAs { name: label("model"), fingerprint: label("system_fingerprint") },
     })
+}
+
+/// The context that a reply to `GET /v1/models` gives for a model, under vLLM's, OpenRouter's or Groq's name for it.
+pub fn read_context(listing: &Value, model: &str) -> Option<u32> {
+    let card = listing["data"].as_array()?.iter().find(|card| card["id"] == model)?;
+    let stated = ["max_model_len", "context_length", "context_window"].iter().find_map(|key| card[key].as_u64())?;
+    u32::try_from(stated).ok().filter(|tokens| *tokens > 0)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

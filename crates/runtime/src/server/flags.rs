@@ -85,6 +85,11 @@ pub fn how_to_install(kind: RuntimeKind) -> String {
     format!("{install}, or set `program` to its path")
 }
 
+/// Taken for a model that does not state its context, and the least that one is shortened to.
+pub const USUAL_CONTEXT_TOKENS: u32 = 8192;
+/// The most that a default context may take over all slots, where the memory for it is not known.
+const UNSIZED_CACHE_TOKENS: u32 = 32_768;
+
 /// The KV cache that a server is given, over all its GPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pool {
@@ -99,15 +104,35 @@ impl Placement {
         Some(runtime.gpu_memory_ceiling.map_or(smallest, |ceiling| ceiling.0.min(smallest)) * self.gpus.len() as u64)
     }
 
+    /// The context to launch a server with: the stated one or else the model's own, halved until it fits.
+    pub fn context(&self, runtime: &RuntimeTable, shape: &Shape) -> u32 {
+        if let Some(stated) = self.context_tokens {
+            return stated;
+        }
+        let mut context = shape.context_tokens.unwrap_or(USUAL_CONTEXT_TOKENS);
+        // With nothing to size it by, the server's memory could run out at its start.
+        if self.usable_bytes(runtime).is_none() || shape.memory.is_err() || runtime.args.is_some() {
+            let copies = if runtime.kind == RuntimeKind::LlamaServer { runtime.slots() } else { 1 };
+            context = context.min((UNSIZED_CACHE_TOKENS / copies).max(USUAL_CONTEXT_TOKENS));
+        }
+        while context > USUAL_CONTEXT_TOKENS && self.pool_for(context, runtime, shape).is_err() {
+            context = (context / 2).max(USUAL_CONTEXT_TOKENS);
+        }
+        context
+    }
+
     /// Room for every slot at the most that the budget allows, as far as it fits, and never for less than one context.
     pub fn pool(&self, runtime: &RuntimeTable, shape: &Shape) -> Result<Option<Pool>, RuntimeError> {
+        self.pool_for(self.context(runtime, shape), runtime, shape)
+    }
+
+    fn pool_for(&self, context: u32, runtime: &RuntimeTable, shape: &Shape) -> Result<Option<Pool>, RuntimeError> {
         let Ok(memory) = &shape.memory else {
             let problem = "SGLang takes it in tokens, whose size is not known; state `weights` and `kv_per_token` under [model.memory]";
             let is_lost = runtime.kind == RuntimeKind::Sglang && runtime.kv_cache.is_some();
             return if is_lost { Err(RuntimeError::setting("runtime.kv_cache", problem)) } else { Ok(None) };
         };
-        let (each, context, slots) =
-            (memory.most_kv_bytes_per_token(), u64::from(self.context_tokens), u64::from(runtime.slots()));
+        let (each, context, slots) = (memory.most_kv_bytes_per_token(), u64::from(context), u64::from(runtime.slots()));
         // vLLM keeps of a windowed layer only its window and the part of a prompt that it is working on.
         let window = memory
             .window
@@ -216,7 +241,7 @@ impl Launch<'_> {
         let gpus = placement.gpu_count.max(1);
         let mut args = Args(vec!["serve".into(), self.model.display().to_string()]);
         args.set("--served-model-name", &self.table.id);
-        args.set("--max-model-len", placement.context_tokens);
+        args.set("--max-model-len", placement.context(runtime, self.shape));
         args.set("--max-num-seqs", runtime.slots());
         args.set("--tensor-parallel-size", gpus);
         args.set_any("--dtype", self.shape.dtype);
@@ -250,7 +275,7 @@ impl Launch<'_> {
         let mut args = Args(vec!["serve".into()]);
         args.set("--model-path", self.model.display());
         args.set("--served-model-name", &self.table.id);
-        args.set("--context-length", placement.context_tokens);
+        args.set("--context-length", placement.context(runtime, self.shape));
         args.set("--max-running-requests", runtime.slots());
         args.set("--tp-size", placement.gpu_count.max(1));
         args.set_any("--dtype", self.shape.dtype);
@@ -279,7 +304,7 @@ impl Launch<'_> {
         args.set("--model", self.model.display());
         args.set("--alias", &self.table.id);
         // It divides its context among its slots.
-        args.set("--ctx-size", u64::from(placement.context_tokens) * u64::from(runtime.slots()));
+        args.set("--ctx-size", u64::from(placement.context(runtime, self.shape)) * u64::from(runtime.slots()));
         args.set("--parallel", runtime.slots());
         args.set("--fit", "off");
         args.set("--gpu-layers", if placement.is_cpu_only { "0" } else { "all" });

@@ -46,7 +46,8 @@ pub struct Placement {
     pub gpus: Vec<Gpu>,
     pub gpu_count: usize,
     pub is_cpu_only: bool,
-    pub context_tokens: u32,
+    /// What a study or the worker's configuration states.
+    pub context_tokens: Option<u32>,
     pub is_warm: bool,
     /// The largest, when every budget has one.
     pub memory_limit_bytes: Option<u64>,

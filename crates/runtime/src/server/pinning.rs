@@ -93,7 +93,12 @@ impl Recipe {
         }
         let (Some(files), Some(known)) = (files, &shape) else { return Ok(Described { pin, shape }) };
         if runtime.launches() {
-            known.require_context(placement.context_tokens)?;
+            let context = placement.context(runtime, known);
+            known.require_context(context)?;
+            pin.max_context_tokens = Some(context);
+            if placement.context_tokens.is_none() && known.context_tokens != Some(context) {
+                pin.settings.insert(lacks::CONTEXT.into(), "shorter than the model's own, by default".into());
+            }
             placement.pool(runtime, known)?;
             if !placement.is_warm {
                 pin.settings.insert(lacks::PREFIX_CACHE.into(), "the server was launched with a cold cache".into());
@@ -121,8 +126,12 @@ impl Recipe {
     pub(super) async fn examine(&self, api: &Api, mut pin: Pin) -> Result<Pin, String> {
         let explain = |trouble| api.client.explain(trouble).to_string();
         let identity = api.identity().await.map_err(explain)?;
-        let wanted = self.placement.context_tokens;
         let held = identity.context_tokens.map(|tokens| u32::try_from(tokens).unwrap_or(u32::MAX));
+        let wanted = pin
+            .max_context_tokens
+            .or(self.placement.context_tokens)
+            .or(held)
+            .unwrap_or(super::flags::USUAL_CONTEXT_TOKENS);
         if let Some(held) = held.filter(|held| *held < wanted) {
             return Err(format!(
                 "it holds {held} tokens in a call, and context_tokens is {wanted}; lower that, or give it more"
@@ -146,7 +155,7 @@ impl Recipe {
         }
         pin.runtime_version = identity.version;
         pin.chat_template = identity.chat_template.or(pin.chat_template);
-        pin.max_context_tokens = Some(wanted);
+
         if !self.table.runtime.launches() {
             pin.max_context_tokens = held;
             pin.settings.extend(identity.settings);

@@ -19,9 +19,10 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
-use rtin_core::evidence::Packet;
-use rtin_core::manifest::{Manifest, Row};
+use rtin_core::manifest::{Choices, Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
+use rtin_core::row::RowRecord;
+use rtin_core::transcript::Transcript;
 
 use self::agent::{Episode, Supply, View};
 pub use self::candidates::{Candidates, Held, Ranking, Rankings, reachable_states};
@@ -30,10 +31,11 @@ pub use self::condition::{Condition, ConditionError, Structure, Visibility};
 use self::corpus::{Catalog, Task};
 use self::executor::Executor;
 pub use self::metrics::metric_specs;
-use self::prompts::Prompts;
 pub use self::prompts::builtin_prompts;
+use self::prompts::{Handoff, Prompts};
 pub use self::score::unanswered;
 pub use self::settings::{Calling, Constrain, Settings};
+use crate::templates::{add_file_choices, in_file, shows};
 use crate::{OpenError, PROMPTS_BLOB, PromptError, PromptFiles, Protocol, Verdict, unrunnable};
 
 pub const ID: &str = "heldout";
@@ -56,6 +58,45 @@ impl Heldout {
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// The prompts and settings that these conditions use.
+    pub fn choices(&self, files: &PromptFiles, conditions: &[Condition]) -> Choices {
+        const TYPED: [&str; 7] =
+            ["frame.md", "frame.schema.json", "packet.md", "packet.schema.json", "repair.md", "fetched.md", "end.md"];
+        let (mut choices, settings) = (Choices::new(), serde_json::json!(self.settings));
+        add_file_choices(files, &["system.md", "request.md", "middle.md", "result.md"], &mut choices);
+        for condition in conditions {
+            let (names, keys): (&[&str], &[&str]) = match condition.structure {
+                Structure::Plain | Structure::PlanFirst | Structure::Program => (&[], &["turns"]),
+                Structure::RawHandoff => (&["beginning.md", "end.md"], &["turns"]),
+                Structure::SummaryHandoff => (&["beginning.md", "summary.md", "end.md"], &["turns", "summary_tokens"]),
+                Structure::TypedHandoff => (&TYPED, &["turns", "repairs", "escalations"]),
+                Structure::Recursive => (&TYPED, &["turns", "repairs", "escalations", "children"]),
+            };
+            add_file_choices(files, names, &mut choices);
+            for key in keys {
+                choices.entry(format!("`protocol.{key}`")).or_default().insert(settings[key].to_string());
+            }
+        }
+        choices
+    }
+
+    /// Fails if a condition would not be shown all of the task.
+    pub fn require_task_is_shown(&self, task: &Task) -> Result<(), PromptError> {
+        let request = self.prompts.request(task)?;
+        if ![&task.query].into_iter().chain(&task.context).all(|part| shows(&request, part)) {
+            return Err(in_file("request.md")(format!("it leaves out the query or context of task {}", task.id)));
+        }
+        let plain = Handoff { request: &request, ..Handoff::default() };
+        for file in ["middle.md", "beginning.md", "frame.md"] {
+            for handoff in [plain, Handoff { plan_first: true, ..plain }] {
+                if !shows(&self.prompts.phase(file, handoff)?, &request) {
+                    return Err(in_file(file)("it does not show the task to the model; put {{ request }} in it"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The bytes of a first turn with no tools, for sizing a study without a model.
@@ -132,10 +173,11 @@ impl Protocol for Run {
         self.run_task(task, row, meter).await.unwrap_or_else(|stop| Verdict { stop: Some(stop), ..Verdict::default() })
     }
 
-    async fn rescore(&self, task: &str, output: Option<&str>, _: &[Packet]) -> Result<Verdict, Stop> {
+    async fn rescore(&self, task: &str, _: &RowRecord, transcript: &Transcript) -> Result<Verdict, Stop> {
         let task: Task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
         let task = task.resolve(&self.suite.catalog).map_err(|error| unrunnable("task", error))?;
-        let played = serde_json::from_str(output.unwrap_or("")).map_err(|error| unrunnable("transcript", error))?;
+        let output = transcript.output.as_deref().unwrap_or("");
+        let played = serde_json::from_str(output).map_err(|error| unrunnable("transcript", error))?;
         Ok(score::replayed(&task, &self.suite.catalog, played))
     }
 }

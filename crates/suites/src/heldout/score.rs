@@ -144,6 +144,7 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
     let mut metrics: Metrics =
         named([(metric::PASSED, Metric::flag(failure.is_none())), (own::OVERFLOW, Metric::flag(overflowed))]).collect();
     metrics.extend(named(of_calls(chosen)).chain(named(of_all(&samples))));
+    metrics.extend(samples.idle_tokens.map(|tokens| (metric::IDLE_TOKENS.to_owned(), Metric::Count(tokens))));
     if task.expected() == Expected::Calls {
         metrics.extend(named(of_routes(task, catalog, chosen, supply)));
     }

@@ -11,6 +11,7 @@ mod parts;
 mod prompts;
 mod quotes;
 mod reply;
+mod review;
 mod schemas;
 mod score;
 mod settings;
@@ -24,29 +25,31 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
-use rtin_core::evidence::Packet;
+use rtin_core::budget::Spend;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::{self, Metric};
 use rtin_core::model::Prompt;
+use rtin_core::row::RowRecord;
 use rtin_core::sandbox::Sandbox;
+use rtin_core::transcript::Transcript;
 
 use self::brief::Brief;
 pub use self::conditions::{Condition, Phase, Split};
 use self::conditions::{Episode, Trail};
-pub(crate) use self::fill::has_room;
+
 pub use self::metrics::{metric_specs, never_measured};
 pub use self::prompts::builtin_prompts;
 use self::prompts::{Prompts, Step};
 pub(crate) use self::schemas::PacketSchema;
-pub use self::score::{parse_number, unanswered};
+pub use self::score::{fixed_reply_pass_rate, parse_number, unanswered};
 pub use self::settings::{Constrain, Settings};
 pub use self::task::{Family, Match, Task, TaskError};
 use crate::{PromptError, PromptFiles, Protocol, Verdict, unrunnable};
 
 pub const ID: &str = "tsp";
-/// Raise this with any change to what a condition sends or how a reply is scored. A run never mixes two versions.
-pub const VERSION: &str = "1";
+/// Raise this with any change to what a condition sends or how a reply is scored. A verdict never rests on two versions.
+pub const VERSION: &str = "2";
 
 /// A study's settings and prompts.
 pub struct Tsp {
@@ -116,12 +119,18 @@ impl Run {
         let task_text = self.tsp.prompts.task_text(&brief)?;
         verdict.brief = Some(Digest::of(&task_text));
         let mut episode = Episode::new(&self.tsp, condition, &brief, &task_text, meter);
-        let output = fill::draw_and_pick(&mut episode, row.budget).await;
-        let Episode { tally, trail: Trail { packets, children, metrics }, .. } = episode;
-        match output {
-            Ok(output) => {
+        let vote = fill::draw_and_pick(&mut episode, row.budget).await;
+        let winner = vote.as_ref().ok().and_then(fill::Vote::winner);
+        let output = winner.map(|winner| winner.text.clone());
+        let Trail { packets, children, metrics } = winner.map_or(episode.trail, |winner| winner.trail.clone());
+        let tally = episode.tally;
+        match vote {
+            Ok(vote) => {
                 let began = Instant::now();
-                let score = score::score(task, output.as_deref().unwrap_or(""), &packets, &*self.sandbox).await?;
+                let mut score = score::score(task, output.as_deref().unwrap_or(""), &packets, &*self.sandbox).await?;
+                if row.budget.is_some_and(|budget| budget.spend == Spend::Fill) {
+                    score.metrics.extend(vote.metrics(task, score.passed(), meter.spent().tokens));
+                }
                 (verdict.answer, verdict.metrics, verdict.details) = (score.answer, score.metrics, score.details);
                 (verdict.output, verdict.scoring_time) = (output, verdict.scoring_time + began.elapsed());
             }
@@ -150,10 +159,16 @@ impl Protocol for Run {
         verdict.unwrap_or_else(|stop| Verdict { stop: Some(stop), ..Verdict::default() })
     }
 
-    async fn rescore(&self, task: &str, output: Option<&str>, packets: &[Packet]) -> Result<Verdict, Stop> {
+    async fn rescore(&self, task: &str, record: &RowRecord, transcript: &Transcript) -> Result<Verdict, Stop> {
         let task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
-        self.rehearse(&task).await?;
-        let score = score::score(&task, output.unwrap_or(""), packets, &*self.sandbox).await?;
+        let output = transcript.output.as_deref().unwrap_or("");
+        let score = match score::score_by_stored_tests(&task, output, &transcript.packets, &record.details) {
+            Some(score) => score,
+            None => {
+                self.rehearse(&task).await?;
+                score::score(&task, output, &transcript.packets, &*self.sandbox).await?
+            }
+        };
         Ok(Verdict { answer: score.answer, metrics: score.metrics, details: score.details, ..Verdict::default() })
     }
 }

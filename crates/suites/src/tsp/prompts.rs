@@ -173,7 +173,18 @@ impl Prompts {
         self.templates.render("task.md", brief)
     }
 
-    fn user_turn(&self, step: Step, brief: &Brief, task: &str, handoff: &Handoff<'_>) -> Result<Message, PromptError> {
+    /// The system message and worked examples of a step.
+    pub fn kept_opening(&self, step: Step, form: Form) -> &[Message] {
+        self.openings.get(&(step, form)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn user_turn(
+        &self,
+        step: Step,
+        brief: &Brief,
+        task: &str,
+        handoff: &Handoff<'_>,
+    ) -> Result<Message, PromptError> {
         // English runs at about three words to four tokens; asking for fewer leaves room to finish the sentence.
         let words = self.settings.summary_tokens / 2;
         let can_fetch = self.settings.escalations > 0;

@@ -1,5 +1,7 @@
 //! The eight-part claim gate. Whatever is unknown counts against the condition.
 
+use std::collections::HashSet;
+
 use rtin_core::manifest::tool_use::{DECLINE, EXPECTS, Effect, Evidence, EvidenceRole, MARGIN, ToolUse};
 use rtin_core::metric;
 use rtin_core::row::Outcome;
@@ -12,6 +14,7 @@ use crate::report::figures::{percent, points};
 use crate::statistics::{Design, Estimate, mean};
 use crate::table::{Series, Table};
 use crate::validity::checks::{self, CheckStatus};
+use crate::verdict::handicaps::excesses;
 
 const LEAST_COVERAGE: f64 = 0.97;
 const MOST_SCHEMA_SHARE: f64 = 0.4;
@@ -81,10 +84,7 @@ fn bar_of_run(table: &Table) -> Option<String> {
         (run.ending() != Some(Ending::Finished), "the run did not finish"),
         (checks::run_all(table).iter().any(|check| check.status == CheckStatus::Tripped), "the run is invalid"),
         (run.uses_fixture(), "fixture replies are not model performance"),
-        (
-            run.manifest().corpus.split.as_deref() == Some("dev"),
-            "these are dev tasks, on which the retriever was tuned",
-        ),
+        (run.manifest().corpus.is_for_tuning(), "these are dev tasks, on which the retriever was tuned"),
     ];
     bars.into_iter().find(|(is_found, _)| *is_found).map(|(_, bar)| bar.to_owned())
 }
@@ -149,7 +149,7 @@ impl Case<'_> {
             requirement: requirement.to_owned(),
             met: met && useless.is_none(),
             reason: if met && useless.is_some() {
-                format!("{reason}, but FULL does not beat always declining")
+                format!("{reason}, but FULL does not clearly beat always declining")
             } else {
                 reason
             },
@@ -180,14 +180,18 @@ impl Case<'_> {
         (fitting, sizes)
     }
 
-    /// A row without a result fails for the condition, and passes for FULL.
+    /// A row without a result, or among one side's excess of handicapped rows, fails for the condition and passes for FULL.
     fn difference(&self, sizes: &[usize]) -> Option<Estimate> {
-        let [own, full] = [(self.own, 0.0), (self.full, 1.0)].map(|(series, stand_in)| {
-            self.table.task_means_with(
-                &sizes.iter().map(|size| series.arms[*size]).collect::<Vec<_>>(),
-                self.passed,
-                |_| Some(stand_in),
-            )
+        let table = self.table;
+        let [own, full] =
+            [self.own, self.full].map(|series| sizes.iter().map(|size| series.arms[*size]).collect::<Vec<_>>());
+        let doubtful: HashSet<u32> =
+            excesses(table, [&own, &full]).into_iter().flat_map(|excess| excess.rows).collect();
+        let [own, full] = [(own, 0.0), (full, 1.0)].map(|(arms, stand_in)| {
+            table.task_means_by(&arms, |_, row| {
+                let is_doubtful = doubtful.contains(&row) || !table.outcome(row).is_result();
+                if is_doubtful { Some(stand_in) } else { table.measured(self.passed, row) }
+            })
         });
         self.design.estimate(&differences(&own, &full), Some((-1.0, 1.0)))
     }
@@ -199,8 +203,9 @@ impl Case<'_> {
     fn useless_baseline(&self) -> Option<String> {
         let declining =
             mean((0..self.table.task_count()).map(|task| f64::from(self.table.label(task, EXPECTS) == Some(DECLINE))))?;
-        let full = self.pooled(self.full, metric::PASSED).unwrap_or(0.0);
-        (full <= declining + ROUNDING)
+        let full = self.design.estimate(&self.table.task_means(&self.full.arms, self.passed), Some((0.0, 1.0)));
+        let (full, least) = full.map_or((0.0, 0.0), |full| (full.mean, full.interval.map_or(0.0, |(low, _)| low)));
+        (least <= declining + ROUNDING)
             .then(|| format!("FULL passes {}, and always declining passes {}", percent(full), percent(declining)))
     }
 

@@ -8,8 +8,9 @@ use rtin_core::row::{Outcome, RowRecord};
 use rtin_core::testing;
 
 use super::*;
-use crate::findings::{Findings, Verdict};
+use crate::findings::Findings;
 use crate::tests::{make_error, run, set};
+use crate::verdict::Verdict;
 
 const TASKS: u32 = 300;
 const RECALL: &str = "recall";

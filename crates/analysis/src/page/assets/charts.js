@@ -224,8 +224,9 @@ function heatMap(title, rows, columnOf) {
   const longest = [...strata.keys()].reduce((most, stratum) => Math.max(most, stratum.length), 0);
   const left = 20 + Math.min(longest, 40) * 7.5;
   const width = Math.min(180, (WIDE - left) / columns.length);
-  const drawCell = (members, x, y) => {
-    if (!members) return label(x + width / 2, y + 19, "–", "middle", "small");
+  const drawCell = (planned, x, y) => {
+    const members = (planned ?? []).filter((row) => row.outcome !== "missing");
+    if (members.length === 0) return label(x + width / 2, y + 19, "–", "middle", "small");
     const passes = members.filter((row) => row.passed === true).length;
     const rate = passes / members.length;
     const share = `${passes}/${members.length}`;
@@ -249,7 +250,7 @@ function heatMap(title, rows, columnOf) {
       ];
     }),
   ];
-  const caption = "Rows passed, of those planned: a row with no answer fails. A dash is a cell with no rows.";
+  const caption = "Rows passed, of those that have ended: a row with no answer fails. A dash is a cell with no rows.";
   return plot(title, WIDE, head + strata.size * pitch + 4, marks, caption);
 }
 

@@ -7,7 +7,7 @@ const STATE_TONES = {
   INVALID: "bad",
   INCONCLUSIVE: "open",
 };
-const VERDICT_TONES = { holds: "good", refuted: "bad", undecided: "open" };
+const VERDICT_TONES = { holds: "good", holds_at_higher_cost: "open", refuted: "bad", undecided: "open" };
 const CHECK_TONES = { passed: "good", tripped: "bad", undecided: "open" };
 const VIEW_TONES = { matched: "good", unmatched: "bad", unmeasured: "open" };
 const LIMITS_UP_FRONT = 4;
@@ -67,7 +67,7 @@ function hypothesisView(hypothesis, index) {
   const claim =
     `${pairName({ ...hypothesis, baseline })} in ${metricName(metric)} is ` +
     `${hypothesis.direction} ${difference(metric, margin)}${isRate(metric) ? " points" : ""}` +
-    `${known(hypothesis.view) ? `, at matched ${hypothesis.view}` : ""}.`;
+    `, ${hypothesis.view === "none" ? "at whatever cost" : `at the same ${hypothesis.view} or less`}.`;
   const level = numberFormat({ style: "percent", maximumFractionDigits: 2 })(hypothesis.confidence ?? 0.95);
   const correction = isCorrected && records.hypotheses.length > 1 ? ", by Holm's correction" : "";
   const allowance =
@@ -82,7 +82,7 @@ function hypothesisView(hypothesis, index) {
       el("strong", `${title}. `),
       claim,
       " ",
-      badge(VERDICT_TONES[hypothesis.verdict], hypothesis.verdict),
+      badge(VERDICT_TONES[hypothesis.verdict], words(hypothesis.verdict)),
       " ",
       hypothesis.reason,
     ),
@@ -302,7 +302,7 @@ function modelsPart() {
       ["Quantization", pinned(pin?.quantization)],
       [
         "Decoding",
-        `temperature ${model.temperature}, up to ${count(model.max_output_tokens, "token")} in a context of ${number(model.context_tokens)}`,
+        `temperature ${model.temperature}, up to ${count(model.max_output_tokens, "token")} in ${known(model.context_tokens) ? `a context of ${number(model.context_tokens)}` : "the server's own context"}`,
       ],
     ]),
     fold("All settings and the pin", () => pre({ ...model, pin })),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Closing, Episode};
 use crate::heldout::condition::{Condition, Structure};
 use crate::heldout::score::input_name;
-use crate::tsp::has_room;
+use crate::samples::{FEWEST_FOR_A_VOTE, has_room};
 
 pub struct Samples<'a> {
     /// The episode that is scored.
@@ -18,6 +18,8 @@ pub struct Samples<'a> {
     /// Those that lost the vote or were cut short. What they did to the world still counts.
     pub others: Vec<Episode<'a>>,
     pub finished: u64,
+    /// Of the episodes that could not change the choice. `None` unless the row filled a budget.
+    pub idle_tokens: Option<u64>,
     /// Why the row did not reach its end.
     pub stop: Option<Stop>,
 }
@@ -36,6 +38,8 @@ fn ballot(episode: &Episode<'_>) -> Value {
 pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, budget: Option<&Budget>) -> Samples<'a> {
     let budget = budget.filter(|budget| budget.spend == Spend::Fill);
     let (mut episodes, mut cut_short, mut cheapest) = (Vec::new(), None, u64::MAX);
+    // The row's tokens when each episode ended.
+    let mut tokens_so_far = Vec::new();
     for sample in 0..SAMPLES_PER_ROW {
         let mut episode = Episode { sample, ..fresh() };
         let (meter, before) = (episode.meter, episode.meter.spent());
@@ -48,9 +52,16 @@ pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, bud
                 break;
             }
             Err(stop) => {
-                return Samples { chosen: episode, others: episodes, finished: sample.into(), stop: Some(stop) };
+                return Samples {
+                    chosen: episode,
+                    others: episodes,
+                    finished: sample.into(),
+                    idle_tokens: None,
+                    stop: Some(stop),
+                };
             }
         }
+        tokens_so_far.push(meter.spent().tokens);
         cheapest = cheapest.min(meter.spent().tokens - before.tokens);
         let invocations = match condition.structure {
             Structure::Program => meter.spent().invocations - before.invocations,
@@ -66,7 +77,13 @@ pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, bud
     let standing = |n: &usize| {
         (episodes[*n].closing.is_some(), ballots.iter().filter(|other| **other == ballots[*n]).count(), Reverse(*n))
     };
-    let chosen = episodes.remove((0..episodes.len()).max_by_key(standing).unwrap_or(0));
+    let winner = (0..episodes.len()).max_by_key(standing).unwrap_or(0);
+    let (_, votes, _) = standing(&winner);
+    // Episodes that all differ may differ only in how their arguments are worded.
+    let has_vote = episodes.len() >= FEWEST_FOR_A_VOTE && votes > 1;
+    let tokens_that_count = tokens_so_far[if has_vote { episodes.len() - 1 } else { winner }];
+    let chosen = episodes.remove(winner);
+    let idle_tokens = budget.map(|_| chosen.meter.spent().tokens.saturating_sub(tokens_that_count));
     episodes.extend(cut_short);
-    Samples { chosen, others: episodes, finished: ballots.len() as u64, stop: None }
+    Samples { chosen, others: episodes, finished: ballots.len() as u64, idle_tokens, stop: None }
 }

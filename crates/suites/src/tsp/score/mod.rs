@@ -1,11 +1,13 @@
 //! Scorers. Each reads only the task and the stored output.
 
+mod abstention;
 mod choice;
 mod evidence;
 mod number;
 mod patch;
 mod plain;
 mod plan;
+mod proof;
 mod structured;
 
 use std::collections::BTreeMap;
@@ -13,11 +15,12 @@ use std::collections::BTreeMap;
 use rtin_core::evidence::{PATCH_RECEIPT, Packet, PatchReceipt, TestRun};
 use rtin_core::metric::{self, Metric, Metrics};
 use rtin_core::sandbox::{Ending, Job, Sandbox, SandboxError};
+use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::evidence::{MOST_EVIDENCE, canonical, quantity};
 pub use self::number::parse_number;
-pub use self::plain::check_target;
+pub use self::plain::{check_target, fixed_reply_pass_rate};
 use self::structured::Submission;
 use super::brief::{Brief, Form};
 use super::metrics::{FALSE_COMPLETION, FALSE_INCOMPLETION};
@@ -45,6 +48,7 @@ impl Score {
         let of_patch = receipt.and_then(|PatchReceipt { refusal, tests, .. }| {
             let failed = tests.into_iter().find(|test| !test.passed);
             let describe = |TestRun { command, ending, output, .. }| match ending {
+                Ending::Exit(0) if output.ends_with(proof::UNPROVEN) => format!("`{command}`: {}", proof::UNPROVEN),
                 Ending::Exit(0) => format!("`{command}` did not end its stdout with the line in `prints`"),
                 _ => format!("`{command}`, {ending}: {}", output.trim_end().lines().last().unwrap_or("")),
             };
@@ -78,11 +82,31 @@ pub async fn score(
     sandbox: &dyn Sandbox,
 ) -> Result<Score, SandboxError> {
     let Some(repository) = &task.repository else { return Ok(score_tested(task, output, packets, None)) };
-    let artifact = Submission::read(output, Form::Patch).map(|submission| submission.artifact).unwrap_or_default();
-    let receipt = patch::test(task, repository, &artifact, sandbox).await?;
-    let mut score = score_tested(task, output, packets, Some(&receipt));
+    let receipt = patch::test(task, repository, &patch_in(output), sandbox).await?;
+    Ok(score_patch(task, output, packets, &receipt))
+}
+
+/// Scores a patch by the test results in its row's `details`: a flaky test that ran again would be a second chance.
+/// `None` when they are of another patch, or the task has no tests.
+pub fn score_by_stored_tests(
+    task: &Task,
+    output: &str,
+    packets: &[Packet],
+    details: &BTreeMap<String, Value>,
+) -> Option<Score> {
+    let stored = PatchReceipt::deserialize(details.get(PATCH_RECEIPT)?).ok()?;
+    let receipt = patch::review(task, task.repository.as_ref()?, &patch_in(output), stored)?;
+    Some(score_patch(task, output, packets, &receipt))
+}
+
+fn patch_in(output: &str) -> Value {
+    Submission::read(output, Form::Patch).map(|submission| submission.artifact).unwrap_or_default()
+}
+
+fn score_patch(task: &Task, output: &str, packets: &[Packet], receipt: &PatchReceipt) -> Score {
+    let mut score = score_tested(task, output, packets, Some(receipt));
     score.details.insert(PATCH_RECEIPT.into(), serde_json::json!(receipt));
-    Ok(score)
+    score
 }
 
 pub fn score_tested(task: &Task, output: &str, packets: &[Packet], patch: Option<&PatchReceipt>) -> Score {
@@ -96,7 +120,10 @@ pub fn score_tested(task: &Task, output: &str, packets: &[Packet], patch: Option
 pub async fn rehearse(task: &Task, sandbox: &dyn Sandbox) -> Result<(), SandboxError> {
     let Some(repository) = &task.repository else { return Ok(()) };
     let Some(reference) = &task.reference_result else {
-        return sandbox.run(Job { is_trial: true, ..patch::job(task, repository, Default::default()) }).await.map(drop);
+        return sandbox
+            .run(Job { is_trial: true, ..patch::job(task, repository, Default::default(), None) })
+            .await
+            .map(drop);
     };
     let score = score(task, &text_of(reference), &[], sandbox).await?;
     match score.passed() {

@@ -10,6 +10,7 @@ use rtin_core::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::proof::{Proof, UNPROVEN};
 use crate::tsp::task::{Repository, Task, Test};
 
 const DIFF_CHARS: usize = 64 << 10;
@@ -91,36 +92,64 @@ fn diff(before: &Tree, after: &Tree) -> String {
 /// The task's distinct commands: one that serves several tests runs once.
 fn commands(task: &Task) -> Vec<&Test> {
     let mut seen = BTreeSet::new();
-    task.requirements
-        .iter()
-        .flat_map(|requirement| &requirement.tests)
-        .filter(|test| seen.insert(&test.command))
-        .collect()
+    let tests = task.requirements.iter().flat_map(|requirement| &requirement.tests);
+    tests.filter(|test| seen.insert((&test.command, test.prints.is_some()))).collect()
 }
 
-pub fn job(task: &Task, repository: &Repository, mut tree: Tree) -> Job {
+pub fn job(task: &Task, repository: &Repository, mut tree: Tree, proof: Option<&Proof>) -> Job {
+    let words = |test: &Test| proof.map_or_else(|| test.words().unwrap_or_default(), |proof| proof.command(test));
     tree.extend(repository.hidden.clone());
     Job {
         tree,
         writable: repository.writable.clone(),
         environment: repository.environment.clone(),
         limits: repository.limits,
-        commands: commands(task).into_iter().map(|test| test.words().unwrap_or_default()).collect(),
+        commands: commands(task).into_iter().map(words).collect(),
         ..Job::default()
     }
 }
 
-fn judge(requirement: &str, test: &Test, Ran { ending, stdout, stderr }: &Ran) -> TestRun {
-    let last_line = stdout.trim_end().lines().last().unwrap_or("");
-    let passed = *ending == Ending::Exit(0) && test.prints.as_ref().is_none_or(|line| line.trim() == last_line.trim());
-    let output = [stdout, stderr].map(|text| &text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES))..]);
+fn judge(requirement: &str, test: &Test, Ran { ending, stdout, mut stderr }: Ran, proof: &Proof) -> TestRun {
+    let has_run = match &test.prints {
+        Some(line) => line.trim() == stdout.trim_end().lines().last().unwrap_or("").trim(),
+        None => proof.is_given(test, &mut stderr),
+    };
+    let tails =
+        [&stdout, &stderr].map(|text| &text[text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES))..]);
+    let (mut output, is_success) = (tails.concat(), ending == Ending::Exit(0));
+    if is_success && !has_run && test.prints.is_none() {
+        output += UNPROVEN;
+    }
     TestRun {
         requirement: requirement.into(),
         command: test.command.clone(),
-        passed,
-        ending: *ending,
-        output: output.concat(),
+        passed: is_success && has_run,
+        ending,
+        output,
     }
+}
+
+/// Judges a stored receipt's tests again, and runs none. `None` if the receipt is of another patch.
+pub fn review(
+    task: &Task,
+    repository: &Repository,
+    artifact: &Value,
+    mut stored: PatchReceipt,
+) -> Option<PatchReceipt> {
+    let tests = commands(task);
+    let Ok(tree) = apply(&repository.files, artifact, |path| repository.protects(path, &tests)) else {
+        return stored.tree_after.is_none().then_some(stored);
+    };
+    let tree_after = stored.tree_after.filter(|stored| *stored == digest(&tree))?;
+    if !stored.is_proven && !Proof::of(&repository.files, &tree, tree_after).needs_no_guard() {
+        for run in stored.tests.iter_mut().filter(|run| run.passed) {
+            if tests.iter().any(|test| test.command == run.command && test.prints.is_none()) {
+                run.passed = false;
+                run.output += UNPROVEN;
+            }
+        }
+    }
+    Some(stored)
 }
 
 /// A refused patch runs no test.
@@ -132,17 +161,22 @@ pub async fn test(
 ) -> Result<PatchReceipt, SandboxError> {
     let (tree_after, refusal, diff_text, tests) = Default::default();
     let (commit, tree_before) = (repository.commit.clone(), digest(&repository.files));
-    let mut receipt = PatchReceipt { commit, tree_before, tree_after, refusal, diff: diff_text, tests };
+    let mut receipt =
+        PatchReceipt { commit, tree_before, tree_after, refusal, diff: diff_text, tests, is_proven: true };
     let tree = match apply(&repository.files, artifact, |path| repository.protects(path, &commands(task))) {
         Ok(tree) => tree,
         Err(refusal) => return Ok(PatchReceipt { refusal: Some(refusal), ..receipt }),
     };
-    (receipt.tree_after, receipt.diff) = (Some(digest(&tree)), diff(&repository.files, &tree));
-    let results: Vec<_> = commands(task).into_iter().zip(sandbox.run(job(task, repository, tree)).await?).collect();
+    let tree_after = digest(&tree);
+    let proof = Proof::of(&repository.files, &tree, tree_after);
+    (receipt.tree_after, receipt.diff) = (Some(tree_after), diff(&repository.files, &tree));
+    let ran = sandbox.run(job(task, repository, tree, Some(&proof))).await?;
+    let results: Vec<_> = commands(task).into_iter().zip(ran).collect();
     for requirement in &task.requirements {
         for test in &requirement.tests {
-            let ran = results.iter().find(|(own, _)| own.command == test.command);
-            receipt.tests.extend(ran.map(|(_, ran)| judge(&requirement.id, test, ran)));
+            let is_same = |own: &Test| own.command == test.command && own.prints.is_some() == test.prints.is_some();
+            let ran = results.iter().find(|(own, _)| is_same(own));
+            receipt.tests.extend(ran.map(|(_, ran)| judge(&requirement.id, test, ran.clone(), &proof)));
         }
     }
     Ok(receipt)

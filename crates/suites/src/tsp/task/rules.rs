@@ -195,6 +195,10 @@ fn check_repository(repository: &Repository) -> Checked {
         let problem = format!("{:?} must be a folder within the tree, with no file yet", excerpt(folder, 120));
         require(is_free, "repository.writable", problem)?;
     }
+    if let Some(name) = rtin_core::secret::first_in(&repository.environment) {
+        let problem = "it looks like a secret, and a bundle stores every task; remove it";
+        return require(false, format!("repository.environment.{name}"), problem);
+    }
     for pattern in show {
         let matches = files.keys().any(|path| matches_any(std::slice::from_ref(pattern), path));
         require(matches, "repository.show", format!("no file matches {:?}", excerpt(pattern, 120)))?;

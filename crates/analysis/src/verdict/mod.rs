@@ -1,0 +1,108 @@
+//! The verdict on each registered hypothesis. `rules` has the list of what can withhold one.
+
+mod case;
+mod cost;
+pub(crate) mod handicaps;
+mod reason;
+mod rules;
+
+use rtin_core::manifest::Hypothesis;
+use rtin_ledger::note::{runs_before, try_number};
+use serde::{Deserialize, Serialize};
+
+use self::case::Case;
+pub use self::reason::{CostClause, MatchCost, Reason};
+use crate::findings::Pairing;
+use crate::statistics::Design;
+use crate::table::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Holds,
+    /// The interval lies beyond the margin, but the better side spent more.
+    HoldsAtHigherCost,
+    Refuted,
+    Undecided,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Holds => "holds",
+            Self::HoldsAtHigherCost => "holds_at_higher_cost",
+            Self::Refuted => "refuted",
+            Self::Undecided => "undecided",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    #[serde(flatten)]
+    pub hypothesis: Hypothesis,
+    pub verdict: Verdict,
+    pub reason: String,
+    /// [`Reason::code`].
+    #[serde(default)]
+    pub reason_code: String,
+    /// The condition's mean use over the baseline's: of memory under that view, and otherwise of tokens.
+    #[serde(default)]
+    pub cost_ratio: Option<f64>,
+    /// One more than the earlier runs with these tasks, baseline and metric. `None` where the ledger has no history.
+    #[serde(default, rename = "try")]
+    pub try_number: Option<u32>,
+    /// Of the interval on which it was judged.
+    #[serde(default)]
+    pub confidence: f64,
+    pub ci_low: Option<f64>,
+    pub ci_high: Option<f64>,
+}
+
+/// Holm's step-down procedure, on intervals: those still open share the error rate, and each verdict frees its share.
+pub(crate) fn judge_all(table: &Table, design: &Design, pairings: &[Pairing<'_>]) -> Vec<Judgement> {
+    let mut tests = table.state().manifest().hypotheses.len();
+    let mut judgements: Vec<_> = (0..tests).map(|position| judge(table, design, pairings, position, tests)).collect();
+    loop {
+        let open: Vec<_> = (0..judgements.len()).filter(|n| judgements[*n].verdict == Verdict::Undecided).collect();
+        if open.len() == tests || open.is_empty() {
+            return judgements;
+        }
+        tests = open.len();
+        for position in open {
+            judgements[position] = judge(table, design, pairings, position, tests);
+        }
+    }
+}
+
+/// Judges one hypothesis, while it shares the error rate with others to make `tests` in all.
+fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], position: usize, tests: usize) -> Judgement {
+    let manifest = table.state().manifest();
+    let claim = manifest.with_view(&manifest.hypotheses[position]);
+    let try_number = runs_before(&table.run.notes).map(|earlier| try_number(earlier, position));
+    let tries = u64::from(try_number.unwrap_or(1));
+    // The shares 1 / (t (t − 1)) add up to 1, so all later tries together have the error rate of the first.
+    let is_corrected = tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_non_inferiority();
+    let divisor = if is_corrected { tries * (tries - 1) } else { 1 };
+    let design = design.shared_by(tests as u64 * divisor);
+
+    let case = Case::new(table, &design, pairings, &claim);
+    let (verdict, reason) = rules::decide(table, case.as_ref()).unwrap_or_else(|reason| (Verdict::Undecided, reason));
+    let said_of_tries = match tries {
+        1 => String::new(),
+        _ if is_corrected => format!(" (try {tries} on these tasks, so judged at 0.05/{divisor})"),
+        _ => format!(" (try {tries} on these tasks, not corrected)"),
+    };
+    let (ci_low, ci_high) = case.as_ref().and_then(|case| case.estimate?.interval).unzip();
+    Judgement {
+        verdict,
+        reason: format!("{reason}{said_of_tries}"),
+        reason_code: reason.code().to_owned(),
+        cost_ratio: case.as_ref().and_then(cost::ratio),
+        try_number,
+        confidence: design.confidence(),
+        ci_low,
+        ci_high,
+        hypothesis: claim.clone(),
+    }
+}

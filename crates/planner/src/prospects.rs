@@ -1,0 +1,83 @@
+//! Says, before a token is spent, when a hypothesis cannot be verified and what to change.
+
+use rtin_analysis::statistics::{FEWEST_CLUSTERS, unseen_share};
+use rtin_core::budget::{DEFAULT_TOLERANCE, Spend};
+use rtin_core::manifest::{CostView, Hypothesis, Manifest};
+use rtin_core::study::{NamedModel, RuntimeKind};
+use rtin_core::text::counted;
+
+const FEWEST_FOR_A_VOTE: u32 = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("can get no verdict from {}; add tasks, to {FEWEST_CLUSTERS} at the least", counted(*.0 as u64, "independent task"))]
+    TooFewTasks(usize),
+    #[error("can get no verdict, since tokens of two different models never match; set view = \"none\" or \"memory\"")]
+    DifferentModels,
+    #[error("can get no verdict, since its model has no memory figures; state `memory` for it, or change `view`")]
+    NoMemoryFigures,
+    #[error("cannot hold on {} even if the two sides agree on them all; add tasks, or widen `margin`", counted(*.0 as u64, "independent task"))]
+    MarginTooNarrow(usize),
+    #[error(
+        "will hold at a higher cost at best, since {winner} makes {calls} calls and {loser} makes {fewer}; add a [[budget]] \
+         with spend = \"fill\", or set view = \"none\""
+    )]
+    MoreCalls { winner: String, loser: String, calls: u32, fewer: u32 },
+    #[error(
+        "will hold at a higher cost at best, since the budget leaves {0} fewer than three samples, which cannot change its \
+         answer; raise the budget, or set view = \"none\""
+    )]
+    TooFewSamples(String),
+}
+
+/// What one sample of a condition takes, where the suite can tell.
+#[derive(Clone, Copy)]
+pub struct SampleSize {
+    pub calls: u32,
+    /// The mean of its first prompts.
+    pub prompt_tokens: u64,
+}
+
+/// `size_of` takes a condition's label.
+pub fn obstacle(
+    manifest: &Manifest,
+    models: &[NamedModel],
+    claim: &Hypothesis,
+    size_of: impl Fn(&str) -> Option<SampleSize>,
+) -> Option<Obstacle> {
+    let clusters = manifest.corpus.clusters();
+    let scale = manifest.metrics.iter().find(|spec| spec.name == claim.metric)?.scale;
+    let baseline = manifest.baseline_of(claim);
+    let (own, other) =
+        (manifest.lineup_of(&claim.model, &claim.condition)?, manifest.lineup_of(&claim.model, baseline)?);
+    let lacks_memory = |model: &NamedModel| {
+        model.name == claim.model && model.table.runtime.kind == RuntimeKind::Openai && model.table.memory.is_none()
+    };
+    match claim.view {
+        _ if clusters < FEWEST_CLUSTERS => return Some(Obstacle::TooFewTasks(clusters)),
+        Some(CostView::Compute) if !manifest.is_one_model(own, other) => return Some(Obstacle::DifferentModels),
+        Some(CostView::Memory) if models.iter().any(lacks_memory) => return Some(Obstacle::NoMemoryFigures),
+        _ => {}
+    }
+    if scale.is_rate() && claim.is_non_inferiority() && claim.margin.abs() <= unseen_share(clusters, 0.025) {
+        return Some(Obstacle::MarginTooNarrow(clusters));
+    }
+    if claim.view != Some(CostView::Compute) {
+        return None;
+    }
+
+    let (winner, loser) =
+        if claim.favours_condition(scale) { (&*claim.condition, baseline) } else { (baseline, &*claim.condition) };
+    let budget = manifest.budgets.iter().find(|budget| Some(&budget.name) == claim.budget.as_ref());
+    let (winner_size, loser_size) = (size_of(winner), size_of(loser)?);
+    let tolerance = budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance);
+    let is_dearer = winner_size.map(|size| f64::from(size.calls) * (1.0 - tolerance) > f64::from(loser_size.calls));
+    let Some(budget) = budget.filter(|budget| budget.spend == Spend::Fill) else {
+        let (calls, fewer) = (winner_size?.calls, loser_size.calls);
+        return is_dearer?.then(|| Obstacle::MoreCalls { winner: winner.into(), loser: loser.into(), calls, fewer });
+    };
+    let least_tokens = u64::from(FEWEST_FOR_A_VOTE * loser_size.calls) * loser_size.prompt_tokens;
+    let has_vote = budget.model_invocations.is_none_or(|most| most >= FEWEST_FOR_A_VOTE * loser_size.calls)
+        && budget.total_tokens.is_none_or(|most| most >= least_tokens);
+    (!has_vote && is_dearer != Some(false)).then(|| Obstacle::TooFewSamples(loser.into()))
+}
