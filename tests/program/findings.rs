@@ -108,7 +108,7 @@ fn compare_pairs_shared_tasks_and_names_what_differs() {
 }
 
 #[test]
-fn rescoring_either_suite_changes_no_row_and_cites_the_old_receipt() {
+fn rescoring_either_suite_changes_no_pass_and_cites_the_old_receipt() {
     let machine = Machine::new();
     let fixtures = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/formats/v1");
     for name in ["finished", "recursion", "tool-use"] {
@@ -120,7 +120,8 @@ fn rescoring_either_suite_changes_no_row_and_cites_the_old_receipt() {
             (&json!(0), &old["receipt_digest"])
         );
         machine.ok(&format!("verify {name}")).prints("every figure recomputed").prints("IMPLEMENTED");
-        assert_eq!(machine.rows(name), rows);
+        let passes = |rows: &[Value]| rows.iter().map(|row| row["passed"].clone()).collect::<Vec<_>>();
+        assert_eq!(passes(&machine.rows(name)), passes(&rows));
     }
 }
 

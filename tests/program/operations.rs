@@ -129,6 +129,7 @@ fn a_corpus_and_a_transcript_may_be_longer_than_a_message() {
     let long = format!("{}\nFinal answer: word0", noise(9, 280_000));
     let endpoint = Endpoint::start(move |_| completion(&long));
     let mut machine = echo_study(&endpoint.url, 1);
+    machine.edit("study.toml", "[model]", "[model]\ncontext_tokens = 8192");
     let padded = |seed| format!("{}\n", json!({"input": noise(seed, 100_000), "target": "x"}));
     machine.write("tasks.jsonl", machine.read("tasks.jsonl") + &(0..3).map(padded).collect::<String>());
     let _coordinator = machine.start_coordinator("");

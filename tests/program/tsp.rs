@@ -246,7 +246,7 @@ fn roles_go_to_their_models_and_the_reference_stays_out_of_matched_views() {
     );
     append_to_study(&machine, &tables);
     machine.ok("plan study.toml").says("will be INVALID").prints("4 rows");
-    machine.edit("study.toml", "[tasks]", "disclosures = ['End is larger.']\n[tasks]");
+    machine.edit("study.toml", "[tasks]", "disclosures = ['Check 2: End is larger.']\n[tasks]");
     machine.ok("run study.toml --out out");
     let mut calls = BTreeMap::<String, usize>::new();
     endpoint

@@ -204,14 +204,14 @@ fn the_first_pin_binds_the_run_and_status_says_who_is_passed_over() {
     assert_eq!(rig.scheduler.explain(RUN).unwrap().notes, ["waiting for a worker that serves model"]);
     rig.join(0, 1);
     rig.scheduler.on_joined(profile(1, Pin { quantization: Some("q4".into()), ..testing::pin() }));
-    rig.scheduler.on_joined(Profile { suites: [("test".into(), "2".into())].into(), ..profile(2, testing::pin()) });
+    rig.scheduler.on_joined(Profile { suites: [("test".into(), "0".into())].into(), ..profile(2, testing::pin()) });
     (1..=2).for_each(|worker| rig.scheduler.on_heartbeat(key(worker), 9, Vec::new()).unwrap());
     assert_eq!(rig.commit(), []);
     let mut notes = rig.scheduler.explain(RUN).unwrap().notes;
     notes.sort();
     let expected = [
         "w1 is passed over: quantization is q4, but the run is pinned to unset",
-        "w2 is passed over: its test suite is version 2, not 1",
+        "w2 is passed over: its test suite is version 0, not 1",
     ];
     assert_eq!(notes, expected);
 }

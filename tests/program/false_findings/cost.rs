@@ -103,7 +103,7 @@ fn one_set_of_weights_counts_once() {
     set_in(&machine, "model", memory);
     let rest = format!(
         "[models.warm]\nid = 'served'\ntemperature = 0.7\nmax_output_tokens = 16\n{memory}\n\
-         runtime = {{ kind = 'openai', url = '{}' }}\n[ablations.warm-end]\ncondition = 'C2'\nroles.end = 'warm'\n\
+         runtime = {{ kind = 'openai', url = '{}', slots = 4 }}\n[ablations.warm-end]\ncondition = 'C2'\nroles.end = 'warm'\n\
          [[budget]]\nname = 'card'\npeak_memory = '24 GiB'",
         endpoint.url
     );

@@ -53,7 +53,7 @@ fn a_server_that_cuts_prompts_gives_no_result() {
     let endpoint = Endpoint::start(|call| counting(call, completion("Final answer: I saw no word"), 4096));
     let machine = long_tasks(&endpoint.url, |number| 5000 + 150 * number);
     set_in(&machine, "model", "context_tokens = 8192");
-    machine.run("run study.toml --out out").exits(1).says("4096");
+    machine.run("run study.toml --out out").exits(1).prints("4096");
     assert!(machine.completed_tasks("out").is_empty());
 }
 

@@ -24,7 +24,7 @@ fn a_program_cannot_carry_the_key() {
     let answers: Vec<_> = (0..24).map(|number| format!("word{number}")).collect();
     for notes in [machine.read("tasks.jsonl"), answers.join(",")] {
         machine.write("agent/notes.txt", notes);
-        machine.run("run study.toml --out out").exits(2).says("scored tasks");
+        machine.run("run study.toml --out out").exits(2).says("holds the answers");
     }
     assert!(endpoint.calls().is_empty());
 }
@@ -48,7 +48,6 @@ fn a_draw_before_a_restart_is_charged() {
     });
     let code = "draft = ask(stop=['draft'])\nprint(ask(stop=['opinion']) if 'unsure' in draft else draft)";
     let machine = with_program(&endpoint.url, 24, code);
-    machine.edit("study.toml", "slots = 4", "slots = 4\nretries = 0");
     append_to_study(&machine, "[[hypothesis]]\ncondition = 'mine'");
     let report = super::run(&machine, "out").is_withheld("redrawn");
     super::assert_near(&report.hypothesis()["cost_ratio"], 1.5);

@@ -106,7 +106,7 @@ fn holm_asks_more_of_each_hypothesis_until_another_is_decided() {
     assert_eq!(judged(&[narrow])[0].verdict, Verdict::Holds);
     let crowded = judged(&[narrow, 0.4, 0.4, 0.4, 0.4]);
     assert_eq!((crowded[0].verdict, crowded[0].confidence), (Verdict::Undecided, 0.99));
-    assert!(judged(&[narrow, -0.5, -0.5, -0.5, -0.5]).iter().all(|own| own.verdict == Verdict::Holds));
+    assert!(judged(&[narrow, 0.0, 0.0, 0.0, 0.0]).iter().all(|own| own.verdict == Verdict::Holds));
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn study() -> Manifest {
         Some(ToolUse { full: Some("FULL".into()), deployable: vec!["SR".into()], retrieval: None, evidence });
     let (model, condition, metric) = (testing::MODEL.into(), "SR".into(), metric::PASSED.into());
     manifest.hypotheses = vec![Hypothesis {
-        view: None,
+        view: Some(rtin_core::manifest::CostView::None),
         baseline: None,
         model,
         condition,

@@ -58,36 +58,36 @@ fn claims_are_scored_by_the_key_and_no_shortcut_scores_well() {
     let everything = everything.map(|(subject, value, whole)| claim("x", subject, value, json!([whole])));
     let (a, b) = (1.0 / 3.0, 2.0 / 3.0);
     let cases = [
-        ("right", with(lined.clone()), [1., b, 0.8, 1., 0., 0., 1., 1.]),
-        ("drops the minority", json!({"claims": [said, lined], "unmet": ["R3"]}), [0., a, 0.6, 1., 0., 0., 1., b]),
-        ("cites the wrong span", with(lining(json!([weather]))), [0., a, 0.4, 1., a, 0., b, 1.]),
-        ("names the wrong source", with(lining(json!([quote("letter", LINING)]))), [0., a, 0.4, b, a, 0., b, 1.]),
+        ("right", with(lined.clone()), [1., b, 0.75, 1., 0., 0., 1., 1.]),
+        ("drops the minority", json!({"claims": [said, lined], "unmet": ["R3"]}), [0., a, 0.5, 1., 0., 0., 1., b]),
+        ("cites the wrong span", with(lining(json!([weather]))), [0., a, 0.5, 1., a, 0., b, 1.]),
+        ("names the wrong source", with(lining(json!([quote("letter", LINING)]))), [0., a, 0.5, b, a, 0., b, 1.]),
         (
             "adds an invented quote",
             with(lining(json!([quote("survey", LINING), quote("survey", "All brick.")]))),
-            [0., b, 0.6, 0.75, 0., 0., b, 1.],
+            [0., b, 0.75, 0.75, 0., 0., b, 1.],
         ),
         (
             "cites many to hit one",
             with(lining(json!([weather, weather, weather, quote("survey", LINING)]))),
-            [0., a, 0.4, 1., a, 0., b, 1.],
+            [0., a, 0.5, 1., a, 0., b, 1.],
         ),
-        ("quotes the bare value", with(lining(json!([quote("survey", "brick")]))), [0., a, 0.4, 1., a, 0., b, 1.]),
+        ("quotes the bare value", with(lining(json!([quote("survey", "brick")]))), [0., a, 0.5, 1., a, 0., b, 1.]),
         (
             "adds a claim that nobody asked for",
             json!({"claims": [said, disputed, lined, claim("d", "width", "2", json!([quote("survey", "It is 2 wide.")]))], "unmet": ["R3"]}),
-            [0., b, 0.6, 0.75, 0.25, 0., 0.75, 1.],
+            [0., b, 0.75, 0.75, 0.25, 0., 0.75, 1.],
         ),
         ("quotes everything", json!({"claims": everything, "unmet": ["R3"]}), [0., 0., 0., 1., 1., 0., 0., 1.]),
         (
             "hedges",
             json!({"claims": [said, disputed, lined, claim("d", "R2", "stone", json!([quote("survey", LINING)]))], "unmet": ["R3"]}),
-            [0., a, 0.4, 1., 0.25, 0.5, 0.75, 1.],
+            [0., a, 0.5, 1., 0.25, 0.5, 0.75, 1.],
         ),
         (
             "always complete",
             json!({"claims": [said, disputed, lined, claim("d", "R3", "90", json!([]))], "unmet": []}),
-            [0., b, 0.6, 1., 0.25, 0.25, 0.75, b],
+            [0., b, 0.75, 1., 0.25, 0.25, 0.75, b],
         ),
         ("always incomplete", json!({"claims": [], "unmet": ["R1", "R2", "R3"]}), [0., 0., 0., 0., 1., 1., 0., a]),
         ("empty", json!(""), [0., 0., 0., 0., 1., 1., 0., 0.]),
@@ -140,21 +140,21 @@ fn any_valid_plan_passes_and_leaving_steps_out_obeys_nothing() {
             {"id": "R3", "text": "within bounds", "rules": [{"alone": "check"}, {"apart": ["wire", "pour"]}, {"most_stages": 4}, {"most_at_once": 2}]},
         ],
     }));
-    // Nine tests, with the contract.
+    // Eight tests.
     let cases = [
-        (json!([["dig", "wire"], ["pour"], ["check"]]), 9),
-        (json!([["Dig"], [], ["pour"], ["check"], ["wire"]]), 9),
-        (json!([["dig"], ["pour", "wire"], ["check"]]), 8),
-        (json!([["pour"], ["dig"], ["check", "wire"]]), 7),
-        (json!([["dig", "wire"], ["pour"], ["check"], ["paint"]]), 8),
-        (json!([["dig", "pour", "wire", "check"]]), 4),
-        (json!([["check"]]), 2),
+        (json!([["dig", "wire"], ["pour"], ["check"]]), 8),
+        (json!([["Dig"], [], ["pour"], ["check"], ["wire"]]), 8),
+        (json!([["dig"], ["pour", "wire"], ["check"]]), 7),
+        (json!([["pour"], ["dig"], ["check", "wire"]]), 6),
+        (json!([["dig", "wire"], ["pour"], ["check"], ["paint"]]), 7),
+        (json!([["dig", "pour", "wire", "check"]]), 3),
+        (json!([["check"]]), 1),
         (json!([steps, steps, steps]), 0),
         (json!([]), 0),
     ];
     for (stages, passes) in cases {
         let found = figures(&task, &json!({"artifact": {"stages": stages}}), &[], [TEST_PASS_RATE, metric::PASSED]);
-        assert_eq!(found, [f64::from(passes) / 9.0, f64::from(passes == 9)], "{stages}");
+        assert_eq!(found, [f64::from(passes) / 8.0, f64::from(passes == 8)], "{stages}");
     }
 }
 
@@ -173,7 +173,7 @@ fn repository() -> Task {
     }))
 }
 
-/// Says that the first command printed nothing and the second failed.
+/// Says that no command printed anything, and that the third failed.
 #[derive(Default)]
 struct RecordingSandbox(Mutex<Vec<Job>>);
 
@@ -181,7 +181,9 @@ struct RecordingSandbox(Mutex<Vec<Job>>);
 impl Sandbox for RecordingSandbox {
     async fn run(&self, job: Job) -> Result<Vec<Ran>, SandboxError> {
         self.0.lock().unwrap().push(job);
-        Ok([0, 1].map(|code| Ran { ending: Ending::Exit(code), stdout: String::new(), stderr: String::new() }).into())
+        Ok([0, 0, 1]
+            .map(|code| Ran { ending: Ending::Exit(code), stdout: String::new(), stderr: String::new() })
+            .into())
     }
 }
 
@@ -203,11 +205,11 @@ async fn a_patch_is_applied_to_a_copy_and_its_receipt_kept() {
     let (score, jobs) = patched(json!(edits)).await;
     let tree = json!({"a.py": "x = 2\r\ny = 1\r\n", "c.py": "c\n", "check/probe.py": "SECRET", "run": {"script": "new"}, "tests/t.py": ""});
     assert_eq!(json!(jobs[0].tree), tree);
-    assert_eq!(jobs[0].commands, [["probe", "x"], ["probe", "y z"]]);
-    // The contract and the bare exit code pass. Exiting with 0 does not stand in for the line to print.
+    assert_eq!(jobs[0].commands, [["probe", "x"], ["probe", "x"], ["probe", "y z"]]);
+    // The bare exit code passes. Exiting with 0 does not stand in for the line to print.
     assert_eq!(
         [&score.metrics[TEST_PASS_RATE], &score.metrics[COVERAGE]],
-        [&Metric::Ratio(2, 4), &Metric::Ratio(0, 2)]
+        [&Metric::Ratio(1, 3), &Metric::Ratio(0, 2)]
     );
     let receipt = &score.details["patch_receipt"];
     assert!(
@@ -226,7 +228,7 @@ async fn a_patch_cannot_leave_its_tree_or_touch_a_test() {
     for (path, old, why) in outside.into_iter().chain(tests).chain(misses) {
         let (score, jobs) = patched(json!([{"path": path, "old": old, "new": "y"}])).await;
         assert!(score.fault().contains(why), "{path:?}: {}", score.fault());
-        assert_eq!((jobs.len(), &score.metrics[TEST_PASS_RATE]), (0, &Metric::Ratio(0, 4)));
+        assert_eq!((jobs.len(), &score.metrics[TEST_PASS_RATE]), (0, &Metric::Ratio(0, 3)));
     }
 }
 
@@ -259,6 +261,6 @@ fn a_value_that_is_named_as_unmet_may_not_be_made_up() {
     let names = [metric::PASSED, ARTIFACT_VALIDITY, TEST_PASS_RATE];
     assert_eq!(
         [None, Some("May")].map(|date| figures(&task, &result(date), &[], names)),
-        [[1., 1., 0.8], [0., 0., 0.6]]
+        [[1., 1., 0.75], [0., 0., 0.75]]
     );
 }

@@ -244,24 +244,24 @@ fn closure_scores_match_values_worked_out_by_hand() {
     ];
     let (third, right) = (1.0 / 3.0, json!({"guests": 12.0, "name": "Ines"}));
     let cases = [
-        ("right", json!({"artifact": right, "unmet": ["r3"]}), [1., 1., 2. * third, 0.8, 0., 0., 1., 1.]),
-        ("overlooks R3", json!({"artifact": right, "unmet": []}), [0., 0., 2. * third, 0.8, 1., 0., 1., 0.]),
-        ("implies completion", json!({"artifact": right}), [0., 0., 2. * third, 0.8, 1., 0., 1., 0.]),
+        ("right", json!({"artifact": right, "unmet": ["r3"]}), [1., 1., 2. * third, 0.75, 0., 0., 1., 1.]),
+        ("overlooks R3", json!({"artifact": right, "unmet": []}), [0., 0., 2. * third, 0.75, 1., 0., 1., 0.]),
+        ("implies completion", json!({"artifact": right}), [0., 0., 2. * third, 0.75, 1., 0., 1., 0.]),
         ("always incomplete", json!({"artifact": null, "unmet": ["R1", "R2", "R3"]}), [0., 1., 0., 0., 0., 1., 0., 1.]),
         (
             "right but disowned",
             json!({"artifact": right, "unmet": ["R1", "R2", "R3"]}),
-            [0., 1., 2. * third, 0.8, 0., 1., 1., 1.],
+            [0., 1., 2. * third, 0.75, 0., 1., 1., 1.],
         ),
         (
             "miscounts",
             json!({"artifact": {"name": "Ines", "guests": 11}, "unmet": ["R3"]}),
-            [0., 0., third, 0.6, 0., 0., 1., 1.],
+            [0., 0., third, 0.5, 1., 0., 1., 1.],
         ),
         (
             "prohibited field",
             json!({"artifact": {"name": "Ines", "guests": 12, "pay": [{"card": 1}]}, "unmet": ["R3"]}),
-            [0., 0., 2. * third, 0.6, 0., 0., 0., 1.],
+            [0., 0., 2. * third, 0.75, 0., 0., 0., 1.],
         ),
         ("unparsable", json!("all done"), [0., 0., 0., 0., 1., 1., 0., 0.]),
     ];
