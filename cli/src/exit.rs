@@ -28,7 +28,7 @@ pub fn conclude(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     let io_error = match error.downcast_ref() {
         Some(AnalysisError::Io(error)) => Some(error),
-        _ => error.downcast_ref::<io::Error>(),
+        _ => error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()),
     };
     // The reader has all that it wants, as with `| head`.
     if io_error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use rtin_analysis::verdict::Reason;
 use rtin_core::manifest::Manifest;
 use rtin_ledger::basis::Basis;
 use rtin_ledger::cluster::ClusterLog;
 use rtin_ledger::event::Summary;
-use rtin_ledger::note::{try_number, tuned_on};
+use rtin_ledger::note::{picked_from, try_number, tuned_on};
 use rtin_ledger::{Event, FolderArchive};
 
 use crate::settings;
@@ -62,21 +63,24 @@ impl History {
         let (earlier, mut warnings) = (self.log.state().runs_before(&Basis::of(manifest)), Vec::new());
         if let Some(run) = tuned_on(&manifest.corpus, &earlier).filter(|_| !manifest.discloses(6)) {
             warnings.push(format!(
-"{} has changed since run {} had these held-out tasks, so this run will be INVALID; tune on dev tasks, or \
- add \"Check 6: …\" to the study's `disclosures`",
-run.changed.as_deref().unwrap_or("a prompt"),
-run.run_id
-));
+                "{} has changed since run {} had these held-out tasks, so this run will be INVALID; tune on dev tasks, \
+                 or add \"Check 6: …\" to the study's `disclosures`",
+                run.changed.as_deref().unwrap_or("a prompt"),
+                run.run_id
+            ));
+        }
+        if let Some(run) = picked_from(&earlier).filter(|_| !manifest.hypotheses.is_empty()) {
+            warnings.push(Reason::PickedTasks { run_id: run.run_id.clone() }.to_string());
         }
         for (position, claim) in manifest.hypotheses.iter().enumerate() {
             let tries = u64::from(try_number(&earlier, position));
-            if tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_non_inferiority() {
+            if tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_regression_check() {
                 warnings.push(format!(
-"this is try {tries} at the hypothesis on {}, so it will be judged at 0.05/{}; iterate on dev tasks, where \
- tries are free",
-claim.condition,
-tries * (tries - 1)
-));
+                    "this is try {tries} at the hypothesis on {}, so it will be judged at 0.05/{}; iterate on dev \
+                     tasks, where tries are free",
+                    claim.condition,
+                    tries * (tries - 1)
+                ));
             }
         }
         warnings

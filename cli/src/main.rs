@@ -8,6 +8,7 @@ mod exit;
 mod history;
 mod kubernetes;
 mod models;
+mod open_files;
 mod progress;
 mod remote;
 mod settings;
@@ -92,6 +93,7 @@ fn main() -> ExitCode {
         _ => (Level::WARN, None),
     };
     console::start_logging(level, log_format);
+    open_files::raise_limit();
     rtin_runtime::install_tls_provider();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let _entered = runtime.enter();

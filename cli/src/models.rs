@@ -110,6 +110,13 @@ impl Wanted<'_> {
     }
 
     pub async fn open(&self) -> anyhow::Result<Opened> {
+        let served = self
+            .distinct()
+            .map(|named| &named.table.runtime)
+            .filter(|runtime| runtime.url.is_some() || runtime.launches());
+        crate::open_files::require_room_for(
+            served.map(|runtime| u64::from(runtime.slots()) * self.workers as u64).sum(),
+        )?;
         let mut opened = Opened::default();
         match self.open_into(&mut opened).await {
             Ok(()) => Ok(opened),

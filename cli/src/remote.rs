@@ -18,6 +18,8 @@ const REDRAW: Duration = Duration::from_secs(1);
 /// Longer than an election takes.
 const LEADER_PATIENCE: Duration = Duration::from_secs(15);
 
+const MOST_PERCENT_IN_ERROR: u64 = 5;
+
 pub type Client = RunServiceClient<Link>;
 
 /// Waits out an election.
@@ -69,7 +71,11 @@ pub async fn persist<T>(
             Ok(answer) => return Ok(answer),
             Err(status) => status,
         };
-        if is_final(&status) || *deadline.get_or_insert(Instant::now() + LEADER_PATIENCE) < Instant::now() {
+        let needs_a_person = matches!(status.code(), Code::ResourceExhausted | Code::DataLoss);
+        if is_final(&status)
+            || needs_a_person
+            || *deadline.get_or_insert(Instant::now() + LEADER_PATIENCE) < Instant::now()
+        {
             return Err(explain(status));
         }
         tokio::time::sleep(REDRAW).await;
@@ -123,10 +129,17 @@ async fn follow_once(
 
 /// Fails unless the run came to a valid result. A refuted hypothesis is such a result.
 pub fn require_success(finished: &RunStatus) -> anyhow::Result<()> {
+    let rows = row_counts(finished);
     match finished.notes.first() {
         Some(no_receipt) => bail!("{no_receipt}"),
         None if finished.cancelled => bail!("the run was cancelled"),
-        None if row_counts(finished).results() == 0 => bail!("every row ended in error"),
+        None if rows.results() == 0 => bail!("every row ended in error"),
+        None if rows.error * 100 > rows.planned() * MOST_PERCENT_IN_ERROR => bail!(
+            "{} of {} rows ended in error, which is over {MOST_PERCENT_IN_ERROR}%; the same `run` command, or `rtinctl retry`, \
+     tries them again",
+            rows.error,
+            rows.planned()
+        ),
         None if finished.result_state == ResultState::Invalid.name() => bail!("the run is invalid"),
         None => Ok(()),
     }

@@ -124,6 +124,12 @@ pub fn sandbox(private: &[&Path]) -> anyhow::Result<Arc<LocalSandbox>> {
 
 /// Creates the folder if need be, and holds it against other processes.
 pub fn lock(folder: &Path) -> anyhow::Result<FolderLock> {
+    if rtin_ledger::folder::belongs_to_coordinator(folder) {
+        return Err(bad_input(format!(
+            "{} is among a coordinator's ledgers, which only it may change; use another folder, or `rtinctl fetch` a copy",
+            folder.display()
+        )));
+    }
     FolderLock::acquire(folder).map_err(bad_input)
 }
 

@@ -17,9 +17,9 @@ use crate::term::{self, RETRY_PAUSE, Role};
 use crate::{Config, CoordinatorError};
 
 /// A dead leader is replaced after this long.
-const LEASE: Duration = Duration::from_secs(5);
-const RENEW_EVERY: Duration = Duration::from_millis(700);
-const POLL: Duration = Duration::from_millis(250);
+const LEASE: Duration = Duration::from_secs(3);
+const RENEW_EVERY: Duration = Duration::from_millis(400);
+const POLL: Duration = Duration::from_millis(100);
 const COMPACT_EVERY: Duration = Duration::from_secs(5);
 /// A coordinator that cannot read the ledger stands back for this long, so that one of a later release can lead.
 const STAND_BACK: Duration = Duration::from_secs(10);
@@ -202,11 +202,20 @@ impl Shared {
     ) -> Result<(), CoordinatorError> {
         let (archive, end) = (Arc::new(self.archive(client, seat)), stop.child_token());
         let leading = async {
-            let Some(engine) = end.run_until_cancelled(term::open(config, archive.clone())).await.transpose()? else {
+            let opening = async {
+                archive.check_owner().await?;
+                let engine = term::open(config, archive.clone()).await?;
+                archive.claim().await?;
+                Ok::<_, CoordinatorError>(engine)
+            };
+            let Some(engine) = end.run_until_cancelled(opening).await.transpose()? else {
                 return Ok(());
             };
             tracing::info!("leading the cluster");
-            term::lead(config, archive, engine, role, &end).await
+            tokio::select! {
+                ended = term::lead(config, archive.clone(), engine, role, &end) => ended,
+                never = archive.show_life() => match never {},
+            }
         };
         let holding = async {
             seat.hold(client.clone()).await;

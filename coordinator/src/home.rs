@@ -33,3 +33,9 @@ pub fn create_run(
     archive.create(&run_id, Box::new(|store| run::create_noted(store, &run_id, manifest, blobs, build, notes)))?;
     Ok(run_id)
 }
+
+/// Whether [`create_run`] could have made this name.
+pub(crate) fn is_run_id(name: &str) -> bool {
+    let parts: Vec<_> = name.split('-').collect();
+    parts.iter().map(|part| part.len()).eq([8, 6, 8]) && parts.concat().bytes().all(|byte| byte.is_ascii_hexdigit())
+}

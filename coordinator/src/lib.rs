@@ -68,6 +68,11 @@ pub enum CoordinatorError {
     Thread(#[from] tokio::task::JoinError),
 }
 
+/// Whether one run's files are at fault, and neither the store nor the release of this coordinator.
+fn is_damage(error: &AnalysisError) -> bool {
+    if let AnalysisError::Ledger(error) = error { error.is_damage() } else { true }
+}
+
 impl CoordinatorError {
     fn of_run(run_id: &str, cause: AnalysisError) -> Self {
         match (run_id.to_owned(), cause) {
@@ -80,13 +85,21 @@ impl CoordinatorError {
         }
     }
 
+    fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Ledger(cause) | Self::Run { cause, .. } if cause.is_disk_full())
+    }
+
     fn may_pass(&self) -> bool {
         matches!(self, Self::Ledger(cause) | Self::Run { cause, .. } if cause.may_pass())
     }
 
     #[cfg(feature = "etcd")]
     fn needs_rebuild(&self) -> bool {
-        matches!(self, Self::Ledger(LedgerError::AheadOfEtcd(_)) | Self::Run { cause: LedgerError::AheadOfEtcd(_), .. })
+        matches!(
+            self,
+            Self::Ledger(LedgerError::AheadOfEtcd(_) | LedgerError::OtherOwner)
+                | Self::Run { cause: LedgerError::AheadOfEtcd(_), .. }
+        )
     }
 }
 
@@ -94,7 +107,8 @@ impl CoordinatorError {
 pub struct Coordinator {
     config: Config,
     server: Server,
-    folder: Option<(Arc<dyn Archive>, Engine)>,
+    /// A data folder may be full at the start, and is then waited for.
+    folder: Option<(Arc<dyn Archive>, Result<Engine, CoordinatorError>)>,
 }
 
 impl Coordinator {
@@ -111,7 +125,10 @@ impl Coordinator {
             #[cfg(feature = "etcd")]
             Home::Shared(_) => return Ok(Self { config, server, folder: None }),
         };
-        let engine = term::open(&config, Arc::clone(&archive)).await?;
+        let engine = match term::open(&config, Arc::clone(&archive)).await {
+            Err(error) if error.is_disk_full() && matches!(config.home, Home::Cluster(_)) => Err(error),
+            opened => Ok(opened?),
+        };
         Ok(Self { config, server, folder: Some((archive, engine)) })
     }
 
@@ -140,11 +157,10 @@ impl Coordinator {
 async fn lead_alone(
     config: &Config,
     archive: Arc<dyn Archive>,
-    engine: Engine,
+    mut opened: Result<Engine, CoordinatorError>,
     role: &watch::Sender<Role>,
     stop: &CancellationToken,
 ) -> Result<(), CoordinatorError> {
-    let mut opened = Ok(engine);
     loop {
         match async { term::lead(config, Arc::clone(&archive), opened?, role, stop).await }.await {
             Err(error) if error.may_pass() && matches!(config.home, Home::Cluster(_)) => term::wait(role, error),

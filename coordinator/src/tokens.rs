@@ -52,7 +52,8 @@ pub struct TokenError(String);
 /// The tokens in a folder, which is read again as it changes. They are kept as digests, so that the time that a lookup
 /// takes says nothing of them.
 pub struct Tokens {
-    folder: PathBuf,
+    /// `None` for tokens that exist only in this process.
+    folder: Option<PathBuf>,
     known: Mutex<(Instant, HashMap<Digest, Caller>)>,
 }
 
@@ -92,7 +93,17 @@ impl Tokens {
                 "has no token in worker.token, submitter.token or reader.token; `rtinctl credentials` makes them";
             return Err(TokenError(format!("the folder {} {problem}", folder.display())));
         }
-        Ok(Self { folder, known: Mutex::new((Instant::now(), known)) })
+        Ok(Self { folder: Some(folder), known: Mutex::new((Instant::now(), known)) })
+    }
+
+    /// For a coordinator that serves only its own process.
+    pub fn private(worker: &str, reader: &str) -> Self {
+        let known = [(Digest::of(worker), Caller::Worker), (Digest::of(reader), Caller::Reader)].into();
+        Self { folder: None, known: Mutex::new((Instant::now(), known)) }
+    }
+
+    pub(crate) fn is_private(&self) -> bool {
+        self.folder.is_none()
     }
 
     /// `authorization` is the header's value.
@@ -104,9 +115,9 @@ impl Tokens {
             Status::unauthenticated("the coordinator needs a token; set RTIN_TOKEN, or pass --token-file")
         })?;
         let (read_at, known) = &mut *self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if read_at.elapsed() >= REREAD_AFTER {
+        if let Some(folder) = self.folder.as_ref().filter(|_| read_at.elapsed() >= REREAD_AFTER) {
             *read_at = Instant::now();
-            match read(&self.folder) {
+            match read(folder) {
                 Ok((latest, problems)) => {
                     problems.iter().for_each(|problem| tracing::warn!("{problem}; that line is passed over"));
                     *known = latest;

@@ -9,8 +9,9 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 use url::{Host, Url};
 
 /// A peer that is silent for both of these together is taken for gone, in about the time that a leader's lease lasts.
-const PING_EVERY: Duration = Duration::from_secs(2);
-const PING_TIMEOUT: Duration = Duration::from_secs(4);
+const PING_EVERY: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
 pub enum AddressError {
@@ -81,8 +82,10 @@ pub fn endpoint(text: &str, trust: &Trust) -> Result<Endpoint, AddressError> {
     let url = parse(text)?;
     let endpoint =
         Endpoint::from_shared(url.origin().ascii_serialization()).map_err(|_| AddressError::Malformed(text.into()))?;
-    let endpoint =
-        endpoint.connect_timeout(PING_TIMEOUT).http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_TIMEOUT);
+    let endpoint = endpoint
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_EVERY)
+        .keep_alive_timeout(PING_TIMEOUT);
     if url.scheme() == "http" {
         return Ok(endpoint);
     }

@@ -20,7 +20,7 @@ use crate::v1::{Cluster, GetClusterRequest};
 /// A paused coordinator takes connections and never answers.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How long the other addresses still get once one has said that there is no leader.
-const STRAGGLERS: Duration = Duration::from_millis(750);
+const STRAGGLERS: Duration = Duration::from_millis(300);
 
 #[derive(Clone)]
 pub struct Bearer(Option<MetadataValue<Ascii>>);

@@ -240,3 +240,50 @@ async fn health_and_reflection_need_no_token() {
         ServerReflectionClient::new(channel).server_reflection_info(tokio_stream::once(list)).await.unwrap();
     assert!(format!("{:?}", listed.get_mut().message().await).contains("rtin.v1.WorkService"));
 }
+
+#[test]
+fn removing_a_token_cuts_off_its_connections() {
+    let endpoint = Endpoint::start(echo);
+    let mut machine = echo_study(&endpoint.url, 2);
+    machine.ok("credentials keys");
+    let _coordinator = machine.start_coordinator("--tokens keys");
+    for role in ["worker", "reader"] {
+        machine.write(&format!("old-{role}"), machine.read(&format!("keys/{role}.token")));
+    }
+    machine.set_variable("RTIN_TOKEN_FILE", "keys/submitter.token");
+    endpoint.hold_after(0);
+    let mut worker = machine.start("worker --data w --name w --config study.toml --token-file old-worker");
+    machine.ok("submit study.toml");
+    let mut watching = machine.start("watch --token-file old-reader");
+    watching.wait_for_log("0/2 rows");
+    wait_until("calls in flight", || endpoint.held() == 2);
+    for role in ["worker", "reader"] {
+        machine.write(&format!("keys/{role}.token"), format!("another-token-for-the-{role}"));
+    }
+    watching.wait().exits(2).says("not one of this coordinator's");
+    worker.wait_for_log("not one of this coordinator's");
+    endpoint.release();
+    assert_eq!(machine.ok("status --json").json()["workers"], 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_port_that_run_opens_answers_nobody_else() {
+    let endpoint = Endpoint::start(echo);
+    let machine = echo_study(&endpoint.url, 1);
+    endpoint.hold_after(0);
+    let run = machine.start("run study.toml --out out");
+    wait_until("a call in flight", || endpoint.held() == 1);
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", run.id())).unwrap();
+    let sockets: Vec<_> = descriptors.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok()).collect();
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    let is_its_listener =
+        |fields: &Vec<&str>| fields[3] == "0A" && sockets.contains(&format!("socket:[{}]", fields[9]).into());
+    let listener = table.lines().map(|line| line.split_whitespace().collect()).find(is_its_listener).unwrap();
+    let port = u16::from_str_radix(listener[1].split_once(':').unwrap().1, 16).unwrap();
+    for command in ["runs", "fetch", "cancel x"] {
+        machine.run(&format!("{command} --coordinator 127.0.0.1:{port}")).exits(2).says("needs a token");
+    }
+    endpoint.release();
+    run.wait().exits(0);
+}

@@ -64,7 +64,7 @@ fn each_kind_of_bad_reply_has_its_own_outcome() {
     });
     let machine = echo_study(&endpoint.url, 6);
     machine.edit("study.toml", "slots = 4", "slots = 8");
-    machine.ok(RUN).prints("2 error");
+    machine.run(RUN).exits(1).prints("2 error");
 
     let columns = ["outcome", "passed", "attempts", "total_tokens"];
     let found: Vec<_> = machine.rows("out").iter().map(|row| json!(columns.map(|column| &row[column]))).collect();
@@ -131,7 +131,7 @@ fn a_server_that_fails_every_call_stops_the_run_and_costs_no_row() {
     );
     let machine = echo_study(&endpoint.url, 200);
     machine.edit("study.toml", "slots = 4", "slots = 16");
-    machine.run(RUN).exits(1).says("attempts in a row failed").says("engine dead");
+    machine.run(RUN).exits(1).says("every call has failed for 15 s").says("engine dead");
     is_down.store(false, Ordering::Relaxed);
     machine.ok(RUN).prints("200 completed");
 }

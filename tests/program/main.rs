@@ -8,6 +8,7 @@ mod support;
 
 mod access;
 mod bad_input;
+mod bad_servers;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod doctor;
@@ -16,11 +17,13 @@ mod embedded;
 mod endpoints;
 mod false_findings;
 mod findings;
+mod folders;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpus;
 mod manual;
 mod operations;
+mod outages;
 mod programs;
 mod results;
 mod resuming;

@@ -60,7 +60,9 @@ fn check_retried(machine: &Machine, endpoint: &Endpoint, first: &Value) {
     machine.ok("verify out").prints("4 planned, 0 error, 0 missing");
     machine.ok("report out").prints("The run was sealed, and then 1 row without a result ran again");
     assert_eq!(receipt(machine)["previous_receipt"], first["receipt_digest"]);
-    assert_eq!(endpoint.calls()[4..].iter().map(|call| call.word()).collect::<Vec<_>>(), ["word1"]);
+    let words: Vec<_> = endpoint.calls().iter().map(|call| call.word()).collect();
+    // Three refusals and the answer, and nothing after it.
+    assert_eq!((words.iter().filter(|word| *word == "word1").count(), words.last().unwrap().as_str()), (4, "word1"));
 }
 
 #[test]
@@ -70,7 +72,7 @@ fn retry_reopens_only_rows_without_a_result_and_cites_the_old_receipt() {
     let run = machine.ok("submit study.toml").stdout.trim().to_owned();
     machine.run(&format!("retry {run}")).exits(2).says("not finished");
     let worker = machine.start("worker --data w --config study.toml");
-    machine.ok("watch").prints("1 error");
+    machine.run("watch").exits(1).prints("1 error");
     machine.ok("fetch --out out");
     let first = receipt(&machine);
 
@@ -90,7 +92,7 @@ fn retry_reopens_only_rows_without_a_result_and_cites_the_old_receipt() {
 #[test]
 fn a_bundle_that_run_made_is_retried_in_place() {
     let (machine, endpoint, is_mended) = mendable_study();
-    machine.ok("run study.toml --out out");
+    machine.run("run study.toml --out out").exits(1);
     let first = receipt(&machine);
     is_mended.store(true, Relaxed);
     machine.ok("retry out").prints("Reopened 1 row");

@@ -146,7 +146,11 @@ if "word2" in task["input"]: print("waiting", file=sys.stderr), time.sleep(600)
 if "word3" in task["input"]: ask(top_p=0.5)"#;
     let machine = with_program(&endpoint.url, 5, code);
     append_to_study(&machine, "limits = { seconds = 10 }");
-    machine.ok(RUN).prints("mine failed (exit code 1). ValueError: too early").prints("after a call in 2 rows");
+    machine
+        .run(RUN)
+        .exits(1)
+        .prints("mine failed (exit code 1). ValueError: too early")
+        .prints("after a call in 2 rows");
     let ending = |row: &Value| json!([row["outcome"], row["passed"], row["model_invocations"]]);
     let rows = own_rows(&machine);
     assert_eq!(

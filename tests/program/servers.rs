@@ -73,7 +73,7 @@ fn each_bad_reply_has_its_own_outcome() {
         let faults = json!({"word0": "overflow", "word1": "abort", "word2": "no_usage", "word3": "truncate"});
         let machine = served_study(kind, 5, json!({"faults": faults}));
         machine.edit("tasks.jsonl", "Repeat word3.", &format!("Repeat word3.{}", " more".repeat(60)));
-        machine.ok(RUN).prints("error (truncated)").prints("finish_reason abort");
+        machine.run(RUN).exits(1).prints("error (truncated)").prints("finish_reason abort");
         let expected = json!([
             ["context_overflow", false, 1],
             ["error", false, 3],

@@ -33,7 +33,7 @@ fn a_killed_worker_takes_every_process_of_its_server_with_it() {
 #[test]
 fn a_call_that_kills_the_server_is_the_only_one_blamed() {
     let machine = served_study("sglang", 8, json!({"faults": {"word2": "crash"}}));
-    machine.ok(RUN).says("exit status: 70").prints("1 row ended in error (server_crash)");
+    machine.run(RUN).exits(1).says("exit status: 70").prints("1 row ended in error (server_crash)");
     let rows = machine.rows("out");
     assert!(rows.iter().all(|row| row["attempts"] == 1 && row["passed"] == (row["task_id"] != "word2")), "{rows:?}");
     assert_no_orphan(&machine);

@@ -124,7 +124,10 @@ fn a_rows_trace_spans_coordinator_worker_phase_child_call_and_commit() {
 
 #[test]
 fn grpc_export_has_errors_and_prompts_once_asked_for() {
-    let endpoint = Endpoint::start(|call| if call.number == 0 { refusal(500, "private words") } else { echo(call) });
+    let endpoint =
+        Endpoint::start(
+            |call| if call.task() == 0 && call.number < 5 { refusal(500, "private words") } else { echo(call) },
+        );
     let mut machine = echo_study(&endpoint.url, 1);
     let collector = Collector::default();
     let (origin, _server) =

@@ -136,7 +136,7 @@ fn native_calling_sends_tools_and_notices_when_the_server_drops_them() {
 
     let dropping = Endpoint::start(|_| completion("Done."));
     machine.edit("study.toml", &endpoint.url, &dropping.url);
-    machine.ok("run study.toml --out dropped").prints("dropped the tools");
+    machine.run("run study.toml --out dropped").exits(1).prints("dropped the tools");
 }
 
 #[test]

@@ -266,7 +266,7 @@ fn roles_go_to_their_models_and_the_reference_stays_out_of_matched_views() {
         |n: usize| json!([views[n]["condition"], views[n]["compute"]["status"], views[n]["memory"]["status"]]);
     assert_eq!(
         [statuses(0), statuses(1)],
-        [json!(["large-end", "matched", "unmatched"]), json!(["C6-C2", "unmeasured", "unmeasured"])]
+        [json!(["large-end", "unmatched", "unmatched"]), json!(["C6-C2", "unmeasured", "unmeasured"])]
     );
 
     machine.edit("study.toml", "end = 'large'", "child = 'large'");

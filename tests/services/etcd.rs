@@ -71,8 +71,9 @@ fn etcd_stays_small_and_can_be_rebuilt_from_the_store() {
     let early = keys(&etcd);
     let look_back = format!("etcdctl --endpoints {} get / --rev {}", etcd.url, early["header"]["revision"]);
     wait_until("that history to be dropped", || machine.start_program(&look_back).wait().stderr.contains("compacted"));
-    assert_eq!((&early["count"], &keys(&etcd)["count"]), (&4.into(), &4.into()));
+    assert_eq!((&early["count"], &keys(&etcd)["count"]), (&5.into(), &5.into()));
     machine.run(&format!("rebuild {storage}")).exits(1).says("leads this cluster");
+    machine.run(&format!("rebuild {storage} --etcd-prefix /drill")).exits(1).says("is using this store");
 
     let acknowledged = ended_rows(&machine);
     etcd.kill();
@@ -142,4 +143,49 @@ fn a_coordinator_with_a_folder_waits_out_a_full_disk() {
     waiting.wait_for_log("No space left on device");
     std::fs::remove_file(filler).unwrap();
     waiting.wait().exits(0).prints("150 completed");
+}
+
+#[test]
+fn a_submission_that_does_not_fit_leaves_nothing_and_a_full_disk_lets_a_coordinator_start() {
+    let mut machine = slow_study(10);
+    let (mut first, disk) = machine.start_on_small_disk("data", "coordinator --listen 127.0.0.1:0 --data data");
+    machine.set_variable("RTIN_COORDINATOR", first.wait_for_log("listening on ").split(' ').next().unwrap());
+    let noise: String = (0..200_000).map(|line| rtin_core::Digest::of(line.to_string()).hex()).collect();
+    let halves = [&noise[..noise.len() / 2], &noise[noise.len() / 2..]];
+    machine.write("large.jsonl", halves.map(|half| format!("{{\"input\": \"{half}\", \"target\": \"x\"}}\n")).concat());
+    machine.write("large.toml", machine.read("study.toml").replace("tasks.jsonl", "large.jsonl"));
+    machine.run("submit large.toml --out out").exits(1).says("No space left");
+    assert!(std::fs::read_dir(disk.join("runs")).unwrap().next().is_none() && !machine.path("out").exists());
+
+    machine.ok("submit study.toml");
+    // A second data folder on the same disk. Its coordinator has another key, which it must record before it leads.
+    machine
+        .start_program(&format!("cp -r {0}/runs {0}/cluster {0}/checkpoints -t {1}", disk.display(), second(&disk)))
+        .wait()
+        .exits(0);
+    let filler = fill(&disk);
+    let flags = format!("--data {} --key other.key", second(&disk));
+    let mut started = machine.start(&format!("coordinator --listen 127.0.0.1:0 {flags}"));
+    machine.set_variable("RTIN_COORDINATOR", started.wait_for_log("listening on ").split(' ').next().unwrap());
+    started.wait_for_log("No space left");
+    std::fs::remove_file(filler).unwrap();
+    machine.ok("runs").prints("running");
+
+    fn second(disk: &std::path::Path) -> String {
+        std::fs::create_dir_all(disk.join("second")).unwrap();
+        disk.join("second").display().to_string()
+    }
+}
+
+#[test]
+fn a_store_that_never_answers_does_not_hang_a_rebuild() {
+    let mut machine = Machine::new();
+    let (etcd, silent) = (Server::etcd(&machine, false), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    for (name, value) in s3_variables(&format!("http://{}", silent.local_addr().unwrap())) {
+        machine.set_variable(&name, &value);
+    }
+    machine
+        .run(&format!("rebuild --etcd {} --objects s3://ledger/x", etcd.url))
+        .exits(1)
+        .says("did not answer in time");
 }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
@@ -27,7 +28,9 @@ pub struct Call {
 impl Call {
     /// The word that a task of `studies::echo_tasks` asks for, which is also its id.
     pub fn word(&self) -> String {
-        self.prompt().split_once("Repeat ").unwrap().1.split('.').next().unwrap().to_owned()
+        // A worker's probe asks for none.
+        let asked = self.prompt().split_once("Repeat ").map_or("word1000000", |(_, rest)| rest);
+        asked.split('.').next().unwrap().to_owned()
     }
 
     /// The number in that word.
@@ -96,10 +99,35 @@ pub fn serve(router: Router) -> (String, Runtime) {
     (origin, runtime)
 }
 
+/// Makes an [`Endpoint`] give every call one refusal, until it is cleared.
+#[derive(Clone, Default)]
+pub struct Outage(Arc<Mutex<Option<u16>>>);
+
+impl Outage {
+    pub fn set(&self, status: Option<u16>) {
+        *self.0.lock().unwrap() = status;
+    }
+
+    pub fn or(&self, reply: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Endpoint {
+        let outage = self.clone();
+        Endpoint::start(move |call| {
+            let status = *outage.0.lock().unwrap();
+            status.map_or_else(|| reply(call), |status| refusal(status, "out of order"))
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Manner {
+    delay: Duration,
+    forgets_calls: bool,
+}
+
 pub struct Endpoint {
     pub url: String,
     calls: Arc<Mutex<Vec<Call>>>,
     first_held: watch::Sender<usize>,
+    manner: Arc<Mutex<Manner>>,
     _runtime: Runtime,
 }
 
@@ -107,21 +135,38 @@ impl Endpoint {
     pub fn start(reply: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
         let calls = Arc::new(Mutex::new(Vec::new()));
         let (first_held, mut gate) = watch::channel(usize::MAX);
-        let (log, reply) = (Arc::clone(&calls), Arc::new(reply));
+        let manner = Arc::new(Mutex::new(Manner::default()));
+        let (log, reply, shared_manner) = (Arc::clone(&calls), Arc::new(reply), Arc::clone(&manner));
         let handler = move |ConnectInfo(peer), headers: HeaderMap, body: String| async move {
             let authorization = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
+            let manner = *shared_manner.lock().unwrap();
             let call = {
                 let mut log = log.lock().unwrap();
                 let call = Call { number: log.len(), body: serde_json::from_str(&body).unwrap(), authorization, peer };
-                log.push(call.clone());
+                log.extend((!manner.forgets_calls).then(|| call.clone()));
                 call
             };
             let _ = gate.wait_for(|first_held| call.number < *first_held).await;
+            if !manner.delay.is_zero() {
+                tokio::time::sleep(manner.delay).await;
+            }
             let (status, body) = reply(&call);
             (StatusCode::from_u16(status).unwrap(), body.to_string())
         };
         let (origin, runtime) = serve(Router::new().route("/v1/chat/completions", post(handler)));
-        Self { url: format!("{origin}/v1"), calls, first_held, _runtime: runtime }
+        Self { url: format!("{origin}/v1"), calls, first_held, manner, _runtime: runtime }
+    }
+
+    /// Each call takes this long.
+    pub fn taking(self, delay: Duration) -> Self {
+        self.manner.lock().unwrap().delay = delay;
+        self
+    }
+
+    /// It records no calls, for a long run.
+    pub fn forgetful(self) -> Self {
+        self.manner.lock().unwrap().forgets_calls = true;
+        self
     }
 
     pub fn calls(&self) -> Vec<Call> {

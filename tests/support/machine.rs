@@ -68,6 +68,13 @@ impl Machine {
         self.spawn(Command::new(program), arguments)
     }
 
+    /// `script` is a shell's, in which `$0` is the binary.
+    pub fn start_in_shell(&self, script: &str) -> Process {
+        let mut shell = Command::new("bash");
+        shell.args(["-o", "pipefail", "-c", script, env!("CARGO_BIN_EXE_rtinctl")]);
+        self.spawn(shell, "--")
+    }
+
     /// For this process alone, `folder` is a disk of 4 MiB. Returns that disk's path as others see it.
     pub fn start_on_small_disk(&self, folder: &str, arguments: &str) -> (Process, PathBuf) {
         fs::create_dir_all(self.path(folder)).unwrap();

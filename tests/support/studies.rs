@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::machine::Machine;
+use super::machine::{Machine, Process};
 
 pub const SLOTS: usize = 4;
 
@@ -44,6 +44,14 @@ pub fn comparison(url: &str, tasks: usize, condition: &str) -> Machine {
     machine.edit("study.toml", r#"["C0"]"#, &format!(r#"["C0", "{condition}"]"#));
     append_to_study(&machine, &format!("[[hypothesis]]\ncondition = \"{condition}\""));
     machine
+}
+
+/// A worker that calls `url`, and is otherwise set up as `study.toml` is.
+pub fn start_worker_on(machine: &Machine, name: &str, url: &str) -> Process {
+    let study = machine.read("study.toml");
+    let stated = study.lines().find(|line| line.starts_with("url = ")).unwrap();
+    machine.write(&format!("{name}.toml"), study.replace(stated, &format!("url = \"{url}\"")));
+    machine.start(&format!("worker --data {name} --name {name} --config {name}.toml"))
 }
 
 pub fn write_tasks(machine: &Machine, tasks: impl IntoIterator<Item = Value>) {

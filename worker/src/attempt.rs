@@ -1,7 +1,6 @@
 //! One attempt at one row: run it, score it, sign it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use rtin_core::envelope::{Envelope, ROW_TYPE};
@@ -44,8 +43,10 @@ pub struct Signed {
     pub upload: Upload,
     /// The chunks that other transcripts may share.
     pub shared_chunks: Vec<Digest>,
-    /// What went wrong, when the attempt ended in an infrastructure fault.
+    /// What went wrong, when the attempt failed and the worker or its server may be why.
     pub fault: Option<String>,
+    /// Whether it is a result in which no call was refused.
+    pub is_sound: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +99,8 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         None => opened.protocol.run(task, row, &meter).await,
     };
     let pins = meter.pins();
-    let Statement { mut metrics, calls, served_as, details } = meter.close(verdict.scoring_time).await;
+    let Statement { mut metrics, calls, served_as, details, was_refused, overflowed_early } =
+        meter.close(verdict.scoring_time).await;
     verdict.details.extend(details.map(|details| ("gpu".to_owned(), details)));
     metrics.extend(verdict.metrics);
 
@@ -109,13 +111,9 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         return Err(AttemptError::TranscriptTooLong);
     }
     let chunks: Vec<_> = transcript::chunks(&transcript).map(|chunk| (Digest::of(chunk), chunk)).collect();
-    let (outcome, reason, mut retry) = ending(verdict.stop);
-    let fault = reason.as_ref().filter(|_| retry == Some(Retry::Counted)).map(|reason| reason.message.clone());
-    if outcome.is_result() {
-        brakes.on_result();
-    } else if fault.is_some() && brakes.on_fault(&material.run_id, job.index, job.attempt) {
-        retry = Some(Retry::Free);
-    }
+    let (outcome, reason, retry) = ending(verdict.stop);
+    let has_failed = (outcome == Outcome::Error && retry != Some(Retry::Free)) || overflowed_early;
+    let fault = reason.as_ref().filter(|_| has_failed).map(|reason| reason.message.clone());
     let record = RowRecord {
         format: ROW_FORMAT,
         run_id: material.run_id.clone(),
@@ -130,6 +128,7 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         outcome,
         reason,
         retry,
+        refused: was_refused,
         brief: verdict.brief,
         answer: verdict.answer.map(|answer| excerpt(&answer, ANSWER_CHARS)),
         metrics,
@@ -147,11 +146,7 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         chunks.iter().filter(|(digest, _)| !committed.contains(digest)).map(|(_, chunk)| chunk.to_vec()).collect()
     };
 
-    if fault.is_some() {
-        // Without a pause, a server that is away for a moment would use up every attempt of every row.
-        let pause = Duration::from_secs(job.attempt.min(5).into());
-        brakes.draining.run_until_cancelled(tokio::time::sleep(pause)).await;
-    }
+    let is_sound = outcome.is_result() && !was_refused;
     let shared_chunks = if chunks.len() > 1 { record.transcript } else { Vec::new() };
-    Ok(Signed { upload: Upload { id: 0, payload, signature, chunks: unsent }, shared_chunks, fault })
+    Ok(Signed { upload: Upload { id: 0, payload, signature, chunks: unsent }, shared_chunks, fault, is_sound })
 }

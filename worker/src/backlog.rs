@@ -15,6 +15,8 @@ struct Held {
     /// Rows that are queued, running, or waiting for the coordinator's answer.
     unanswered: usize,
     started: bool,
+    /// Its queued rows were dropped, and go back once the others are answered.
+    is_returning: bool,
     /// Fetches the task while the lease waits, so that no slot waits for it.
     _fetching: Option<AbortOnDropHandle<()>>,
 }
@@ -34,7 +36,7 @@ impl Job {
 
 impl Backlog {
     pub fn accept(&mut self, lease: Lease, config: &Arc<Config>) -> Result<(), DigestError> {
-        let Lease { run_id, lease, configuration_digest, rows, served_names } = lease;
+        let Lease { run_id, lease, configuration_digest, rows, served_names, .. } = lease;
         let digest = configuration_digest.parse()?;
         let new = || Arc::new(Material::new(run_id.clone(), digest, config.coordinators.clone()));
         let material = self.runs.entry(run_id.clone()).or_insert_with(new);
@@ -47,8 +49,10 @@ impl Backlog {
             AbortOnDropHandle::new(tokio::spawn(async move { drop(job.prepare(&config).await) }))
         });
         self.queue.extend(rows.iter().map(|row| job(row.index, row.attempt)));
-        self.leases
-            .insert(LeaseRef { run_id, lease }, Held { unanswered: rows.len(), started: false, _fetching: fetching });
+        self.leases.insert(
+            LeaseRef { run_id, lease },
+            Held { unanswered: rows.len(), started: false, is_returning: false, _fetching: fetching },
+        );
         Ok(())
     }
 
@@ -60,12 +64,21 @@ impl Backlog {
         Some(job)
     }
 
-    pub fn on_answered(&mut self, lease: &LeaseRef) {
-        let Some(held) = self.leases.get_mut(lease) else { return };
+    /// Returns whether the lease must now be released.
+    pub fn on_answered(&mut self, lease: &LeaseRef) -> bool {
+        let Some(held) = self.leases.get_mut(lease) else { return false };
         held.unanswered -= 1;
-        if held.unanswered == 0 {
-            self.leases.remove(lease);
+        held.unanswered == 0 && self.leases.remove(lease).is_some_and(|held| held.is_returning)
+    }
+
+    /// Drops every row that has not started. Returns the leases that can be released at once.
+    pub fn give_back(&mut self) -> Vec<LeaseRef> {
+        for job in self.queue.drain(..) {
+            if let Some(held) = self.leases.get_mut(&job.lease_ref()) {
+                (held.unanswered, held.is_returning) = (held.unanswered - 1, true);
+            }
         }
+        self.leases.extract_if(|_, held| held.unanswered == 0).map(|(lease, _)| lease).collect()
     }
 
     pub fn is_unstarted(&self, lease: &LeaseRef) -> bool {

@@ -1,17 +1,23 @@
 //! A model as one worker serves it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
+use rtin_core::Digest;
 use rtin_core::manifest::ModelSpec;
-use rtin_core::model::{Model, Price};
+use rtin_core::model::{Completion, Model, ModelError, Price, Request, Usage};
 use rtin_core::study::RuntimeTable;
 use rtin_telemetry::metrics::WORKER;
 use tokio::sync::{RwLock, Semaphore};
 
 use crate::SpendCap;
 use crate::device::Claim;
+use crate::health::Health;
 use crate::meter::PromptCounts;
 use crate::peaks::Peaks;
+
+/// What a chat template may add to one message.
+const FRAMING_TOKENS: usize = 8;
 
 pub struct Hosted {
     pub(crate) model: Arc<dyn Model>,
@@ -22,6 +28,10 @@ pub struct Hosted {
     pub(crate) cap: Option<Arc<SpendCap>>,
     pub(crate) claim: Claim,
     pub(crate) traffic: Arc<Traffic>,
+    /// The same for workers that call one server.
+    pub(crate) server: Digest,
+    /// How long an outage is waited out. `None` for a model in this process, which has none.
+    pub(crate) patience: Option<Duration>,
 }
 
 /// The calls that this process has in flight to one model.
@@ -29,6 +39,7 @@ pub struct Hosted {
 pub(crate) struct Traffic {
     /// A call that must run alone takes it for writing.
     pub turn: RwLock<()>,
+    pub health: Health,
     pub prompt_counts: tokio::sync::Mutex<PromptCounts>,
     in_flight: Mutex<(u64, Peaks)>,
 }
@@ -36,6 +47,42 @@ pub(crate) struct Traffic {
 pub(crate) struct InFlight<'a> {
     traffic: &'a Traffic,
     reading: u64,
+}
+
+/// Each machine has a loopback address of its own, and a model without a `url` is nobody else's.
+fn server_of(runtime: &RuntimeTable) -> Digest {
+    let Some(url) = runtime.url.as_deref().and_then(|url| url::Url::parse(url).ok()) else {
+        return Digest::of(rtin_core::keys::random_hex(16).unwrap_or_default());
+    };
+    let is_local = matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "0.0.0.0" | "[::1]"));
+    let machine = crate::host_name().filter(|_| is_local).unwrap_or_default();
+    Digest::of_parts([machine.as_str(), &url.origin().ascii_serialization(), url.path()])
+}
+
+/// A token holds at least a byte. An estimate would let the calls in flight pass a spending cap together.
+fn most_prompt_tokens(request: &Request) -> u64 {
+    let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
+    request.prompt.parts().map(|part| part.len() + FRAMING_TOKENS).fold(schema, usize::saturating_add) as u64
+}
+
+/// `None` when nobody knows what the call cost.
+pub(crate) fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
+    match result {
+        Ok(Completion { usage, .. }) | Err(ModelError::Failed { usage, .. }) => *usage,
+        Err(ModelError::Crashed(_)) => None,
+        Err(_) => Some(Usage::NOTHING),
+    }
+}
+
+fn count(result: &Result<Completion, ModelError>, took: Duration) {
+    WORKER.calls.of(if result.is_ok() { "completed" } else { "failed" }).inc();
+    WORKER.call_seconds.observe(took.as_secs_f64());
+    let Some(usage) = usage_of(result) else { return };
+    for (kind, tokens) in
+        [("input", Some(usage.input_tokens)), ("output", Some(usage.output_tokens)), ("cached", usage.cached_tokens)]
+    {
+        tokens.map(|tokens| WORKER.tokens.of(kind).inc_by(tokens));
+    }
 }
 
 impl Hosted {
@@ -52,7 +99,35 @@ impl Hosted {
             cap,
             claim,
             traffic: Arc::default(),
+            server: server_of(runtime),
+            patience: (runtime.url.is_some() || runtime.launches()).then(|| runtime.patience()),
         }
+    }
+
+    /// One request, within the spending cap. `sent` is set when it leaves. The caller holds a slot.
+    pub(crate) async fn call(&self, request: &Request, sent: &mut Option<Instant>) -> Result<Completion, ModelError> {
+        let reservation = match self.cap.as_ref().zip(self.price) {
+            Some((cap, price)) => {
+                let most = price.usd(most_prompt_tokens(request), request.max_tokens.into());
+                Some((cap.reserve(most).await.map_err(ModelError::Unavailable)?, price))
+            }
+            None => None,
+        };
+        let sent = *sent.insert(Instant::now());
+        let result = self.model.complete(request).await;
+        count(&result, sent.elapsed());
+        if let (Some((reservation, price)), Some(usage)) = (reservation, usage_of(&result)) {
+            reservation.settle(price.usd(usage.input_tokens, usage.output_tokens));
+        }
+        if self.patience.is_some() {
+            self.traffic.health.on_reply(request, sent, &result);
+        }
+        result
+    }
+
+    /// Why no call can succeed at the moment, if none can.
+    pub(crate) fn outage(&self) -> Option<String> {
+        self.model.serving().delay.or_else(|| self.traffic.health.outage())
     }
 
     /// The first that fits, which is also how the coordinator chooses.

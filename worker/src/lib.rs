@@ -5,6 +5,7 @@ mod backlog;
 mod brakes;
 pub mod device;
 mod hardware;
+mod health;
 mod hosted;
 mod material;
 mod meter;

@@ -14,10 +14,12 @@ use rtin_proto::pieces::Joiner;
 use rtin_proto::v1::GetBlobRequest;
 use rtin_suites::{OpenError, Protocol};
 use tokio::sync::OnceCell;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::meter::{CutOffs, ServedNames};
 
+/// A leader that has only just begun may not have the run yet.
+const REFUSALS_BORNE: u32 = 5;
 const PAGES_KEPT: usize = 32;
 const CHUNKS_REMEMBERED: usize = 1 << 18;
 
@@ -29,6 +31,8 @@ pub enum MaterialError {
     Suite(#[from] OpenError),
     #[error("the manifest has no such row or task")]
     NoSuchRow,
+    #[error("the coordinator cannot give the run's material: {0}")]
+    Gone(String),
 }
 
 pub struct Opened {
@@ -93,10 +97,10 @@ impl Material {
 
     pub async fn open(&self, sandbox: &Arc<dyn Sandbox>) -> Result<&Opened, MaterialError> {
         let open = || async {
-            let layout = Manifest::open(&self.fetch(self.configuration_digest).await)?;
+            let layout = Manifest::open(&self.fetch(self.configuration_digest).await?)?;
             let mut blobs = BTreeMap::new();
             for (name, digest) in &layout.manifest().blobs {
-                blobs.insert(name.clone(), self.fetch(*digest).await);
+                blobs.insert(name.clone(), self.fetch(*digest).await?);
             }
             Ok(Opened::new(layout, &blobs, sandbox)?)
         };
@@ -108,9 +112,11 @@ impl Material {
         let task_index = layout.row(row).ok_or(MaterialError::NoSuchRow)?.task_index;
         let page = layout.manifest().corpus.page_of(task_index).ok_or(MaterialError::NoSuchRow)?;
         let cell = self.page_cell(page.digest);
-        let read =
-            || async { str::from_utf8(&self.fetch(page.digest).await).unwrap_or("").lines().map(Arc::from).collect() };
-        let lines = cell.get_or_init(read).await;
+        let read = || async {
+            let bytes = self.fetch(page.digest).await?;
+            Ok::<_, MaterialError>(str::from_utf8(&bytes).unwrap_or("").lines().map(Arc::from).collect())
+        };
+        let lines = cell.get_or_try_init(read).await?;
         lines.get((task_index - page.first_task) as usize).cloned().ok_or(MaterialError::NoSuchRow)
     }
 
@@ -126,12 +132,18 @@ impl Material {
     }
 
     /// Outlasts an outage. The row is dropped, and this with it, when its run closes or the worker stops.
-    async fn fetch(&self, digest: Digest) -> Vec<u8> {
+    async fn fetch(&self, digest: Digest) -> Result<Vec<u8>, MaterialError> {
+        let mut refusals = 0;
         loop {
-            match Box::pin(self.fetch_once(digest)).await {
-                Ok(bytes) => return bytes,
-                Err(status) => tracing::warn!("cannot fetch material of run {}: {}", self.run_id, status.message()),
+            let status = match Box::pin(self.fetch_once(digest)).await {
+                Ok(bytes) => return Ok(bytes),
+                Err(status) => status,
+            };
+            refusals += u32::from(matches!(status.code(), Code::NotFound | Code::DataLoss | Code::InvalidArgument));
+            if refusals >= REFUSALS_BORNE {
+                return Err(MaterialError::Gone(status.message().to_owned()));
             }
+            tracing::warn!("cannot fetch material of run {}: {}", self.run_id, status.message());
             *self.connection.lock().await = None;
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

@@ -16,7 +16,10 @@ use tonic::{Code, Status, Streaming};
 use crate::{Config, WorkerError};
 
 const MESSAGES_BUFFERED: usize = 64;
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The model's server idles while a new leader goes unfound, so the worker asks often for as long as an election takes.
+const ELECTION: Duration = Duration::from_secs(10);
+const PAUSE_IN_AN_ELECTION: Duration = Duration::from_millis(100);
+const LATER_PAUSE: Duration = Duration::from_secs(1);
 const ROTATION_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Session {
@@ -42,6 +45,7 @@ impl Session {
     /// Waits `pause`, then tries until a coordinator takes or refuses the worker.
     pub async fn open(config: Arc<Config>, hello: Hello, mut pause: Duration) -> Result<Self, WorkerError> {
         // Only a worker that was in before pauses first. A new token reaches each process at its own time.
+        let began = Instant::now();
         let patient_until = Instant::now() + if pause.is_zero() { Duration::ZERO } else { ROTATION_PATIENCE };
         let may_pass = |status: &Status| status.code() == Code::Unauthenticated && Instant::now() < patient_until;
         loop {
@@ -53,7 +57,7 @@ impl Session {
                 }
                 Err(status) => tracing::warn!("{}; trying again", status.message()),
             }
-            pause = (pause * 2).clamp(Duration::from_millis(100), LONGEST_PAUSE);
+            pause = if began.elapsed() < ELECTION { PAUSE_IN_AN_ELECTION } else { LATER_PAUSE };
         }
     }
 

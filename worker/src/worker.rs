@@ -1,11 +1,12 @@
 //! The worker's loop. Rows go on running while the coordinator is away.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rtin_core::Digest;
+use rtin_core::text::counted;
 use rtin_proto::v1::session_request::Message;
 use rtin_proto::v1::{Goodbye, Heartbeat, Hello, LeaseRef, Notice, UploadAnswer, UploadVerdict, session_response};
 use rtin_telemetry::metrics::WORKER;
@@ -19,13 +20,13 @@ use crate::backlog::Backlog;
 use crate::brakes::Brakes;
 use crate::session::{Session, is_refusal};
 use crate::spool::Spool;
-use crate::{Config, WorkerError, hardware};
+use crate::{Config, Hosted, WorkerError, hardware};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 /// How long a stopping worker waits for the coordinator's answers, after its rows have had their time.
 const FAREWELL: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
-/// Faults in a row, beyond a few for each slot, that show the server to be at fault rather than some rows.
+/// Tasks that fail in a row, beyond a few for each slot, show that the study or the server is at fault.
 const FAULT_STREAK: usize = 30;
 
 enum Link {
@@ -66,9 +67,13 @@ struct Worker {
     tasks: JoinSet<Result<Signed, AttemptError>>,
     running: HashMap<task::Id, (Job, AbortHandle)>,
     rows_at_once: usize,
-    /// Rows finished in this heartbeat and the last.
-    pace: [u32; 2],
-    fault_streak: usize,
+    /// Results in each of the last heartbeats, newest first.
+    pace: [u32; 5],
+    /// The leases in which a first attempt has failed since the last result.
+    fault_streak: HashSet<LeaseRef>,
+    /// Why a server is away, as of the last heartbeat.
+    outage: Option<String>,
+    probes: JoinSet<()>,
     said_goodbye: bool,
 }
 
@@ -130,6 +135,7 @@ impl Worker {
             slots,
             proof: Vec::new(),
             runs_programs: config.runs_programs,
+            server: Digest::of_parts(config.models.iter().map(|hosted| hosted.server.0)).to_string(),
         };
         WORKER.slots.set(slots.into());
         let config = Arc::new(config);
@@ -145,14 +151,16 @@ impl Worker {
             running: HashMap::new(),
             // A few rows more than slots, so that a call is ready while others are scored and signed.
             rows_at_once: (slots + spare_rows) as usize,
-            pace: [0; 2],
-            fault_streak: 0,
+            pace: [0; _],
+            fault_streak: HashSet::new(),
+            outage: None,
+            probes: JoinSet::new(),
             said_goodbye: false,
         })
     }
 
     fn takes_rows(&self) -> bool {
-        !self.brakes.draining.is_cancelled() && !self.spool.is_full()
+        !self.brakes.draining.is_cancelled() && !self.spool.is_full() && self.outage.is_none()
     }
 
     fn start_rows(&mut self) {
@@ -165,21 +173,26 @@ impl Worker {
         }
     }
 
-    /// Enough to fill every slot twice, and to last two heartbeats at the recent pace.
+    /// Enough to fill every slot twice, and to last a second at the recent pace.
     fn wanted_rows(&self) -> u32 {
         if self.takes_rows() { 2 * self.rows_at_once as u32 + self.pace.iter().sum::<u32>() } else { 0 }
     }
 
     fn notices(&self) -> Vec<Notice> {
         let Config { models, monitor, .. } = &*self.config;
-        let of_models = models
-            .iter()
-            .flat_map(|hosted| hosted.model.serving().delay.into_iter().chain(monitor.notices(&hosted.claim.devices)));
+        let mut of_models = Vec::new();
+        for hosted in models {
+            if let calls @ 1.. = hosted.traffic.health.busy_calls() {
+                of_models.push(format!("its server is busy, with {} waiting to try again", counted(calls, "call")));
+            }
+            of_models.extend(monitor.notices(&hosted.claim.devices));
+        }
         let of_runs = self
             .backlog
             .runs()
             .flat_map(|run| run.cut_offs.notices().into_iter().map(|text| (run.run_id.clone(), text)));
         of_models
+            .into_iter()
             .map(|text| (String::new(), text))
             .chain(of_runs)
             .map(|(run_id, text)| Notice { run_id, text })
@@ -188,20 +201,43 @@ impl Worker {
 
     fn heartbeat(&self, held: Vec<LeaseRef>) -> Message {
         let notices = if self.config.sends_notices { self.notices() } else { Vec::new() };
-        Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held, notices })
+        let outage = self.outage.clone().unwrap_or_default();
+        Message::Heartbeat(Heartbeat { wanted_rows: self.wanted_rows(), held, notices, outage })
+    }
+
+    /// Probes each server that is away, and stops the worker when one will not come back.
+    fn watch_servers(&mut self) {
+        while self.probes.try_join_next().is_some() {}
+        for (position, hosted) in self.config.models.iter().enumerate() {
+            let health = &hosted.traffic.health;
+            if let Some(cause) = hosted.model.serving().failure.or_else(|| health.lost_patience(hosted.patience?)) {
+                self.brakes.halt(&cause);
+            } else if let Some(request) = health.due_probe() {
+                let config = Arc::clone(&self.config);
+                self.probes.spawn(async move { config.models[position].probe(request).await });
+            }
+        }
+        self.outage = self.config.models.iter().find_map(Hosted::outage);
+        if self.outage.is_some() && self.brakes.draining.is_cancelled() {
+            self.brakes.benched.notify_waiters();
+        }
+    }
+
+    /// A run that has results is worth waiting for.
+    fn be_patient(&self) {
+        self.config.models.iter().for_each(|hosted| hosted.traffic.health.on_study_begun());
     }
 
     fn on_heartbeat(&mut self) {
-        if let Some(failure) = self.config.models.iter().find_map(|hosted| hosted.model.serving().failure) {
-            self.brakes.halt(&failure);
-        }
+        self.watch_servers();
         self.link.send(self.heartbeat(Vec::new()));
         WORKER.spool_bytes.set(self.spool.bytes() as i64);
         // Others can begin on these while the rows in flight finish.
         if self.brakes.draining.is_cancelled() && matches!(self.link, Link::Open(_)) {
             self.backlog.unstarted().into_iter().for_each(|lease| self.release(lease));
         }
-        self.pace = [0, self.pace[0]];
+        self.pace.rotate_right(1);
+        self.pace[0] = 0;
     }
 
     fn release(&mut self, lease: LeaseRef) {
@@ -226,18 +262,21 @@ impl Worker {
     fn on_row_ended(&mut self, ended: Result<(task::Id, Result<Signed, AttemptError>), JoinError>) {
         let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
         let Some((job, _)) = self.running.remove(&id) else { return };
-        let Signed { upload, shared_chunks, fault } = match ended {
+        let Signed { upload, shared_chunks, fault, is_sound } = match ended {
             Ok((_, Ok(signed))) => signed,
             Ok((_, Err(AttemptError::NotStarted))) => return,
             Ok((_, Err(error))) => return self.forfeit(&job, &error.to_string()),
             Err(error) => return self.forfeit(&job, &error.to_string()),
         };
-        self.pace[0] += 1;
-        self.fault_streak = if fault.is_some() { self.fault_streak + 1 } else { 0 };
-        if let Some(fault) = fault {
-            tracing::warn!("a call failed: {fault}");
-            if self.fault_streak >= FAULT_STREAK + 3 * self.rows_at_once {
-                self.brakes.halt(&format!("{} attempts in a row failed, the last with: {fault}", self.fault_streak));
+        if is_sound {
+            self.pace[0] += 1;
+            self.fault_streak.clear();
+        } else if let Some(fault) = fault {
+            tracing::warn!("a row failed: {fault}");
+            // Rows that fail by themselves gather at the end of a run, so later attempts are no sign.
+            self.fault_streak.extend((job.attempt == 1).then(|| job.lease_ref()));
+            if self.fault_streak.len() >= FAULT_STREAK + 3 * self.rows_at_once {
+                self.brakes.halt(&format!("{} tasks in a row failed, the last with: {fault}", self.fault_streak.len()));
             }
         }
         let id = self.spool.add(upload);
@@ -275,7 +314,17 @@ impl Worker {
 
     fn on_message(&mut self, message: session_response::Message) {
         match message {
+            session_response::Message::Benched(why) => {
+                tracing::warn!("this worker is benched, since others succeed where it fails: {why}");
+                self.be_patient();
+                self.fault_streak.clear();
+                self.brakes.benched.notify_waiters();
+                self.backlog.give_back().into_iter().for_each(|lease| self.release(lease));
+            }
             session_response::Message::Lease(lease) => {
+                if lease.run_has_results {
+                    self.be_patient();
+                }
                 if let Err(error) = self.backlog.accept(lease, &self.config) {
                     self.brakes.halt(&format!("the coordinator sent a malformed lease: {error}"));
                 }
@@ -304,7 +353,9 @@ impl Worker {
                 if verdict == UploadVerdict::Committed {
                     job.material.committed_chunks().extend(shared_chunks);
                 }
-                self.backlog.on_answered(&job.lease_ref());
+                if self.backlog.on_answered(&job.lease_ref()) {
+                    self.release(job.lease_ref());
+                }
             }
             (_, None) => {}
         }

@@ -31,6 +31,12 @@ pub struct Runs {
     /// List this machine's, even if a coordinator is set
     #[arg(long)]
     pub local: bool,
+    /// Fetch this finished run, verify the copy, and delete the coordinator's; it stays in the list
+    #[arg(long, value_name = "RUN", conflicts_with = "local")]
+    pub archive: Option<String>,
+    /// Where to keep the archived run [default: runs/RUN]
+    #[arg(long, value_name = "DIR", requires = "archive")]
+    pub out: Option<PathBuf>,
     #[command(flatten)]
     pub query: Query,
 }

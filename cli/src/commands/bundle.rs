@@ -14,7 +14,6 @@ use rtin_analysis::stored::Stored;
 use rtin_analysis::verify::fingerprint;
 use rtin_analysis::{AnalysisError, Bundle};
 use rtin_core::text::{counted, grouped};
-use rtin_ledger::Store;
 
 use crate::args::{self, ExportFormat};
 use crate::console::{print, print_json, say};
@@ -60,7 +59,7 @@ pub fn copy_bundle(bundle: &Bundle, to: &Path) -> anyhow::Result<()> {
         return Err(bad_input(format!("{} is not an empty folder; choose another", to.display())));
     }
     fs_err::create_dir_all(to.join(LEDGER)).map_err(bad_input)?;
-    let segments = bundle.store().list()?.into_iter().map(|segment| format!("{LEDGER}/{segment}"));
+    let segments = bundle.store().file_names()?.into_iter().map(|name| format!("{LEDGER}/{name}"));
     for name in segments.chain(RECEIPT_FILES.map(str::to_owned)) {
         fs_err::copy(bundle.path(&name), to.join(name))?;
     }

@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use rtin_analysis::bundle::RECEIPT;
 use rtin_analysis::report::Report;
 use rtin_analysis::stored::Stored as StoredRows;
 use rtin_analysis::{Bundle, Receipt};
-use rtin_coordinator::{Coordinator, Home, create_run};
+use rtin_coordinator::{Coordinator, Home, Tokens, create_run};
 use rtin_core::Digest;
+use rtin_core::keys::random_hex;
 use rtin_core::manifest::Manifest;
 use rtin_core::metric::MetricSpec;
 use rtin_core::sandbox::Sandbox;
 use rtin_core::study::{NamedModel, RuntimeKind, secret_names};
 use rtin_core::text::counted;
 use rtin_ledger::basis::Basis;
+use rtin_ledger::event::Ending;
 use rtin_ledger::files::load_or_create_key;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, replay};
@@ -40,6 +43,8 @@ use crate::{embedder, remote, settings, signals, this_build};
 /// Someone who presses Ctrl-C is waiting.
 const DRAIN: std::time::Duration = std::time::Duration::from_secs(2);
 
+const WORKER_PREFIX: &str = "local-";
+
 pub async fn run(args: Run) -> anyhow::Result<()> {
     let (file, purpose) = (TomlFile::read(&args.study)?, if args.fixture { Purpose::Rehearse } else { Purpose::Run });
     let draft = Draft::of(file, purpose)?;
@@ -48,9 +53,13 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
     let bundle = Bundle::at(&folder);
-    let had_receipt = bundle.has_receipt();
+    let earlier_receipt = bundle.read(RECEIPT).ok();
     let (finished, metrics) = holding(&folder, run_to_end(draft, purpose, &bundle, args.workers.into())).await?;
-    let report = if had_receipt { Report::of(&bundle) } else { Report::of_checked(&bundle, &metrics) };
+    let report = if earlier_receipt == bundle.read(RECEIPT).ok() {
+        Report::of(&bundle)
+    } else {
+        Report::of_checked(&bundle, &metrics)
+    };
     print_report(&report?, args.json.wanted)?;
     say(format_args!(
         "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0}` makes its page.",
@@ -132,6 +141,12 @@ impl Local<'_> {
         self.models.iter().any(|named| named.table.runtime.kind == RuntimeKind::Fixture)
     }
 
+    /// A finished run's `error` rows are tried again, if it was made on this machine.
+    fn reopens(&self, run: &RunState) -> bool {
+        let has_errors = run.ending() == Some(Ending::Finished) && run.counts().error > 0 && self.bundle.has_receipt();
+        has_errors && run.enrolments().iter().all(|enrolment| enrolment.worker.starts_with(WORKER_PREFIX))
+    }
+
     /// Rows so far can be read, and tuned on. A run with none is no try.
     fn record_pause(&self, run_id: &str) -> anyhow::Result<()> {
         let (run, run_id) = (replay(self.bundle.store(), Depth::Fold, |_, _| {})?.state, run_id.to_owned());
@@ -191,6 +206,12 @@ impl Local<'_> {
             resume::check_pins(bundle, run, opened)?;
             say(format_args!("Resuming run {} with {} to go.", run.run_id(), counted(run.counts().missing, "row")));
         }
+        if let Some(run) = stored.as_ref().filter(|run| self.reopens(run)) {
+            resume::check_pins(bundle, run, opened)?;
+            let archive = FolderArchive::Bundle(bundle.folder().to_owned());
+            rtin_analysis::sealing::retry(&archive, &mut rtin_ledger::run::resume(&archive, "")?)?;
+            say(format_args!("Trying {} again that ended in error.", counted(run.counts().error, "row")));
+        }
         let state = settings::state_folder()?;
         let key = settings::signer()?;
         let run_id = match stored {
@@ -205,14 +226,17 @@ impl Local<'_> {
         let _lock = settings::lock(&private)?;
         let hosted = opened.host(workers, &private, &spent_usd.unwrap_or_default())?;
         let fresh_seed = self.reproduction.and_then(|reproduction| reproduction.seed);
-        let shared = SharedByWorkers { sandbox: self.sandbox()?, secrets: self.secrets(), fresh_seed };
+        // Any process on the machine can reach the port.
+        let (token, reader_token) = (random_hex(16)?, random_hex(16)?);
+        let tokens = Some(Arc::new(Tokens::private(&token, &reader_token)));
+        let shared = SharedByWorkers { sandbox: self.sandbox()?, secrets: self.secrets(), fresh_seed, token };
         let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
-        let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens: None, tls: None };
+        let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens, tls: None };
         let coordinator = Coordinator::open(config).await?;
 
         let resume_hint =
             format!("Finished rows are kept in {}, and the same command resumes.", bundle.folder().display());
-        let outcome = drive(coordinator, hosted, shared, &private, &run_id, stop).await;
+        let outcome = drive(coordinator, hosted, shared, &private, (&run_id, &reader_token), stop).await;
         if !matches!(outcome, Ok(Some(_)))
             && let Err(error) = self.record_pause(&run_id)
         {
@@ -234,7 +258,7 @@ impl Local<'_> {
     async fn open_models(&self, stored: Option<&RunState>) -> anyhow::Result<Opened> {
         let Self { file, models, manifest, bundle, workers, .. } = *self;
         stored.iter().try_for_each(|run| resume::check_runtimes(bundle, run, models))?;
-        if stored.is_some_and(|run| run.ending().is_some()) {
+        if stored.is_some_and(|run| run.ending().is_some() && !self.reopens(run)) {
             say(format_args!("{} already holds this run, which has ended.", bundle.folder().display()));
             return Ok(Opened::default());
         }
@@ -249,6 +273,7 @@ struct SharedByWorkers {
     sandbox: Arc<dyn Sandbox>,
     secrets: BTreeMap<String, String>,
     fresh_seed: Option<u64>,
+    token: String,
 }
 
 /// Serves and works until the run is finished or, with `None`, until `stop` is cancelled.
@@ -257,17 +282,19 @@ async fn drive(
     Hosting { models: mut hosted, monitor }: Hosting,
     shared: SharedByWorkers,
     private: &Path,
-    run_id: &str,
+    (run_id, reader_token): (&str, &str),
     stop: CancellationToken,
 ) -> anyhow::Result<Option<RunStatus>> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let coordinators = Coordinators::new(&listener.local_addr()?.to_string(), None, &Default::default())?;
+    let address = listener.local_addr()?.to_string();
+    let coordinators = Coordinators::new(&address, Some(&shared.token), &Default::default())?;
+    let as_reader = Coordinators::new(&address, Some(reader_token), &Default::default())?;
     let (stop_workers, stop_coordinator) = (CancellationToken::new(), CancellationToken::new());
     let mut serving = JoinSet::new();
     serving.spawn(coordinator.serve(listener, stop_coordinator.clone()));
 
     // An earlier start may have had more workers. They come back with no model, to upload their spools.
-    let name = |position: usize| format!("local-{}", position + 1);
+    let name = |position: usize| format!("{WORKER_PREFIX}{}", position + 1);
     while private.join(name(hosted.len())).exists() {
         hosted.push(Vec::new());
     }
@@ -293,7 +320,7 @@ async fn drive(
     }
 
     let outcome = tokio::select! {
-        finished = remote::follow(&coordinators, run_id) => finished.map(Some),
+        finished = remote::follow(&as_reader, run_id) => finished.map(Some),
         () = stop.cancelled() => Ok(None),
         Some(halted) = workers.join_next() => halted?.map(|()| None).map_err(Into::into),
         Some(failed) = serving.join_next() => failed?.map(|()| None).map_err(Into::into),

@@ -24,6 +24,7 @@ async fn connect(query: &Query) -> anyhow::Result<Client> {
 
 fn phase(status: &RunStatus) -> &'static str {
     match status.phase() {
+        RunPhase::Finished if status.archived => "archived",
         RunPhase::Finished if status.cancelled => "cancelled",
         RunPhase::Finished => "finished",
         RunPhase::Sealing => "sealing",
@@ -141,7 +142,11 @@ pub async fn revoke(args: Revoke) -> anyhow::Result<()> {
     }?)
 }
 
-pub async fn runs(Runs { local, query }: Runs) -> anyhow::Result<()> {
+pub async fn runs(Runs { local, archive, out, query }: Runs) -> anyhow::Result<()> {
+    if let Some(run_id) = archive {
+        let coordinators = settings::coordinators(&query.address)?;
+        return print_status(&super::fetch::archive(&coordinators, &run_id, out).await?, &query);
+    }
     let is_absent = async || {
         let unnamed = !settings::names_coordinator(&query.address)?;
         anyhow::Ok(

@@ -73,7 +73,13 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
         return Err(bad_input(format!("{} holds another run; choose another --out", taken.display())));
     }
     remote::connect(&coordinators).await?;
-    let _lock = args.out.as_deref().map(settings::lock).transpose()?;
+    match args.out.clone() {
+        Some(folder) => super::run::holding(&folder, send(args, draft, coordinators)).await,
+        None => send(args, draft, coordinators).await,
+    }
+}
+
+async fn send(args: Submit, draft: Draft, coordinators: Coordinators) -> anyhow::Result<()> {
     let commits = resolve_commits(&draft).await?;
     let retrieved = embedder::candidate_sets(&draft).await?;
     let frozen = draft.layout().manifest();

@@ -23,7 +23,7 @@ pub struct CheckedRow {
 }
 
 pub enum FromWorker {
-    Heartbeat { wanted_rows: u32, held: Vec<LeaseId>, notices: Vec<Notice> },
+    Heartbeat { wanted_rows: u32, held: Vec<LeaseId>, notices: Vec<Notice>, outage: String },
     Upload { id: u64, row: Result<Box<CheckedRow>, RowRefusal> },
     Release(LeaseId),
     Goodbye { cause: String },
@@ -62,6 +62,11 @@ pub enum Input {
     Submit(Box<Submission>, Reply<RunStatus>),
     Cancel(String),
     Retry(String, Reply<RunStatus>),
+    /// The run's bundle is about to be deleted, if its ledger ends at this segment.
+    BeginArchiving(String, Digest, Reply<()>),
+    EndArchiving(String, Reply<RunStatus>),
+    /// The run's material cannot be read, for this reason.
+    Damaged(String, String),
     /// A key's fingerprint, or its worker's name.
     Revoke(String, Reply<WorkerStatus>),
     Ask(Question),

@@ -3,15 +3,16 @@
 
 mod checkpoints;
 mod input;
+mod leftovers;
 mod observe;
 mod requests;
 mod runs;
 mod sessions;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rtin_analysis::sealing;
+use rtin_analysis::{AnalysisError, sealing};
 use rtin_core::Digest;
 use rtin_core::keys::SecretKey;
 use rtin_core::pin::Build;
@@ -30,8 +31,6 @@ pub use self::sessions::{Outbox, SessionId};
 use crate::CoordinatorError;
 use crate::scheduler::{Order, Profile, Reception, Scheduler};
 
-/// Bounds the number of segments that a fast run writes.
-const LEAST_TIME_BETWEEN_COMMITS: Duration = Duration::from_millis(20);
 const MOST_INPUTS_PER_COMMIT: usize = 8192;
 
 pub struct Engine {
@@ -45,7 +44,7 @@ pub struct Engine {
     checkpoints: Checkpoints,
     observer: Observer,
     /// What waits for the next commit.
-    answers: Vec<(SessionId, u64, Reception)>,
+    answers: Vec<(SessionId, u64, String, Reception)>,
     questions: Vec<Question>,
 }
 
@@ -60,6 +59,9 @@ impl Engine {
         // A bundle's own ledger has its run's id.
         let only = || vec![Listing::default()];
         let listings = cluster.as_ref().map_or_else(only, |cluster| cluster.state().runs.clone());
+        if is_cluster {
+            leftovers::remove(&*archive, &listings)?;
+        }
         let (signer, last_signer) =
             (key.public().fingerprint(), cluster.as_ref().and_then(|cluster| cluster.state().signer));
         let (scheduler, sessions, checkpoints, observer, answers, questions) = Default::default();
@@ -86,23 +88,27 @@ impl Engine {
         self.cluster.as_ref().is_some_and(|cluster| cluster.state().revoked.contains(&key))
     }
 
-    fn load(&mut self, Listing { run_id, priority, summary, .. }: Listing) -> Result<(), CoordinatorError> {
+    fn load(
+        &mut self,
+        Listing { run_id, priority, summary, is_archived, .. }: Listing,
+    ) -> Result<(), CoordinatorError> {
         if let Some(summary) = summary {
             self.runs.list_finished(summary, priority);
+            if is_archived {
+                self.runs.set_archived(&run_id);
+            }
             return Ok(());
         }
-        let run = match resume(&*self.archive, &run_id) {
+        let resumed = resume(&*self.archive, &run_id).map_err(AnalysisError::from);
+        let (summary, run) = match resumed.and_then(|run| Ok((sealing::summary(&*self.archive, &run)?, run))) {
             // One run's damage must not idle the others.
-            Err(cause) if self.cluster.is_some() && cause.is_damage() => {
-                tracing::error!("run {run_id} is damaged, and is left out: {cause}");
-                self.runs.list_damaged(run_id, priority, &cause);
+            Err(cause) if self.cluster.is_some() && crate::is_damage(&cause) => {
+                self.runs.list_damaged(run_id, priority, &cause.to_string());
                 return Ok(());
             }
-            run => run.map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?,
+            read => read.map_err(|cause| CoordinatorError::of_run(&run_id, cause))?,
         };
-        let Some(summary) =
-            sealing::summary(&*self.archive, &run).map_err(|cause| CoordinatorError::of_run(&run_id, cause))?
-        else {
+        let Some(summary) = summary else {
             let (read, all) = (run.segments_read, run.chain.head().map_or(0, |head| head.sequence));
             tracing::info!("took up run {}, reading {read} of its {all} segments", run.state.run_id());
             return self.take_up(run, priority);
@@ -144,7 +150,7 @@ impl Engine {
             }
             if self.commit_and_answer()? {
                 self.checkpoint();
-                std::thread::sleep(LEAST_TIME_BETWEEN_COMMITS.saturating_sub(began.elapsed()));
+                std::thread::sleep(self.archive.least_time_between_commits().saturating_sub(began.elapsed()));
             }
         }
         Ok(())
@@ -160,6 +166,9 @@ impl Engine {
             Input::Submit(submission, reply) => self.on_submit(*submission, reply)?,
             Input::Cancel(run_id) => self.scheduler.on_cancel(&run_id)?,
             Input::Retry(run_id, reply) => self.on_retry(run_id, reply)?,
+            Input::BeginArchiving(run_id, head, reply) => self.on_begin_archiving(&run_id, head, reply),
+            Input::EndArchiving(run_id, reply) => self.on_end_archiving(run_id, reply)?,
+            Input::Damaged(run_id, cause) => self.on_damaged(run_id, &cause),
             Input::Revoke(worker, reply) => self.on_revoke(&worker, reply)?,
             Input::Ask(question) => self.questions.push(question),
             Input::Tick => {
@@ -168,6 +177,18 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Leaves an open run out from here on. Nothing of it that is not yet durable is acknowledged as such.
+    fn on_damaged(&mut self, run_id: String, cause: &str) {
+        let Some((priority, _)) = self.runs.find(&run_id).filter(|_| self.runs.open.contains_key(&run_id)) else {
+            return;
+        };
+        self.scheduler.on_run_damaged(&run_id);
+        for (.., reception) in self.answers.iter_mut().filter(|(_, _, answered, _)| *answered == run_id) {
+            *reception = Reception::RunClosed;
+        }
+        self.runs.list_damaged(run_id, priority, cause);
     }
 
     fn on_joined(&mut self, session: SessionId, profile: Profile, outbox: Outbox) -> Result<(), CoordinatorError> {
@@ -191,11 +212,12 @@ impl Engine {
     fn on_message(&mut self, session: SessionId, message: FromWorker) -> Result<(), CoordinatorError> {
         let key = session.key;
         match message {
-            FromWorker::Heartbeat { wanted_rows, held, notices } => {
-                self.scheduler.on_notices(key, notices);
+            FromWorker::Heartbeat { wanted_rows, held, notices, outage } => {
+                self.scheduler.on_notices(key, notices, outage);
                 self.scheduler.on_heartbeat(key, wanted_rows, held)?;
             }
             FromWorker::Upload { id, row } => {
+                let run_id = row.as_ref().map(|row| row.record.run_id.clone()).unwrap_or_default();
                 let reception = match row {
                     Ok(row) => self.on_row(*row)?,
                     Err(refusal) => Reception::Refused(refusal.to_string()),
@@ -204,7 +226,7 @@ impl Engine {
                     tracing::warn!("a row from {key} was refused: {why}");
                     COORDINATOR.refused_uploads.inc();
                 }
-                self.answers.push((session, id, reception));
+                self.answers.push((session, id, run_id, reception));
             }
             FromWorker::Release(lease) => self.scheduler.on_release(key, &lease)?,
             FromWorker::Goodbye { cause } => self.scheduler.on_goodbye(key, cause)?,
@@ -239,17 +261,25 @@ impl Engine {
         }
         // A run's chain copies from the cluster's, so that one goes first.
         self.cluster.iter_mut().try_for_each(|cluster| cluster.commit())?;
-        let effects = self.scheduler.take_effects();
+        let mut effects = self.scheduler.take_effects();
         let has_written = !effects.events.is_empty();
         for (run_id, events) in effects.events {
             let began = Instant::now();
-            self.runs.commit(&run_id, &events).map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?;
+            match self.runs.commit(&run_id, &events) {
+                Err(cause) if self.cluster.is_some() && cause.is_damage() => {
+                    effects.sealed.retain(|view| view.run_id != run_id);
+                    effects.orders.retain(|(_, order)| !matches!(order, Order::Lease { id, .. } if id.0 == run_id));
+                    self.on_damaged(run_id, &cause.to_string());
+                    continue;
+                }
+                committed => committed.map_err(|cause| CoordinatorError::of_run(&run_id, cause.into()))?,
+            }
             COORDINATOR.commit_seconds.observe(began.elapsed().as_secs_f64());
             self.observer.on_events(&run_id, &events);
         }
         effects.sealed.into_iter().for_each(|view| self.runs.on_sealed(view));
 
-        for (session, id, reception) in self.answers.drain(..) {
+        for (session, id, _, reception) in self.answers.drain(..) {
             self.sessions.answer(session, id, reception);
         }
         for (key, order) in effects.orders {

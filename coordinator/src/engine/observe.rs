@@ -33,7 +33,7 @@ impl Observer {
             let row = (record.run_id.clone(), record.index);
             let began = self.begun.remove(&row).unwrap_or(record.started_at);
             spans::commit(&record, received, (standing == Standing::Won).then_some(began));
-            self.begun.extend((standing == Standing::Failed).then_some((row, began)));
+            self.begun.extend(matches!(standing, Standing::Failed | Standing::Doubted).then_some((row, began)));
         }
         if matches!(events.last(), Some(Event::Sealed { .. })) {
             self.begun.retain(|(own, _), _| own != run_id);

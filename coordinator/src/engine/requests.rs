@@ -18,6 +18,10 @@ fn no_run(run_id: &str) -> Status {
     Status::not_found(format!("there is no run `{}`; `rtinctl runs` lists them", excerpt(run_id, 80)))
 }
 
+fn archived() -> Status {
+    Status::failed_precondition("the run was archived, and its bundle is no longer with the coordinator")
+}
+
 /// An asker that has gone away needs no answer.
 fn tell<T>(reply: Reply<T>, answer: Result<T, Status>) {
     let _ = reply.send(answer);
@@ -44,6 +48,8 @@ impl Engine {
             self.record(Event::RunListed { run_id: run_id.clone(), submission: id, priority, basis: Some(basis) })?;
             tracing::info!("run {run_id} was submitted");
             self.take_up(run, priority)?;
+        } else if let Err(error) = self.archive.remove(run.state.run_id()) {
+            tracing::warn!("the second copy of a submission stays until a restart: {error}");
         }
         self.questions.push(Question::Run(run_id, reply));
         Ok(())
@@ -52,6 +58,7 @@ impl Engine {
     pub(super) fn on_retry(&mut self, run_id: String, reply: Reply<RunStatus>) -> Result<(), CoordinatorError> {
         let found = self.runs.find(&run_id).ok_or_else(|| no_run(&run_id));
         let checked = found.and_then(|(priority, summary)| match sealing::objection_to_retry(summary) {
+            _ if self.runs.is_archived(&run_id) => Err(archived()),
             Some(objection) => Err(Status::failed_precondition(objection)),
             None => Ok(priority),
         });
@@ -79,6 +86,29 @@ impl Engine {
         sealing::retry(&*self.archive, &mut run).map_err(|cause| CoordinatorError::of_run(&run_id, cause))?;
         tracing::info!("run {run_id} was reopened");
         self.take_up(run, priority)?;
+        self.questions.push(Question::Run(run_id, reply));
+        Ok(())
+    }
+
+    /// From here the run can be neither retried nor fetched. Nothing is written yet, since the disk may be full.
+    pub(super) fn on_begin_archiving(&mut self, run_id: &str, head: Digest, reply: Reply<()>) {
+        let answer = match self.runs.find(run_id) {
+            None => Err(no_run(run_id)),
+            Some((_, None)) => Err(Status::failed_precondition("only a finished run can be archived")),
+            Some((_, Some(summary))) if summary.head.digest != head => {
+                Err(Status::failed_precondition("the run has changed since it was fetched; archive it again"))
+            }
+            Some(_) => {
+                self.runs.set_archived(run_id);
+                Ok(())
+            }
+        };
+        tell(reply, answer);
+    }
+
+    pub(super) fn on_end_archiving(&mut self, run_id: String, reply: Reply<RunStatus>) -> Result<(), CoordinatorError> {
+        self.record(Event::RunArchived { run_id: run_id.clone() })?;
+        tracing::info!("run {run_id} was archived");
         self.questions.push(Question::Run(run_id, reply));
         Ok(())
     }
@@ -145,6 +175,7 @@ impl Engine {
                     .and_then(|ledger| ledger.chain.locate(digest).ok());
                 tell(reply, found.ok_or_else(|| Status::not_found("no open run has this blob")));
             }
+            Question::ReceiptHead(run_id, reply) if self.runs.is_archived(&run_id) => tell(reply, Err(archived())),
             Question::ReceiptHead(run_id, reply) => {
                 let found = self.runs.find(&run_id).ok_or_else(|| no_run(&run_id));
                 tell(reply, found.map(|(_, summary)| summary.map(|summary| summary.head)));

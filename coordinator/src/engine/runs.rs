@@ -39,6 +39,7 @@ struct Entry {
     /// As the run stood when it was sealed.
     view: RunView,
     summary: Option<Summary>,
+    is_archived: bool,
 }
 
 pub struct Runs {
@@ -78,13 +79,24 @@ impl Runs {
             priority,
             view,
             summary: Some(summary),
+            is_archived: false,
         });
     }
 
-    pub fn list_damaged(&mut self, run_id: String, priority: i32, cause: &LedgerError) {
+    pub fn list_damaged(&mut self, run_id: String, priority: i32, cause: &str) {
+        tracing::error!("run {run_id} is damaged, and is left out: {cause}");
+        self.open.remove(&run_id);
         let notes = vec![format!("its ledger is damaged: {cause}; restore it, and restart the coordinators")];
-        let view = RunView { run_id, notes, ..RunView::default() };
-        self.list(Entry { name: "(damaged)".into(), started_at: Timestamp::UNIX_EPOCH, priority, view, summary: None });
+        let (name, view) = ("(damaged)".into(), RunView { run_id, notes, ..RunView::default() });
+        self.list(Entry { name, started_at: Timestamp::UNIX_EPOCH, priority, view, summary: None, is_archived: false });
+    }
+
+    pub fn set_archived(&mut self, run_id: &str) {
+        self.entries.get_mut(run_id).into_iter().for_each(|entry| entry.is_archived = true);
+    }
+
+    pub fn is_archived(&self, run_id: &str) -> bool {
+        self.entries.get(run_id).is_some_and(|entry| entry.is_archived)
     }
 
     /// Returns the run's state if it is open. A sealed one gets its receipt.
@@ -99,6 +111,7 @@ impl Runs {
             priority,
             view: RunView::bare(&state),
             summary: None,
+            is_archived: false,
         });
         if state.ending().is_some() {
             self.on_sealed(RunView::bare(&state));
@@ -143,7 +156,7 @@ impl Runs {
                     finished.push(entry.summary.insert(summary).clone());
                     continue;
                 }
-                Ok(Err(AnalysisError::Ledger(cause))) if cause.may_pass() => {
+                Ok(Err(AnalysisError::Ledger(cause))) if cause.may_pass() && !cause.is_damage() => {
                     return Err(CoordinatorError::Run { run_id, cause });
                 }
                 Ok(Err(error)) => error.to_string(),
@@ -179,6 +192,7 @@ impl Runs {
             notes: view.notes,
             started_at: entry.started_at.to_string(),
             priority: entry.priority,
+            archived: entry.is_archived,
         })
     }
 

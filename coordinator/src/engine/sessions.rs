@@ -60,16 +60,20 @@ impl Sessions {
 
     pub fn order(&mut self, key: Digest, order: Order) {
         let message = match order {
-            Order::Lease { id: (run_id, lease), configuration_digest, rows, served_names } => Message::Lease(Lease {
-                served_names: served_names.into_iter().collect(),
-                run_id,
-                lease,
-                configuration_digest: configuration_digest.to_string(),
-                rows: rows.into_iter().map(|(index, attempt)| LeasedRow { index, attempt }).collect(),
-            }),
+            Order::Lease { id: (run_id, lease), configuration_digest, rows, served_names, run_has_results } => {
+                Message::Lease(Lease {
+                    run_has_results,
+                    served_names: served_names.into_iter().collect(),
+                    run_id,
+                    lease,
+                    configuration_digest: configuration_digest.to_string(),
+                    rows: rows.into_iter().map(|(index, attempt)| LeasedRow { index, attempt }).collect(),
+                })
+            }
             Order::Recall((run_id, lease)) => Message::Recall(LeaseRef { run_id, lease }),
             Order::Revoke((run_id, lease)) => Message::Revoke(LeaseRef { run_id, lease }),
             Order::RunClosed(run_id) => Message::RunClosed(run_id),
+            Order::Bench(why) => Message::Benched(why),
             Order::Dismiss => return self.close(key),
             Order::Expel => {
                 let refusal = Err(Status::permission_denied(format!("its key, {key}, is revoked")));

@@ -13,6 +13,9 @@ use super::run::{Queue, Run};
 use super::worker::{Holding, Link, Profile, Worker};
 use super::{LeaseId, Order, Scheduler};
 
+/// A task with no more rows than this always goes whole to one worker.
+const SMALLEST_PIECE: usize = 8;
+
 /// The positions of the run's lineups that a worker can serve.
 pub(super) fn lineups_for(run: &Run, profile: &Profile) -> Vec<usize> {
     let lineups = run.state.manifest().lineups.iter().enumerate();
@@ -30,8 +33,11 @@ impl Scheduler {
     }
 
     /// Whether the worker may be given rows, when it has room for them.
-    fn is_available(&self, key: Digest, worker: &Worker) -> bool {
-        worker.link == Link::Ready && worker.wanted_rows > 0 && self.bench.benching(key, self.now).is_none()
+    pub(super) fn is_available(&self, key: Digest, worker: &Worker) -> bool {
+        worker.link == Link::Ready
+            && worker.wanted_rows > 0
+            && worker.outage.is_none()
+            && self.bench.benching(key, self.now).is_none()
     }
 
     /// Grants one shard at a time, each to the worker that holds least.
@@ -80,9 +86,20 @@ impl Scheduler {
         for position in positions {
             let for_others = self.lineups_for_others(&self.runs[position], key);
             let is_for_others = |lineup, failed_on| failed_on == key && for_others.contains(&lineup);
+            let Some(lineups) = self.workers.get(&key).map(|worker| lineups_for(&self.runs[position], &worker.profile))
+            else {
+                break;
+            };
+            let failed_row = self.failed_row_for(&self.runs[position], key, &lineups);
             let (run, Some(worker)) = (&mut self.runs[position], self.workers.get_mut(&key)) else { break };
-            let lineups = lineups_for(run, &worker.profile);
-            if let Some((shard, rows)) = run.take_shard(&lineups, worker.warm_prefix, is_for_others) {
+            let slots = worker.profile.slots.max(1) as usize;
+            let taken = match failed_row.and_then(|row| run.state.layout().row(row)) {
+                Some(row) => Some((row.shard, vec![row.index])),
+                // Failing fast earns no further rows, until others have tried these.
+                None if run.rows_failed_by(key) >= 2 * slots => None,
+                None => run.take_shard(&lineups, worker.warm_prefix, slots.max(SMALLEST_PIECE), is_for_others),
+            };
+            if let Some((shard, rows)) = taken {
                 self.effects.orders.push((key, grant(run, worker, shard, &rows, false)?));
                 return Ok(Some(rows.len() as u32));
             }
@@ -160,5 +177,6 @@ fn grant(run: &mut Run, worker: &mut Worker, shard: u32, rows: &[u32], alone: bo
     worker.leases.insert(id.clone(), Holding { is_recallable: !alone });
     worker.warm_prefix = run.prefix_of(shard);
     let served_names = run.state.served_names().clone();
-    Ok(Order::Lease { id, configuration_digest: run.state.configuration_digest(), rows, served_names })
+    let (configuration_digest, run_has_results) = (run.state.configuration_digest(), run.state.counts().completed > 0);
+    Ok(Order::Lease { id, configuration_digest, rows, served_names, run_has_results })
 }

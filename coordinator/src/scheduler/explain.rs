@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rtin_core::Digest;
 use rtin_core::row::OutcomeCounts;
 use rtin_core::text::counted;
 use rtin_ledger::RunState;
@@ -10,7 +11,7 @@ use rtin_ledger::event::Ending;
 use super::Scheduler;
 use super::dispatch::lineups_for;
 use super::run::Run;
-use super::worker::{Link, Profile};
+use super::worker::{Link, Profile, Worker};
 
 const MOST_NOTES: usize = 12;
 
@@ -40,9 +41,13 @@ pub struct WorkerView<'a> {
 }
 
 impl Scheduler {
+    fn benching<'a>(&'a self, key: Digest, worker: &'a Worker) -> Option<&'a str> {
+        let outage = worker.outage.as_ref().filter(|outage| outage.is_benched);
+        self.bench.benching(key, self.now).or(outage.map(|outage| outage.why.as_str()))
+    }
     pub fn workers(&self) -> impl Iterator<Item = WorkerView<'_>> {
         self.workers.iter().map(|(key, worker)| WorkerView {
-            benched: self.bench.benching(*key, self.now).is_some(),
+            benched: self.benching(*key, worker).is_some(),
             profile: &worker.profile,
             connected: worker.link != Link::Broken,
             leased_rows: self.held_rows(worker),
@@ -78,9 +83,11 @@ impl Scheduler {
                 continue;
             }
             let can_serve = lineups_for(run, &worker.profile);
-            if let Some(why) = self.bench.benching(*key, self.now).filter(|_| !can_serve.is_empty()) {
+            if let Some(why) = self.benching(*key, worker).filter(|_| !can_serve.is_empty()) {
                 about_workers.push(format!("{} is benched for a while: {why}", enrolment.worker));
                 continue;
+            } else if let Some(outage) = worker.outage.as_ref().filter(|_| !can_serve.is_empty()) {
+                about_workers.push(format!("{} is waiting for its server: {}", enrolment.worker, outage.why));
             } else if !can_serve.is_empty() {
                 view.workers += 1;
                 let is_closed = worker.link == Link::Ready && worker.wanted_rows == 0;
@@ -109,8 +116,14 @@ impl Scheduler {
             let ids: Vec<_> = ids.map(|spec| spec.id.as_str()).collect();
             view.notes.push(format!("waiting for a worker that serves {}", ids.join(" and ")));
         }
+        if view.workers == 0 {
+            view.notes.push("no worker can serve this run at the moment".to_owned());
+        }
+        if run.failures.keys().any(|row| run.waits_in_company(*row) && self.awaits_other_server(run, *row)) {
+            view.notes.push("rows that one server failed are waiting for another".to_owned());
+        }
         if waiting(run).any(|(_, only_suspects)| only_suspects) {
-            view.notes.push("rows that lost workers held twice are running one at a time".to_owned());
+            view.notes.push("rows that three lost workers held are running one at a time".to_owned());
         }
         let ahead = self.runs.iter().filter(|other| other.state.leased_rows() > 0).max_by_key(|other| other.priority);
         if let Some(other) = ahead.filter(|_| view.leased_rows == 0 && view.workers > 0) {

@@ -2,6 +2,7 @@
 //! only then sends the orders. Time is a count of ticks.
 
 mod bench;
+mod blame;
 mod dispatch;
 mod explain;
 mod run;
@@ -17,7 +18,7 @@ use std::time::Duration;
 use rtin_core::Digest;
 use rtin_core::envelope::Envelope;
 use rtin_core::pin::Build;
-use rtin_core::row::{Retry, RowRecord};
+use rtin_core::row::RowRecord;
 use rtin_ledger::event::{Ending, LossCause};
 use rtin_ledger::run::{FoldError, RowRefusal, Standing};
 use rtin_ledger::{Event, RunState};
@@ -25,7 +26,7 @@ use rtin_ledger::{Event, RunState};
 use self::bench::Bench;
 pub use self::explain::{RunView, WorkerView};
 use self::run::Run;
-use self::worker::{Link, Worker};
+use self::worker::{Link, Outage, Worker};
 pub use self::worker::{Notice, Profile};
 
 pub const TICK: Duration = Duration::from_millis(250);
@@ -44,7 +45,10 @@ pub enum Order {
         configuration_digest: Digest,
         rows: Vec<(u32, u32)>,
         served_names: BTreeMap<String, String>,
+        run_has_results: bool,
     },
+    /// Tell the worker why it gets no rows, and have it hand back those that it can.
+    Bench(String),
     Recall(LeaseId),
     Revoke(LeaseId),
     RunClosed(String),
@@ -108,7 +112,7 @@ impl Scheduler {
             let worker = self.workers.entry(lease.key).or_insert_with(|| Worker::absent(enrolment.clone(), self.now));
             worker.leases.insert((state.run_id().to_owned(), number), Default::default());
         }
-        self.runs.push(Run::open(state, priority, build)?);
+        self.runs.push(Run::open(state, priority, build, self.now)?);
         self.settle_run(self.runs.len() - 1)
     }
 
@@ -122,8 +126,13 @@ impl Scheduler {
         (worker.profile, worker.link, worker.last_heard) = (profile, Link::Joining, self.now);
     }
 
-    pub fn on_notices(&mut self, key: Digest, notices: Vec<Notice>) {
-        self.workers.entry(key).and_modify(|worker| worker.notices = notices);
+    /// `outage` is empty while the worker's server is serving.
+    pub fn on_notices(&mut self, key: Digest, notices: Vec<Notice>, outage: String) {
+        let Some(worker) = self.workers.get_mut(&key) else { return };
+        let (since, is_benched) =
+            worker.outage.take().map_or((self.now, false), |known| (known.since, known.is_benched));
+        worker.outage = (!outage.is_empty()).then_some(Outage { since, why: outage, is_benched });
+        worker.notices = notices;
     }
 
     /// `held` counts only in a session's first heartbeat.
@@ -149,12 +158,16 @@ impl Scheduler {
     /// `record` is the envelope's payload, and its signature has been checked.
     pub fn on_row(&mut self, envelope: Envelope, record: &RowRecord) -> Result<Reception, FoldError> {
         let Some(position) = self.run_position(&record.run_id) else { return Ok(Reception::RunClosed) };
-        let (run, key) = (&mut self.runs[position], envelope.key);
-        let standing = match run.record_row(envelope, record) {
-            Ok(standing) => standing,
+        let (key, state) = (envelope.key, &self.runs[position].state);
+        match state.check_row(key, record) {
+            Ok(()) => {}
             Err(RowRefusal::Repeated) => return Ok(Reception::AlreadyRecorded),
             Err(refusal) => return Ok(Reception::Refused(refusal.to_string())),
-        };
+        }
+        let is_open = state.rows()[record.index as usize].outcome.is_none();
+        let is_doubted = is_open && blame::is_failure(record) && self.on_failed_attempt(position, key, record);
+        let run = &mut self.runs[position];
+        let standing = run.record_row(envelope, record, is_doubted)?;
         if let Some(worker) = self.workers.get_mut(&key) {
             (worker.last_heard, worker.reported_rows) = (self.now, worker.reported_rows + 1);
             let id = (record.run_id.clone(), record.lease);
@@ -164,29 +177,15 @@ impl Scheduler {
                 holding.is_recallable = false;
             }
         }
-        let fault =
-            record.reason.as_ref().filter(|reason| record.retry == Some(Retry::Counted) || reason.code == "fault");
-        if standing == Standing::Failed {
-            run.requeue(record.index, fault.map(|_| key))?;
-        }
-        match fault {
-            Some(fault) => self.on_failure(key, &fault.message),
-            None if record.outcome.is_result() => self.bench.on_result(key, self.now),
-            None => {}
+        match standing {
+            Standing::Won => self.on_row_ended(position, key, record),
+            Standing::Failed | Standing::Doubted => {
+                run.requeue(record.index, blame::is_failure(record).then_some(key))?
+            }
+            Standing::Superseded => {}
         }
         self.settle_run(position)?;
         Ok(Reception::Recorded(standing))
-    }
-
-    fn on_failure(&mut self, key: Digest, why: &str) {
-        let is_sound_peer = |(other, worker): (&Digest, &Worker)| {
-            *other != key && worker.link == Link::Ready && worker.reported_rows > 0 && self.bench.is_sound(*other)
-        };
-        let has_sound_peer = self.workers.iter().any(is_sound_peer);
-        if self.bench.on_failure(key, why, self.now, has_sound_peer) {
-            let held = self.workers.get(&key).into_iter().flat_map(|worker| worker.leases.keys());
-            self.effects.orders.extend(held.map(|id| (key, Order::Recall(id.clone()))));
-        }
     }
 
     /// Every open run that knows the key refuses it from here on. Its rows move, and are not to blame.
@@ -227,6 +226,7 @@ impl Scheduler {
         };
         let gone: Vec<_> = self.workers.iter().filter(|(_, worker)| is_gone(worker)).map(|(key, _)| *key).collect();
         gone.into_iter().try_for_each(|key| self.remove_worker(key, Closing::Lost))?;
+        self.bench_workers_in_outages();
         self.recall_for_idle_workers();
         Ok(())
     }
@@ -245,7 +245,7 @@ impl Scheduler {
         let is_own =
             |(run_id, lease): &LeaseId| self.run_position(run_id).is_some_and(|at| !self.runs[at].is_inherited(*lease));
         if closing == Closing::Lost && leases.iter().any(is_own) {
-            self.on_failure(key, "the worker was lost, or gave up its rows");
+            self.on_worker_lost(key);
         }
         leases.iter().try_for_each(|id| self.close_lease(key, id, closing))
     }
@@ -273,12 +273,23 @@ impl Scheduler {
         run.record(Event::Sealed { ending })?;
         run.hand_over_events(&mut self.effects);
         self.effects.sealed.push(RunView::bare(&run.state));
-        let run_id = run.state.run_id();
+        self.close_for_workers(run.state.run_id());
+        Ok(())
+    }
+
+    /// Forgets a run whose ledger cannot be used, with any events that are not yet committed.
+    pub fn on_run_damaged(&mut self, run_id: &str) {
+        self.runs.retain(|run| run.state.run_id() != run_id);
+        self.effects.events.remove(run_id);
+        self.effects.orders.retain(|(_, order)| !matches!(order, Order::Lease { id, .. } if id.0 == run_id));
+        self.close_for_workers(run_id);
+    }
+
+    fn close_for_workers(&mut self, run_id: &str) {
         for (key, worker) in &mut self.workers {
             worker.leases.retain(|(id, _), _| id != run_id);
             self.effects.orders.push((*key, Order::RunClosed(run_id.to_owned())));
         }
-        Ok(())
     }
 }
 

@@ -10,9 +10,12 @@ use rtin_ledger::run::{FoldError, RowRefusal, RowState, Standing};
 use rtin_ledger::{Event, RunState};
 
 use super::Effects;
+use super::blame::Failure;
 
-/// One lost worker is everyday on preemptible machines. A row that was held in a second loss runs alone.
-const DEATHS_BEFORE_ALONE: u32 = 2;
+/// Lost workers are everyday on preemptible machines. A row that was held in a third loss runs alone.
+const DEATHS_BEFORE_ALONE: u32 = 3;
+/// The most rows among which a piece of a shard is chosen.
+const ROWS_SHUFFLED: usize = 4096;
 const DEATHS_ALONE_BEFORE_SET_ASIDE: u32 = 2;
 
 /// The waiting work of one lineup. An entry may be stale, when a late result has ended its rows.
@@ -21,7 +24,7 @@ pub(super) struct Queue {
     pub shards: BTreeSet<u32>,
     /// Those of `shards` that have a prompt prefix, under it.
     by_prefix: BTreeSet<(u32, u32)>,
-    /// Shards with rows that failed on a worker, with its key. They are not among `shards`.
+    /// Shards with rows that a lost worker held, with its key. They are not among `shards`.
     pub failed: BTreeMap<u32, Digest>,
     /// Rows that must run alone, with the worker that was last lost holding each.
     pub suspects: BTreeMap<u32, Option<Digest>>,
@@ -40,6 +43,11 @@ pub(super) struct Run {
     pub emptying: Option<Digest>,
     /// By the lineup's position in the manifest.
     pub queues: Vec<Queue>,
+    /// Open rows that workers have failed. They wait here, and in no queue.
+    pub failures: BTreeMap<u32, Vec<Failure>>,
+    /// Rows that ended because several servers failed them.
+    pub agreements: u32,
+    pub opened_at: u64,
     /// Leases below this number were granted by an earlier coordinator.
     first_own_lease: u64,
     /// Applied to `state` and not yet committed.
@@ -51,13 +59,16 @@ fn is_suspect(row: &RowState) -> bool {
 }
 
 impl Run {
-    pub fn open(state: RunState, priority: i32, build: &Build) -> Result<Self, FoldError> {
+    pub fn open(state: RunState, priority: i32, build: &Build, now: u64) -> Result<Self, FoldError> {
         let queues = state.manifest().lineups.iter().map(|_| Queue::default()).collect();
         let mut run = Self {
             first_own_lease: state.leases().len() as u64,
             state,
             priority,
             emptying: None,
+            failures: BTreeMap::new(),
+            agreements: 0,
+            opened_at: now,
             queues,
             events: Vec::new(),
         };
@@ -74,9 +85,15 @@ impl Run {
         Ok(())
     }
 
-    pub fn record_row(&mut self, envelope: Envelope, record: &RowRecord) -> Result<Standing, RowRefusal> {
-        let standing = self.state.apply_row(envelope.key, record)?;
-        self.events.push(envelope.into());
+    pub fn record_row(
+        &mut self,
+        envelope: Envelope,
+        record: &RowRecord,
+        doubted: bool,
+    ) -> Result<Standing, RowRefusal> {
+        let Envelope { payload, key, signature } = envelope;
+        let standing = self.state.apply_row(key, record, doubted)?;
+        self.events.push(Event::Row { key, signature, payload, doubted });
         Ok(standing)
     }
 
@@ -98,17 +115,31 @@ impl Run {
         self.state.manifest().corpus.tasks[self.state.layout().shard_parts(shard).0].prefix
     }
 
+    /// Whether the row needs a worker, and may run beside others.
+    pub fn waits_in_company(&self, index: u32) -> bool {
+        let row = &self.state.rows()[index as usize];
+        row.needs_worker() && !is_suspect(row)
+    }
+
+    /// How many open rows this worker was the first to fail.
+    pub fn rows_failed_by(&self, key: Digest) -> usize {
+        self.failures.values().filter(|failures| failures.first().is_some_and(|first| first.key == key)).count()
+    }
+
     /// Queues the row if it needs a worker, or sets it aside if no worker survives it.
     pub fn requeue(&mut self, index: u32, failed_on: Option<Digest>) -> Result<(), FoldError> {
         let state = self.state.rows()[index as usize];
         let Some(row) = self.state.layout().row(index).filter(|_| state.needs_worker()) else { return Ok(()) };
         if state.deaths_alone >= DEATHS_ALONE_BEFORE_SET_ASIDE {
             let message = format!("{} workers were lost while running nothing but this row", state.deaths_alone);
+            self.failures.remove(&index);
             return self.record(Event::SetAside { row: index, reason: Reason { code: "worker_lost".into(), message } });
         }
         let queue = &mut self.queues[self.state.layout().shard_parts(row.shard).1];
         if is_suspect(&state) {
             queue.suspects.insert(index, failed_on);
+        } else if self.failures.contains_key(&index) {
+            return Ok(());
         } else if let Some(key) = failed_on {
             queue.shards.remove(&row.shard);
             row.task.prefix.map(|prefix| queue.by_prefix.remove(&(prefix, row.shard)));
@@ -122,10 +153,12 @@ impl Run {
 
     /// The next shard among these lineups', preferring a warm prefix, with its waiting rows in their seeded order.
     /// `is_for_others` tells from a lineup, and the worker on which a shard of it failed, whether to leave that shard.
+    /// A shard that a lost worker held goes out `piece` rows at a time, so that another loss makes few of them suspects.
     pub fn take_shard(
         &mut self,
         lineups: &[usize],
         warm_prefix: Option<u32>,
+        piece: usize,
         is_for_others: impl Fn(usize, Digest) -> bool,
     ) -> Option<(u32, Vec<u32>)> {
         loop {
@@ -144,14 +177,20 @@ impl Run {
             let shard = *failed.or(warm).or_else(|| queues().filter_map(|queue| queue.shards.first()).min())?;
 
             let (layout, prefix) = (self.state.layout(), self.prefix_of(shard));
+            let is_waiting = |row: &u32| self.waits_in_company(*row) && !self.failures.contains_key(row);
+            let waiting = || layout.shard_rows(shard).filter(is_waiting);
+            let was_lost = waiting().any(|row| self.state.rows()[row as usize].deaths > 0);
+            let mut rows: Vec<_> =
+                waiting().take(if was_lost { ROWS_SHUFFLED.max(piece + 1) } else { usize::MAX }).collect();
+            rows.sort_by_cached_key(|row| layout.row(*row).map(|row| row.key().seed(layout.manifest().seed)));
+            if was_lost && rows.len() > piece {
+                rows.truncate(piece);
+                return Some((shard, rows));
+            }
             let queue = &mut self.queues[layout.shard_parts(shard).1];
             queue.shards.remove(&shard);
             queue.failed.remove(&shard);
             prefix.map(|prefix| queue.by_prefix.remove(&(prefix, shard)));
-            let is_waiting = |row: &RowState| row.needs_worker() && !is_suspect(row);
-            let mut rows: Vec<_> =
-                layout.shard_rows(shard).filter(|row| is_waiting(&self.state.rows()[*row as usize])).collect();
-            rows.sort_by_cached_key(|row| layout.row(*row).map(|row| row.key().seed(layout.manifest().seed)));
             if !rows.is_empty() {
                 return Some((shard, rows));
             }

@@ -28,7 +28,14 @@ pub(super) fn profile(worker: u8, pin: Pin) -> Profile {
     let key = SecretKey::from_seed([worker; 32]).public();
     let enrolment =
         Enrolment { key, worker: format!("w{worker}"), build: Build::default(), hardware: Default::default() };
-    Profile { enrolment, suites: [("test".into(), "1".into())].into(), pins: vec![pin], slots: 1, runs_programs: false }
+    Profile {
+        enrolment,
+        suites: [("test".into(), "1".into())].into(),
+        pins: vec![pin],
+        slots: 1,
+        runs_programs: false,
+        server: Digest::of([worker]),
+    }
 }
 
 fn key(worker: u8) -> Digest {
@@ -70,13 +77,13 @@ impl Rig {
         self.scheduler.dispatch().unwrap();
         let mut effects = self.scheduler.take_effects();
         for event in effects.events.remove(RUN).unwrap_or_default() {
-            let Event::Row { key, payload, .. } = event else {
+            let Event::Row { key, payload, doubted, .. } = event else {
                 self.ledger.apply(&event).unwrap();
                 continue;
             };
             let record: RowRecord = serde_json::from_slice(&payload).unwrap();
             self.wins[record.index as usize] +=
-                u32::from(self.ledger.apply_row(key, &record).unwrap() == Standing::Won);
+                u32::from(self.ledger.apply_row(key, &record, doubted).unwrap() == Standing::Won);
         }
         let mut leased = Vec::new();
         for (to, order) in effects.orders {
@@ -201,7 +208,10 @@ fn an_idle_worker_takes_an_unstarted_shard_at_no_cost_in_attempts() {
 #[test]
 fn the_first_pin_binds_the_run_and_status_says_who_is_passed_over() {
     let mut rig = rig(3);
-    assert_eq!(rig.scheduler.explain(RUN).unwrap().notes, ["waiting for a worker that serves model"]);
+    assert_eq!(
+        rig.scheduler.explain(RUN).unwrap().notes,
+        ["waiting for a worker that serves model", "no worker can serve this run at the moment"]
+    );
     rig.join(0, 1);
     rig.scheduler.on_joined(profile(1, Pin { quantization: Some("q4".into()), ..testing::pin() }));
     rig.scheduler.on_joined(Profile { suites: [("test".into(), "0".into())].into(), ..profile(2, testing::pin()) });
@@ -252,9 +262,20 @@ fn a_failing_worker_is_benched_beside_a_sound_one_and_ruins_no_row() {
         held.extend(rig.commit());
         was_benched |= rig.scheduler.explain(RUN).is_some_and(|view| view.notes.concat().contains("w1 is benched"));
     }
-    assert_eq!((failures, was_benched, rig.ledger.counts().completed), (5, true, 30));
+    assert_eq!((failures, was_benched, rig.ledger.counts().completed), (3, true, 30));
     (0..120).for_each(|_| rig.scheduler.on_tick().and(rig.scheduler.on_heartbeat(key(1), 1, Vec::new())).unwrap());
     assert!(rig.scheduler.workers().map(|worker| worker.benched).eq([false]));
+}
+
+#[test]
+fn two_losses_of_a_task_with_many_repeats_leave_its_rows_running_together() {
+    let mut rig = Rig::new(Manifest { repeats: 100, ..testing::manifest(1, &["C0"]) });
+    assert_eq!(rig.join(0, 8).len(), 100);
+    for _ in 0..2 {
+        assert_eq!(rig.join(0, 8).len(), 8);
+    }
+    rig.join(0, 8);
+    assert!(rig.ledger.rows().iter().filter(|row| row.deaths >= 3).count() <= 8);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rtin_core::Digest;
 use rtin_core::manifest::Lineup;
 use rtin_core::pin::Pin;
 use rtin_ledger::RunState;
@@ -18,6 +19,8 @@ pub struct Profile {
     pub pins: Vec<Pin>,
     pub slots: u32,
     pub runs_programs: bool,
+    /// The same for workers that call the same model servers.
+    pub server: Digest,
 }
 
 impl Profile {
@@ -76,6 +79,14 @@ pub(super) struct Holding {
     pub is_recallable: bool,
 }
 
+/// A worker's model server is not serving.
+pub(super) struct Outage {
+    pub since: u64,
+    pub why: String,
+    /// Whether others serve meanwhile.
+    pub is_benched: bool,
+}
+
 pub(super) struct Worker {
     pub profile: Profile,
     pub link: Link,
@@ -87,12 +98,23 @@ pub(super) struct Worker {
     pub warm_prefix: Option<u32>,
     pub reported_rows: u64,
     pub notices: Vec<Notice>,
+    pub last_result: Option<u64>,
+    pub outage: Option<Outage>,
 }
 
 impl Worker {
     pub fn absent(enrolment: Enrolment, now: u64) -> Self {
         Self {
-            profile: Profile { enrolment, suites: BTreeMap::new(), pins: Vec::new(), slots: 0, runs_programs: false },
+            profile: Profile {
+                enrolment,
+                suites: BTreeMap::new(),
+                pins: Vec::new(),
+                slots: 0,
+                runs_programs: false,
+                server: Digest::ZERO,
+            },
+            last_result: None,
+            outage: None,
             link: Link::Broken,
             last_heard: now,
             wanted_rows: 0,

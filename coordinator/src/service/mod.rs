@@ -65,8 +65,11 @@ impl Term {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, LedgerError> + Send + 'static,
 ) -> Result<T, Status> {
-    let explain = |error: LedgerError| {
-        if error.may_pass() { Status::unavailable(error.to_string()) } else { Status::internal(error.to_string()) }
+    let explain = |error: LedgerError| match &error {
+        _ if error.is_disk_full() => Status::resource_exhausted(error.to_string()),
+        _ if error.is_damage() => Status::data_loss(error.to_string()),
+        _ if error.may_pass() => Status::unavailable(error.to_string()),
+        _ => Status::internal(error.to_string()),
     };
     tokio::task::spawn_blocking(work).await.map_err(stopping)?.map_err(explain)
 }

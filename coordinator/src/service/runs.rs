@@ -13,7 +13,7 @@ use rtin_proto::WireError;
 use rtin_proto::pieces::{self, Joiner};
 use rtin_proto::v1::run_service_server::RunService;
 use rtin_proto::v1::{
-    BundlePiece, Cluster, GetClusterRequest, ListRunsRequest, ListRunsResponse, ListWorkersRequest,
+    ArchiveRunRequest, BundlePiece, Cluster, GetClusterRequest, ListRunsRequest, ListRunsResponse, ListWorkersRequest,
     ListWorkersResponse, RevokeKeyRequest, RunPhase, RunRef, RunStatus, SubmitRequest, WorkerStatus,
 };
 use tokio::sync::mpsc;
@@ -144,6 +144,15 @@ impl RunService for Service {
 
     async fn retry_run(&self, request: Request<RunRef>) -> Result<Response<RunStatus>, Status> {
         self.cluster_term()?.ask(|reply| Input::Retry(request.into_inner().run_id, reply)).await.map(Response::new)
+    }
+
+    async fn archive_run(&self, request: Request<ArchiveRunRequest>) -> Result<Response<RunStatus>, Status> {
+        let (term, ArchiveRunRequest { run_id, ledger_head }) = (self.cluster_term()?, request.into_inner());
+        let head = ledger_head.parse().map_err(WireError::from)?;
+        term.ask(|reply| Input::BeginArchiving(run_id.clone(), head, reply)).await?;
+        let (archive, removed) = (Arc::clone(&term.archive), run_id.clone());
+        blocking(move || archive.remove(&removed)).await?;
+        term.ask(|reply| Input::EndArchiving(run_id, reply)).await.map(Response::new)
     }
 
     async fn revoke_key(&self, request: Request<RevokeKeyRequest>) -> Result<Response<WorkerStatus>, Status> {

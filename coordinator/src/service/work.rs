@@ -46,7 +46,15 @@ fn profile(hello: Hello, challenge: &[u8]) -> Result<Profile, Status> {
         ));
     }
     let pins = hello.models.into_iter().map(TryInto::try_into).collect::<Result<_, WireError>>()?;
-    Ok(Profile { enrolment, suites: hello.suites, pins, slots: hello.slots, runs_programs: hello.runs_programs })
+    let server = if hello.server.is_empty() { proof.key } else { Digest::of(hello.server) };
+    Ok(Profile {
+        enrolment,
+        suites: hello.suites,
+        pins,
+        slots: hello.slots,
+        runs_programs: hello.runs_programs,
+        server,
+    })
 }
 
 /// `chunks` holds the upload's own and those sent ahead of it.
@@ -77,6 +85,7 @@ impl Term {
             let message = match request.message {
                 Some(Message::Heartbeat(heartbeat)) => FromWorker::Heartbeat {
                     wanted_rows: heartbeat.wanted_rows.min(MOST_WANTED_ROWS),
+                    outage: excerpt(&heartbeat.outage, NOTICE_CHARS),
                     held: heartbeat.held.into_iter().map(lease_id).collect(),
                     notices: (heartbeat.notices.into_iter().take(MOST_NOTICES))
                         .map(|notice| Notice {
@@ -148,9 +157,14 @@ impl WorkService for Service {
     async fn get_blob(&self, request: Request<GetBlobRequest>) -> Result<Response<Self::GetBlobStream>, Status> {
         let GetBlobRequest { run_id, digest } = request.into_inner();
         let digest: Digest = digest.parse().map_err(WireError::from)?;
-        let handle = self.term()?.ask(|reply| Input::Ask(Question::Blob(run_id, digest, reply))).await?;
+        let term = self.term()?;
+        let handle = term.ask(|reply| Input::Ask(Question::Blob(run_id.clone(), digest, reply))).await?;
         let reader = Arc::clone(&self.material);
-        let bytes = blocking(move || reader.lock().unwrap_or_else(PoisonError::into_inner).read_at(&handle)).await?;
+        let read = blocking(move || reader.lock().unwrap_or_else(PoisonError::into_inner).read_at(&handle)).await;
+        if let Some(status) = read.as_ref().err().filter(|status| status.code() == tonic::Code::DataLoss) {
+            term.send(Input::Damaged(run_id, status.message().to_owned())).await?;
+        }
+        let bytes = read?;
         Ok(Response::new(Box::pin(tokio_stream::iter(pieces::split(bytes).map(Ok)))))
     }
 }

@@ -70,7 +70,10 @@ impl Bundle {
         Ok(replay(self.store(), Depth::Fold, |_, _| ())?.state.manifest().clone())
     }
 
-    pub(crate) fn read(&self, file: &'static str) -> Result<Vec<u8>, AnalysisError> {
-        std::fs::read(self.path(file)).map_err(|error| AnalysisError::in_file(file, format!("cannot be read: {error}")))
+    /// One of the receipt's files, with the line endings that it was signed with, which git may have changed.
+    pub fn read(&self, file: &'static str) -> Result<Vec<u8>, AnalysisError> {
+        let text = std::fs::read_to_string(self.path(file));
+        let text = text.map_err(|error| AnalysisError::in_file(file, format!("cannot be read: {error}")))?;
+        Ok(text.replace("\r\n", "\n").into_bytes())
     }
 }

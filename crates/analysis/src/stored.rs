@@ -111,8 +111,13 @@ impl Stored {
                 return Ok(Some(format!("programs.{label}.{key}")));
             }
         }
-        for line in self.tasks()?.iter().filter(|line| line.contains("\"environment\"")) {
+        for line in self.tasks()?.iter().filter(|line| line.contains("\"repository\"")) {
             let task: Value = serde_json::from_str(line)?;
+            for (path, file) in task["repository"]["files"].as_object().into_iter().flatten() {
+                if secret::is_in_dotenv(path, file.as_str().unwrap_or("")) {
+                    return Ok(Some(format!("{path} of task {}", task["id"])));
+                }
+            }
             let environment = BTreeMap::deserialize(&task["repository"]["environment"]).unwrap_or_default();
             if let Some(name) = secret::first_in(&environment) {
                 return Ok(Some(format!("repository.environment.{name} of task {}", task["id"])));

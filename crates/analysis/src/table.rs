@@ -133,7 +133,15 @@ impl Gathered {
         let mut recount = transcript.map(|transcript| Recount::of(state, record, transcript)).unwrap_or_default();
         if standing != Standing::Won || !record.outcome.is_result() {
             let was_failed = record.reason.as_ref().is_some_and(|reason| reason.code != Reason::INTERRUPTED);
-            if was_failed && standing != Standing::Superseded && recount.answered.calls > 0 {
+            // A built-in condition sends another server the same requests, with the same seeds.
+            let is_redraw = match standing {
+                Standing::Doubted => {
+                    layout.row(record.index).is_some_and(|row| state.manifest().is_program(&row.condition.label))
+                }
+                Standing::Superseded => false,
+                Standing::Won | Standing::Failed => was_failed,
+            };
+            if is_redraw && recount.answered.calls > 0 {
                 self.discarded.entry(record.index).or_default().add(recount.answered);
             }
             return arm.waste.add_attempt(&record.metrics);
@@ -155,9 +163,15 @@ impl Gathered {
                 *self.unread.entry((name, why.clone())).or_default() += 1;
             }
         }
-        self.charge_discarded(record.index);
+        // A row that every server refused got nothing from starting again.
+        if !record.refused {
+            self.charge_discarded(record.index);
+        }
         let is_split = record.metrics.get(metric::SPLIT_VOTE_RATE) == Some(&Metric::flag(true));
-        for handicap in recount.handicap.into_iter().chain(is_split.then_some(Handicap::SplitVote)) {
+        let has_crashed = record.metrics.get(rtin_core::program::FAILURE_RATE).and_then(Metric::value) == Some(1.0);
+        let handicaps =
+            [recount.handicap, is_split.then_some(Handicap::SplitVote), has_crashed.then_some(Handicap::ProgramFailed)];
+        for handicap in handicaps.into_iter().flatten() {
             self.handicaps[record.index as usize] |= handicap.bit();
         }
         for (model, served) in &record.served_as {

@@ -237,7 +237,7 @@ pub enum ModelError {
     /// The prompt does not fit. This is a result.
     #[error("{0}")]
     ContextOverflow(String),
-    /// This request was refused, and would be again.
+    /// This request was refused.
     #[error("{0}")]
     Rejected(String),
     /// The call failed, and another may not. `usage` is what it is known to have cost.
@@ -246,9 +246,24 @@ pub enum ModelError {
     /// The server died with this call in flight, which may or may not be to blame. It is being started again.
     #[error("{0}")]
     Crashed(String),
-    /// No call can succeed until a person acts: a wrong key, a dead endpoint.
+    /// The server did no work, for a reason that may pass.
+    #[error("{message}")]
+    TurnedAway { message: String, cause: Absence },
+    /// No call can succeed until a person acts, as on a setting that the server does not take.
     #[error("{0}")]
     Unavailable(String),
+}
+
+/// Why a server is not serving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    Unreachable,
+    /// With the rest that it asks for.
+    Busy(Option<Duration>),
+    /// It knows no such path or model, as while it restarts, or after a typing mistake.
+    NotFound,
+    /// It refuses the key or the account.
+    Denied,
 }
 
 /// How a model's server stands at the moment.

@@ -50,11 +50,7 @@ impl Program {
         }
         for (path, file) in &self.files {
             let text = file.text().unwrap_or("");
-            let is_dotenv = path.rsplit('/').next().is_some_and(|name| name.contains(".env"));
-            let mut settings = text.lines().filter_map(|line| line.split_once('='));
-            if secret::holds_key(text)
-                || (is_dotenv && settings.any(|(name, value)| secret::is_secret(name, value.trim())))
-            {
+            if secret::holds_key(text) || secret::is_in_dotenv(path, text) {
                 return Some(("files".to_owned(), path));
             }
         }

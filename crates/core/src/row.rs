@@ -132,7 +132,7 @@ impl fmt::Display for OutcomeCounts {
 pub enum Retry {
     /// An infrastructure fault, which uses up one of the row's bounded attempts.
     Counted,
-    /// The worker was stopped, or its server was failing every row, which uses up none.
+    /// The worker was stopped, or its server was away, which uses up none.
     Free,
 }
 
@@ -168,6 +168,9 @@ pub struct RowRecord {
     pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
+    /// Whether a server refused one of its calls, which another server might take.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
     /// The digest of the task as the condition was shown it.
     pub brief: Option<Digest>,
     /// The answer that was scored, cut to a readable length. The transcript has it whole.

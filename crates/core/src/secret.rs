@@ -27,9 +27,27 @@ static KEY_FORMS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     RegexBuilder::new(&forms.join("|")).unicode(false).build().ok()
 });
 
+/// A name such as `api_key`, and the value that code, a header or a URL gives it.
+static ASSIGNMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let pattern = r#"(?i)(?:key|token|secret|password|bearer)["']?(?:\s*:\s*str)?\s*[=:, ]\s*["']?([a-z0-9_+/-]{20,})"#;
+    RegexBuilder::new(pattern).unicode(false).build().ok()
+});
+/// Before `_KEY`, these name no secret.
+const KINDS_OF_KEY: [&str; 8] = ["SORT", "CACHE", "PRIMARY", "PARTITION", "GROUP", "ANSWER", "INPUT", "OUTPUT"];
+
 /// Whether text holds something in the form of a key or a password.
 pub fn holds_key(text: &str) -> bool {
+    let is_random = |run: &str| run.len() >= 16 && (3..run.len() - 2).contains(&run.matches(char::is_numeric).count());
+    let mut assigned = ASSIGNMENT.iter().flat_map(|pattern| pattern.captures_iter(text));
     KEY_FORMS.as_ref().is_some_and(|forms| forms.is_match(text))
+        || assigned.any(|found| found[1].split(['_', '-', '/']).any(is_random))
+}
+
+/// Whether the file is one such as `.env`, and gives a secret its value.
+pub fn is_in_dotenv(path: &str, text: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or("");
+    let is_dotenv = name.contains(".env") && !["example", "sample", "template"].iter().any(|kind| name.contains(kind));
+    is_dotenv && text.lines().filter_map(|line| line.split_once('=')).any(|(name, value)| is_secret(name, value.trim()))
 }
 
 /// Whether a variable's or a flag's name, or its value, shows it to be a secret.
@@ -40,7 +58,10 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let is_password = ends_with(&["SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"]) || last_word == "PASS";
     let is_key = ends_with(&["KEY", "TOKEN", "CREDENTIAL", "CREDENTIALS", "AUTH", "AUTHORIZATION", "COOKIE"]);
     // SORT_KEY = "name" and STOP_TOKEN = "<|im_end|>" are settings.
-    let is_setting = !name.contains("API") && (value.len() < 8 || value.starts_with(['<', '/']));
+    let is_setting = !name.contains("API")
+        && (value.len() < 8
+            || value.starts_with(['<', '/'])
+            || KINDS_OF_KEY.iter().any(|kind| name.contains(&format!("{kind}_KEY"))));
     let has_key_prefix = ["sk-", "hf_", "ghp_", "Bearer "].iter().any(|prefix| value.starts_with(prefix));
     !value.is_empty()
         && (is_password || (is_key && !is_setting) || has_key_prefix || holds_key(value) || is_opaque(value))
@@ -157,7 +178,7 @@ mod tests {
         ];
         let settings = [
             ("MAX_TOKENS", "100000000"),
-            ("SORT_KEY", "name"),
+            ("SORT_KEY", "relevance_score_v2"),
             ("STOP_TOKEN", "<|im_end|>"),
             ("TOKENIZERS_PARALLELISM", "false"),
             ("REVISION", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
@@ -167,6 +188,11 @@ mod tests {
         secrets.into_iter().for_each(|(name, value)| assert!(is_secret(name, value), "{name}"));
         settings.into_iter().for_each(|(name, value)| assert!(!is_secret(name, value), "{name}"));
         assert!(holds_key("key = 'sk-proj-4f9a8b7c6d5e4f3a2b1c'") && !holds_key("sk-learn-is-a-library-for-python"));
+        for code in [r#"get("SERPER_API_KEY", "#, r#"{"X-API-KEY": "#, "api_key: str = ", "KEY=", "Bearer"] {
+            assert!(holds_key(&format!(r#"{code} "9f8e7d6c5b4a39281706f5e4d3c2b1a0""#)), "{code}");
+            assert!(!holds_key(&format!("{code} read_the_key_from_somewhere_else2")), "{code}");
+        }
+        assert!(is_in_dotenv("app/.env", "API_KEY=abc") && !is_in_dotenv(".env.example", "API_KEY=abc"));
     }
 
     #[test]

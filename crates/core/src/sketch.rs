@@ -26,13 +26,24 @@ impl Sketch {
         self.hashes.get(HASHES_KEPT - 1).copied().unwrap_or(u32::MAX)
     }
 
-    /// Whether the two share half of the smaller one's tasks, and a tenth of this one's.
-    pub fn is_same_corpus_as(&self, earlier: &Self) -> bool {
+    /// The sizes of this sample, of the earlier one, and of what they share, over the hashes that both cover.
+    fn overlap(&self, earlier: &Self) -> (usize, usize, usize) {
         let bound = self.complete_up_to().min(earlier.complete_up_to());
         let new = &self.hashes[..self.hashes.partition_point(|hash| *hash <= bound)];
         let old = &earlier.hashes[..earlier.hashes.partition_point(|hash| *hash <= bound)];
-        let shared = new.iter().filter(|hash| old.binary_search(hash).is_ok()).count();
-        shared > 0 && 2 * shared >= new.len().min(old.len()) && 10 * shared >= new.len()
+        (new.len(), old.len(), new.iter().filter(|hash| old.binary_search(hash).is_ok()).count())
+    }
+
+    /// Whether the two share half of the smaller one's tasks, and a tenth of this one's.
+    pub fn is_same_corpus_as(&self, earlier: &Self) -> bool {
+        let (new, old, shared) = self.overlap(earlier);
+        shared > 0 && 2 * shared >= new.min(old) && 10 * shared >= new
+    }
+
+    /// Whether these are some of the earlier tasks, with a tenth or more of them left out.
+    pub fn is_picked_from(&self, earlier: &Self) -> bool {
+        let (new, old, shared) = self.overlap(earlier);
+        shared > 0 && 10 * shared >= 9 * new && 10 * shared <= 9 * old
     }
 }
 

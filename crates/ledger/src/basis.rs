@@ -1,6 +1,7 @@
 //! What the history keeps of a run, to tell later whether another is a new try at its question, or was tuned on it.
 
 use rtin_core::Digest;
+use rtin_core::budget::Spend;
 use rtin_core::manifest::{Choices, Manifest};
 use rtin_core::sketch::Sketch;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,11 @@ pub struct Basis {
     pub material: Digest,
     #[serde(default)]
     pub sketch: Sketch,
+    #[serde(default)]
+    pub bare_sketch: Sketch,
+    /// The study's seed, if its replies are sampled.
+    #[serde(default)]
+    pub sampling_seed: Option<u64>,
     /// Empty for a manifest of format 1.
     #[serde(default)]
     pub choices: Choices,
@@ -73,6 +79,8 @@ fn questions_of(manifest: &Manifest) -> Vec<Question> {
 impl Basis {
     pub fn of(manifest: &Manifest) -> Self {
         let corpus = &manifest.corpus;
+        let is_sampled = manifest.models.iter().any(|model| model.temperature > 0.0)
+            || manifest.budgets.iter().any(|budget| budget.spend == Spend::Fill);
         let is_triggered = manifest.recursion.as_ref().is_some_and(|recursion| !recursion.triggered.is_empty());
         Self {
             name: manifest.name.clone(),
@@ -86,6 +94,8 @@ impl Basis {
             programs: manifest.programs().next().map(|_| Digest::of_parts(manifest.programs().map(|(_, blob)| blob.0))),
             material: Digest::of_parts([manifest.study_digest.0, corpus.digest.0]),
             sketch: corpus.sketch.clone(),
+            bare_sketch: corpus.bare_sketch.clone(),
+            sampling_seed: is_sampled.then_some(manifest.seed),
             choices: manifest.choices.clone(),
             questions: Some(questions_of(manifest)),
             is_reproduction: false,
@@ -93,7 +103,17 @@ impl Basis {
     }
 
     pub fn has_tasks_of(&self, earlier: &Self) -> bool {
-        self.corpus == earlier.corpus || self.sketch.is_same_corpus_as(&earlier.sketch)
+        self.corpus == earlier.corpus
+            || self.sketch.is_same_corpus_as(&earlier.sketch)
+            || self.bare_sketch.is_same_corpus_as(&earlier.bare_sketch)
+    }
+
+    /// Whether this run has some of the earlier one's tasks and would draw their samples again. They may have been kept
+    /// for their luck.
+    pub fn replays_a_pick_of(&self, earlier: &Self) -> bool {
+        self.sampling_seed.is_some()
+            && self.sampling_seed == earlier.sampling_seed
+            && self.sketch.is_picked_from(&earlier.sketch)
     }
 
     /// The first choice that both runs had to make, and that this one makes otherwise.

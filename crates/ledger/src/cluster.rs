@@ -27,6 +27,8 @@ pub struct Listing {
     /// Whether it is known to be getting none.
     #[serde(default)]
     pub is_idle: bool,
+    #[serde(default)]
+    pub is_archived: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -78,6 +80,7 @@ impl ClusterState {
             Event::RunFinished(summary) => self.set_summary(&summary.run_id.clone(), Some(*summary))?,
             Event::RunPaused { run_id } => self.listing(&run_id)?.showed_results = true,
             Event::RunIdle { run_id } => self.listing(&run_id)?.is_idle = true,
+            Event::RunArchived { run_id } => self.listing(&run_id)?.is_archived = true,
             Event::RunReopened { run_id } => self.set_summary(&run_id, None)?,
             Event::KeyEnrolled(enrolment) => drop(self.keys.insert(enrolment.key.fingerprint(), *enrolment)),
             Event::KeyRevoked { key } => drop(self.revoked.insert(key)),
@@ -101,6 +104,7 @@ impl ClusterState {
                 other_prompts: changed.is_some(),
                 changed,
                 held_out: earlier.is_held_out,
+                picked_from: basis.replays_a_pick_of(earlier),
                 tried: basis.tried_by(earlier),
                 showed_results: is_known.then_some(listing.showed_results),
             });

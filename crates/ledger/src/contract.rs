@@ -21,6 +21,14 @@ pub fn check(reopen: Reopen<'_>) {
     a_checkpoint_spares_the_segments_before_it(reopen);
     receipt_files_are_kept_and_removed(reopen);
     the_cluster_chain_outlives_its_writer(reopen);
+    a_removed_run_is_gone(reopen);
+}
+
+fn a_removed_run_is_gone(reopen: Reopen<'_>) {
+    let has = |run_id: &str| reopen().runs().unwrap().iter().any(|stored| stored == run_id);
+    assert!(has("long"));
+    (0..2).for_each(|_| reopen().remove("long").unwrap());
+    assert!(!has("long") && has("race") && reopen().checkpoint("long").unwrap().is_none());
 }
 
 fn create(archive: &dyn Archive, run_id: &str) -> Resumed {

@@ -8,8 +8,10 @@ use crate::store::SegmentRef;
 pub enum LedgerError {
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("ledger/{0} is not a segment")]
-    StrayFile(String),
+    #[error("etcd has `{0}` for a chain's head, which is no segment's name")]
+    BadHead(String),
+    #[error("ledger/{0} is damaged, or from a later release")]
+    BadPack(String),
     #[error("ledger segment {0} is missing")]
     MissingSegment(u64),
     #[error("the ledger has two segments numbered {0}")]
@@ -36,15 +38,32 @@ pub enum LedgerError {
     AheadOfEtcd(String),
     #[error("etcd knows commits of {0} that the store lacks; after restoring a store, empty etcd and rebuild again")]
     BehindEtcd(String),
+    #[error(
+        "the store belongs to another etcd. If another cluster uses it, choose another --objects. If etcd was lost or \
+         replaced, stop every coordinator, and run `rtinctl rebuild` with the same --etcd, --etcd-prefix and --objects"
+    )]
+    OtherOwner,
+    #[error(
+        "a coordinator with another etcd or --etcd-prefix is using this store; stop it first, or rebuild on a copy"
+    )]
+    InUse,
 }
 
 impl LedgerError {
     /// Whether stored bytes were lost or changed, as opposed to being out of reach or of a later format.
     pub fn is_damage(&self) -> bool {
-        matches!(
-            self,
-            Self::MissingSegment(_) | Self::Forked(_) | Self::Segment { problem: SegmentError::Changed(_), .. }
-        )
+        use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
+        match self {
+            Self::Io(error) => matches!(error.kind(), NotFound | PermissionDenied | NotADirectory | IsADirectory),
+            Self::Segment { problem, .. } => !matches!(problem, SegmentError::Format(_) | SegmentError::Json(_)),
+            Self::MissingSegment(_) | Self::Forked(_) | Self::MissingBlob(_) | Self::NoRun | Self::BadPack(_) => true,
+            _ => false,
+        }
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
     }
 
     /// Whether trying again may succeed with nobody's help.

@@ -51,6 +51,9 @@ pub enum Event {
         signature: Vec<u8>,
         #[serde(skip)]
         payload: Vec<u8>,
+        /// The attempt failed, and the fault may be its worker's or its server's, so its row stays open.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        doubted: bool,
     },
     /// Ends a row as `error` with no record, because no worker survived it.
     SetAside {
@@ -101,6 +104,10 @@ pub enum Event {
     RunReopened {
         run_id: String,
     },
+    /// On the cluster chain: the run's bundle was handed to a user, and deleted here.
+    RunArchived {
+        run_id: String,
+    },
     /// On the cluster chain: receipts are signed with this key from here on.
     SignerChanged {
         key: Digest,
@@ -132,7 +139,7 @@ pub struct Registration {
 
 impl From<Envelope> for Event {
     fn from(Envelope { payload, key, signature }: Envelope) -> Self {
-        Self::Row { key, signature, payload }
+        Self::Row { key, signature, payload, doubted: false }
     }
 }
 

@@ -1,60 +1,151 @@
-//! A chain as a folder with one file for each segment.
+//! A chain as a folder: a file for each of its first segments, and packs of the rest.
 //!
-//! A file's name holds its sequence number and digest, so one rename stores the segment, moves the head and marks the
-//! commit. The folder has no other file that could disagree with it.
+//! A segment's file is named by its number and digest, so one rename stores it, moves the head and marks the commit.
+//! One synced append to a pack does the same. The folder has no other file that could disagree with them.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::files::{remove_unfinished_writes, sync_parent, write_durably};
 use crate::store::{Archive, CLUSTER, Opening};
-use crate::{LedgerError, SegmentRef, Store};
+use crate::{LedgerError, SegmentRef, Store, pack};
 
 pub const LEDGER: &str = "ledger";
+const UNPACKED_SEGMENTS: u64 = 32;
+/// Well under what git hosts take.
+const PACK_BYTES: usize = 32 << 20;
 
 /// Writers must hold a [`crate::files::FolderLock`] on this folder or one above it.
 #[derive(Debug)]
 pub struct FolderStore {
     folder: PathBuf,
     /// What this store last appended, which spares it a listing for each commit.
-    head: Mutex<Option<SegmentRef>>,
+    written: Mutex<Option<Written>>,
+    /// The pack that was last read, by its first number, with its records.
+    last_read: Mutex<(u64, Vec<pack::Record>)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Written {
+    head: SegmentRef,
+    /// The pack that has it, by its first number, with its size.
+    pack: Option<(u64, usize)>,
+}
+
+/// A folder's own files. Any other, such as `Thumbs.db`, is passed over.
+#[derive(Default)]
+struct Files {
+    segments: Vec<SegmentRef>,
+    /// Their names, by their first numbers.
+    packs: BTreeMap<u64, String>,
 }
 
 impl FolderStore {
     pub fn at(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), head: Mutex::default() }
+        Self { folder: folder.into(), written: Mutex::default(), last_read: Mutex::default() }
+    }
+
+    fn files(&self) -> io::Result<Files> {
+        let mut files = Files::default();
+        for entry in fs_err::read_dir(&self.folder)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            files.segments.extend(SegmentRef::from_file_name(&name));
+            files.packs.extend(pack::first_in(&name).map(|first| (first, name)));
+        }
+        Ok(files)
+    }
+
+    /// Of all that make up the chain.
+    pub fn file_names(&self) -> io::Result<Vec<String>> {
+        let Files { segments, packs } = self.files()?;
+        Ok(segments.iter().map(SegmentRef::to_string).chain(packs.into_values()).collect())
+    }
+
+    fn list_once(&self, sequence: u64) -> Result<Vec<SegmentRef>, LedgerError> {
+        let Files { mut segments, packs } = self.files()?;
+        let earliest = packs.range(..=sequence).next_back().map_or(0, |(first, _)| *first);
+        for first in packs.range(earliest..).map(|(first, _)| *first) {
+            segments.extend(pack::records(&self.folder, first)?.iter().map(|record| record.segment));
+        }
+        segments.retain(|segment| sequence == 0 || segment.sequence > sequence);
+        segments.sort_unstable();
+        segments.dedup();
+        Ok(segments)
+    }
+
+    /// The first number of the pack that has the segment, and its record there.
+    fn find_packed(&self, segment: SegmentRef) -> Result<Option<(u64, pack::Record)>, LedgerError> {
+        let find = |(first, records): &(u64, Vec<pack::Record>)| {
+            let record = records.get(usize::try_from(segment.sequence.checked_sub(*first)?).ok()?)?;
+            (record.segment == segment).then_some((*first, *record))
+        };
+        let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
+        if find(&last_read).is_none()
+            && !self.folder.join(segment.to_string()).exists()
+            && let Some((first, _)) = self.files()?.packs.range(..=segment.sequence).next_back()
+        {
+            *last_read = (*first, pack::records(&self.folder, *first)?);
+        }
+        Ok(find(&last_read))
     }
 }
 
 impl Store for FolderStore {
     fn list_after(&self, sequence: u64) -> Result<Vec<SegmentRef>, LedgerError> {
-        let mut segments = Vec::new();
-        for entry in fs_err::read_dir(&self.folder)? {
-            let name = entry?.file_name().to_string_lossy().into_owned();
-            // Hidden files are unfinished writes, or a file manager's notes.
-            if !name.starts_with('.') {
-                segments.push(SegmentRef::from_file_name(&name).ok_or(LedgerError::StrayFile(name))?);
-            }
+        let segments = self.list_once(sequence)?;
+        let last = segments.last().map_or(sequence, |last| last.sequence);
+        if segments.len() as u64 >= last - sequence {
+            return Ok(segments);
         }
-        segments.retain(|segment| sequence == 0 || segment.sequence > sequence);
-        segments.sort_unstable();
-        Ok(segments)
+        // A listing can miss a file that is made while it runs. All before its last were made before the next begins.
+        Ok(self.list_once(sequence)?.into_iter().filter(|segment| segment.sequence <= last).collect())
     }
 
     fn read(&self, segment: SegmentRef) -> Result<Vec<u8>, LedgerError> {
-        Ok(fs_err::read(self.folder.join(segment.to_string()))?)
+        Ok(match self.find_packed(segment)? {
+            Some((first, record)) => pack::read(&self.folder, first, record)?,
+            None => fs_err::read(self.folder.join(segment.to_string()))?,
+        })
     }
 
     fn append(&self, previous: Option<SegmentRef>, segment: SegmentRef, bytes: &[u8]) -> Result<(), LedgerError> {
-        let mut head = self.head.lock().unwrap_or_else(PoisonError::into_inner);
-        if previous != head.take().map_or_else(|| Ok::<_, LedgerError>(self.list()?.pop()), |known| Ok(Some(known)))? {
+        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let (head, open_pack) = match written.take() {
+            Some(Written { head, pack }) => (Some(head), pack),
+            None => (self.list_after(segment.sequence.saturating_sub(2))?.pop(), None),
+        };
+        if previous != head {
             return Err(LedgerError::Fenced);
         }
-        write_durably(&self.folder.join(segment.to_string()), bytes)?;
-        *head = Some(segment);
+        let pack = match open_pack {
+            Some((first, size)) if size + bytes.len() <= PACK_BYTES => {
+                pack::append(&self.folder, first, segment, bytes).map(|()| Some((first, size + bytes.len())))?
+            }
+            _ if segment.sequence > UNPACKED_SEGMENTS => {
+                pack::create(&self.folder, segment, bytes).map(|()| Some((segment.sequence, bytes.len())))?
+            }
+            _ => write_durably(&self.folder.join(segment.to_string()), bytes).map(|()| None)?,
+        };
+        *written = Some(Written { head: segment, pack });
         Ok(())
     }
+}
+
+/// Whether `folder` is among the ledgers of a coordinator's data folder or shared volume, which only it may write.
+pub fn belongs_to_coordinator(folder: &Path) -> bool {
+    let Some(real) = folder.ancestors().find_map(|place| Path::new(".").join(place).canonicalize().ok()) else {
+        return false;
+    };
+    let has_cluster_chain = |data: &Path| {
+        [data.join(CLUSTER), data.join(CLUSTER).join(LEDGER)]
+            .iter()
+            .any(|chain| FolderStore::at(chain).file_names().is_ok_and(|names| !names.is_empty()))
+    };
+    real.ancestors().any(|place| {
+        (place.ends_with("runs") || place.ends_with(CLUSTER)) && place.parent().is_some_and(has_cluster_chain)
+    })
 }
 
 /// Its user holds the folder's lock.
@@ -129,11 +220,35 @@ impl Archive for FolderArchive {
         if staging.exists() {
             fs_err::remove_dir_all(&staging)?;
         }
-        fs_err::create_dir_all(&staging)?;
-        sync_parent(&self.bundle(run_id))?;
-        opening(Arc::new(FolderStore::at(&staging)))?;
-        fs_err::rename(&staging, &ledger)?;
-        Ok(sync_parent(&ledger)?)
+        let write = || {
+            fs_err::create_dir_all(&staging)?;
+            sync_parent(&self.bundle(run_id))?;
+            opening(Arc::new(FolderStore::at(&staging)))?;
+            fs_err::rename(&staging, &ledger)?;
+            Ok(sync_parent(&ledger)?)
+        };
+        write().inspect_err(|_| {
+            let _ = fs_err::remove_dir_all(&staging);
+            let _ = self.remove(run_id);
+        })
+    }
+
+    fn runs(&self) -> Result<Vec<String>, LedgerError> {
+        let mut names = Vec::new();
+        if let Self::Cluster(_) = self {
+            for entry in fs_err::read_dir(self.bundle(""))? {
+                names.push(entry?.file_name().to_string_lossy().into_owned());
+            }
+        }
+        Ok(names)
+    }
+
+    /// A lone bundle is its user's to delete.
+    fn remove(&self, run_id: &str) -> Result<(), LedgerError> {
+        if matches!(self, Self::Cluster(_)) && self.bundle(run_id).exists() {
+            fs_err::remove_dir_all(self.bundle(run_id))?;
+        }
+        self.set_checkpoint(run_id, None)
     }
 
     fn checkpoint(&self, chain: &str) -> Result<Option<Vec<u8>>, LedgerError> {
@@ -162,6 +277,52 @@ impl Archive for FolderArchive {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Chain, Event};
+
+    fn commit(folder: &Path, segments: u64) -> Chain {
+        let mut chain = Chain::new(Arc::new(FolderStore::at(folder)), "run").catch_up(true, |_, _| Ok(())).unwrap();
+        (0..segments).for_each(|lease| chain.commit(&[Event::Released { lease }], Vec::new()).unwrap());
+        chain
+    }
+
+    fn length(folder: &Path) -> Result<u64, LedgerError> {
+        let chain = Chain::new(Arc::new(FolderStore::at(folder)), "").catch_up(true, |_, _| Ok(()))?;
+        Ok(chain.head().unwrap().sequence)
+    }
+
+    #[test]
+    fn a_torn_pack_loses_only_its_last_record_and_any_other_change_is_caught() {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, pack) = (folder.path(), folder.path().join("00000033.pack"));
+        commit(folder, 100);
+        assert_eq!(FolderStore::at(folder).file_names().unwrap().len(), 33);
+        let whole = std::fs::read(&pack).unwrap();
+        for torn in [whole[..whole.len() - 5].to_vec(), [&whole[..whole.len() - 5], &[0; 500]].concat()] {
+            std::fs::write(&pack, torn).unwrap();
+            assert_eq!(length(folder).unwrap(), 99);
+        }
+        commit(folder, 3);
+        assert_eq!(length(folder).unwrap(), 102);
+        for position in (0..whole.len() / 2).step_by(7) {
+            let mut changed = whole[..whole.len() - 5].to_vec();
+            changed[position] ^= 1;
+            std::fs::write(&pack, changed).unwrap();
+            assert!(length(folder).is_err_and(|error| error.is_damage()), "byte {position}");
+        }
+    }
+
+    #[test]
+    fn a_reader_gets_a_whole_prefix_of_a_growing_chain() {
+        let folder = tempfile::tempdir().unwrap();
+        commit(folder.path(), 1);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| (0..60).for_each(|_| drop(commit(folder.path(), 2))));
+            while !writer.is_finished() {
+                length(folder.path()).unwrap();
+            }
+        });
+        assert_eq!(length(folder.path()).unwrap(), 121);
+    }
 
     #[test]
     fn keeps_the_contract() {

@@ -12,6 +12,7 @@ pub mod event;
 pub mod files;
 pub mod folder;
 pub mod note;
+mod pack;
 pub mod run;
 pub mod segment;
 #[cfg(feature = "etcd")]

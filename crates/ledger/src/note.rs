@@ -50,6 +50,9 @@ pub struct EarlierRun {
     pub changed: Option<String>,
     #[serde(default)]
     pub held_out: bool,
+    /// Whether this run's tasks were picked from its tasks, and are sampled with the same seed.
+    #[serde(default)]
+    pub picked_from: bool,
     /// The positions of the hypotheses at which it was a try.
     #[serde(default)]
     pub tried: Vec<usize>,
@@ -74,6 +77,11 @@ pub fn runs_before(notes: &[Note]) -> Option<&[EarlierRun]> {
         }
     }
     None
+}
+
+/// The first earlier run whose samples a run draws again, on tasks that were picked from it.
+pub fn picked_from(earlier: &[EarlierRun]) -> Option<&EarlierRun> {
+    earlier.iter().find(|run| run.picked_from && run.may_have_shown_results())
 }
 
 /// Which try at its hypothesis in this position a run is, from 1.

@@ -160,7 +160,7 @@ mod tests {
 
         #[test]
         fn any_bytes_come_back_and_any_cut_is_an_error(payload: Vec<u8>, blob: Vec<u8>, cut: prop::sample::Index) {
-            let events = [Event::Row { key: Digest::ZERO, signature: vec![7; 64], payload }, Event::Released { lease: 3 }];
+            let events = [Event::Row { key: Digest::ZERO, signature: vec![7; 64], payload, doubted: true }, Event::Released { lease: 3 }];
             let blobs = [Blob::new(blob)];
             let bytes = pack(&header(), &events, &blobs).unwrap();
             prop_assert_eq!(unpack_events(&bytes).unwrap(), (header(), events.to_vec()));

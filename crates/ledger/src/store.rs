@@ -70,7 +70,19 @@ pub trait Archive: Send + Sync {
     /// Finishes or clears away what the chain's last writer left half done. It comes before any append.
     fn recover(&self, chain: &str) -> Result<(), LedgerError>;
 
+    /// After an error it leaves nothing, if it can.
     fn create(&self, run_id: &str, opening: Opening<'_>) -> Result<(), LedgerError>;
+
+    /// The name of every run that is stored, listed or not.
+    fn runs(&self) -> Result<Vec<String>, LedgerError>;
+
+    /// Deletes all that is stored of a run. A run that is not there is no error.
+    fn remove(&self, run_id: &str) -> Result<(), LedgerError>;
+
+    /// Bounds the number of segments that a fast run writes.
+    fn least_time_between_commits(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(20)
+    }
 
     /// `None` when the chain has none.
     fn checkpoint(&self, chain: &str) -> Result<Option<Vec<u8>>, LedgerError>;

@@ -5,6 +5,47 @@ use std::collections::HashMap;
 use rtin_core::Digest;
 use rtin_core::manifest::TaskEntry;
 
+use crate::corpus::Listed;
+
+/// The tasks in which shared sentences are looked for.
+const TASKS_SURVEYED: usize = 256;
+/// So much of a question tells it from others.
+const QUESTION_BYTES: usize = 2048;
+
+/// The question after a list's number, such as `12. `, if it has one.
+pub fn without_number(question: &str) -> Option<&str> {
+    let rest = question.trim_start().strip_prefix(|c: char| c.is_ascii_digit())?;
+    rest.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['.', ')'])?.strip_prefix(' ')
+}
+
+fn sentences(task: &impl Listed) -> Vec<String> {
+    let question = task.shown().first().copied().unwrap_or("");
+    let sentences = question.lines().flat_map(|line| line.split(". ")).flat_map(|part| part.split("? "));
+    let mut sentences: Vec<_> = sentences.map(|sentence| sentence.trim().trim_end_matches(['.', '?'])).collect();
+    sentences.retain(|sentence| !sentence.is_empty());
+    sentences.iter().map(|sentence| sentence[..sentence.floor_char_boundary(QUESTION_BYTES)].to_lowercase()).collect()
+}
+
+/// Each task's digest without the sentences that most of the questions have.
+pub fn bare_contents(tasks: &[impl Listed]) -> Vec<Digest> {
+    let surveyed: Vec<_> = tasks.iter().step_by(tasks.len().div_ceil(TASKS_SURVEYED).max(1)).collect();
+    let mut counts = HashMap::<String, usize>::new();
+    for sentence in surveyed.iter().flat_map(|task| sentences(*task)) {
+        *counts.entry(sentence).or_default() += 1;
+    }
+    counts.retain(|_, count| 2 * *count > surveyed.len());
+    let mut contents = Vec::new();
+    for task in tasks {
+        let mut parts = sentences(task);
+        parts.retain(|sentence| !counts.contains_key(sentence));
+        parts.extend(task.shown().iter().skip(1).map(|text| Digest::of(text).hex()));
+        if !parts.is_empty() {
+            contents.push(Digest::of_parts(parts.iter().chain(task.targets())));
+        }
+    }
+    contents
+}
+
 fn root(parents: &mut [usize], mut task: usize) -> usize {
     while parents[task] != task {
         parents[task] = parents[parents[task]];

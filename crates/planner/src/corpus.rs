@@ -12,7 +12,7 @@ use rtin_core::text::counted;
 use rtin_suites::heldout::corpus::identity::normal_form;
 use serde::Serialize;
 
-use crate::copies::cluster_copies;
+use crate::copies::{bare_contents, cluster_copies, without_number};
 use crate::sample::proportional_subset;
 
 /// A worker fetches a whole page to run one task of it, and in a large cluster that is all it gets of the page.
@@ -49,8 +49,14 @@ pub trait Listed: Serialize {
         None
     }
 
-    /// The same for two copies of a task, whatever their ids, keys, case and spacing.
+    /// The same for two copies of a task, whatever their ids, case, spacing and numbering.
     fn content(&self) -> Digest {
+        if let [question] = self.shown()[..]
+            && let Some(unnumbered) = without_number(question)
+        {
+            // The number may be part of the question, and then the answers differ.
+            return Digest::of_parts([normal_form(unnumbered)].iter().chain(self.targets()));
+        }
         Digest::of_parts(
             self.shown().into_iter().map(|text| normal_form(text).trim_end_matches(['.', '?', '!', ' ']).to_owned()),
         )
@@ -62,6 +68,7 @@ pub struct Selection<T> {
     pub tasks: Vec<T>,
     /// Of every task from which they were chosen.
     sketch: Sketch,
+    bare_sketch: Sketch,
 }
 
 /// Applies `tasks.limit`. `stored_ids` are the tasks of a run that is being resumed, which stay its tasks.
@@ -72,7 +79,8 @@ pub fn select<T: Listed>(
     warnings: &mut Vec<String>,
 ) -> Selection<T> {
     let sketch = Sketch::of(tasks.iter().map(Listed::content));
-    let Some(limit) = study.tasks.limit else { return Selection { tasks, sketch } };
+    let bare_sketch = Sketch::of(bare_contents(&tasks));
+    let Some(limit) = study.tasks.limit else { return Selection { tasks, sketch, bare_sketch } };
     if limit as usize > tasks.len() {
         let count = counted(tasks.len() as u64, "task");
         warnings.push(format!("`tasks.limit` is {limit}, and {} has {count}", study.tasks.source));
@@ -80,7 +88,7 @@ pub fn select<T: Listed>(
     if let Some(ids) = stored_ids.filter(|ids| tasks.iter().any(|task| ids.contains(task.id()))) {
         tasks.retain(|task| ids.contains(task.id()));
     }
-    Selection { tasks: proportional_subset(tasks, limit as usize, study.seed), sketch }
+    Selection { tasks: proportional_subset(tasks, limit as usize, study.seed), sketch, bare_sketch }
 }
 
 /// The corpus's split, and whether any task is for tuning. Neither the study nor a task can lift what the other says.
@@ -103,7 +111,7 @@ fn number_of(numbers: &mut HashMap<Digest, u32>, key: Digest) -> u32 {
 
 /// Returns the corpus and the content of its pages.
 pub fn freeze(
-    Selection { tasks, sketch }: &Selection<impl Listed>,
+    Selection { tasks, sketch, bare_sketch }: &Selection<impl Listed>,
     study: &Study,
     warnings: &mut Vec<String>,
 ) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
@@ -150,6 +158,7 @@ pub fn freeze(
         split: split.map(|split| split.name().to_owned()),
         has_dev_tasks,
         sketch: sketch.clone(),
+        bare_sketch: bare_sketch.clone(),
         fixed_reply_pass_rate: None,
         digest,
         groups,

@@ -3,19 +3,22 @@
 use rtin_analysis::statistics::{FEWEST_CLUSTERS, unseen_share};
 use rtin_core::budget::{DEFAULT_TOLERANCE, Spend};
 use rtin_core::manifest::{CostView, Hypothesis, Manifest};
-use rtin_core::study::{NamedModel, RuntimeKind};
+use rtin_core::metric;
+use rtin_core::study::{ModelTable, NamedModel, RuntimeKind};
 use rtin_core::text::counted;
 
 const FEWEST_FOR_A_VOTE: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Obstacle {
-    #[error("can get no verdict from {}; add tasks, to {FEWEST_CLUSTERS} at the least", counted(*.0 as u64, "independent task"))]
+    #[error("can get no verdict from {}; add tasks", counted(*.0 as u64, "independent task"))]
     TooFewTasks(usize),
     #[error("can get no verdict, since tokens of two different models never match; set view = \"none\" or \"memory\"")]
     DifferentModels,
     #[error("can get no verdict, since its model has no memory figures; state `memory` for it, or change `view`")]
     NoMemoryFigures,
+    #[error("can get no verdict, since its `metric` cannot be measured without {0}; state that, or choose another")]
+    Unmeasured(&'static str),
     #[error("cannot hold on {} even if the two sides agree on them all; add tasks, or widen `margin`", counted(*.0 as u64, "independent task"))]
     MarginTooNarrow(usize),
     #[error(
@@ -38,6 +41,17 @@ pub struct SampleSize {
     pub prompt_tokens: u64,
 }
 
+/// The key without which an endpoint's rows lack the metric.
+fn lacking_for(metric: &str, ModelTable { memory, runtime, .. }: &ModelTable) -> Option<&'static str> {
+    let has_price = runtime.price_per_million_tokens.is_some() || runtime.price_per_gpu_hour.is_some();
+    match metric {
+        metric::COST if !has_price => Some("`price_per_million_tokens`"),
+        metric::PEAK_KV_BYTES | metric::PEAK_NEEDED_BYTES if memory.is_none() => Some("the model's `memory`"),
+        metric::ENERGY | metric::PEAK_VRAM_BYTES | metric::GPU_SECONDS if runtime.gpus.is_none() => Some("`gpus`"),
+        _ => None,
+    }
+}
+
 /// `size_of` takes a condition's label.
 pub fn obstacle(
     manifest: &Manifest,
@@ -58,6 +72,15 @@ pub fn obstacle(
         Some(CostView::Compute) if !manifest.is_one_model(own, other) => return Some(Obstacle::DifferentModels),
         Some(CostView::Memory) if models.iter().any(lacks_memory) => return Some(Obstacle::NoMemoryFigures),
         _ => {}
+    }
+    let endpoint =
+        models.iter().find(|model| model.name == claim.model && model.table.runtime.kind == RuntimeKind::Openai);
+    if let Some(lacking) = endpoint.and_then(|model| lacking_for(&claim.metric, &model.table)) {
+        return Some(Obstacle::Unmeasured(lacking));
+    }
+    let widest_gain = 1.0 - 2.0 * unseen_share(clusters, 0.025);
+    if scale.is_rate() && !claim.is_non_inferiority() && widest_gain <= claim.margin.abs() {
+        return Some(Obstacle::TooFewTasks(clusters));
     }
     if scale.is_rate() && claim.is_non_inferiority() && claim.margin.abs() <= unseen_share(clusters, 0.025) {
         return Some(Obstacle::MarginTooNarrow(clusters));

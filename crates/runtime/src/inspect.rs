@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rtin_core::budget::MemoryModel;
-use rtin_core::model::ModelError;
+use rtin_core::model::{Absence, ModelError};
 use rtin_core::study::{ModelTable, RuntimeKind, RuntimeTable};
 
 use crate::RuntimeError;
@@ -42,8 +42,8 @@ pub async fn lists_model(table: &ModelTable) -> Result<Option<bool>, RuntimeErro
     match asked.map_err(|_| RuntimeError::Server(format!("{} is busy; try again", client.origin())))? {
         Ok(listed) => Ok(listed["data"].as_array().map(|cards| cards.iter().any(|card| card["id"] == *table.id))),
         Err(trouble) => match client.explain(trouble) {
-            ModelError::Unavailable(cause) if !cause.contains("HTTP 404") && !cause.contains("HTTP 405") => {
-                Err(RuntimeError::Server(cause))
+            ModelError::TurnedAway { message, cause: Absence::Unreachable | Absence::Denied } => {
+                Err(RuntimeError::Server(message))
             }
             _ => Ok(None),
         },

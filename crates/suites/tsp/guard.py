@@ -8,6 +8,7 @@ import sys
 # A file in the tree must not stand in for the modules below.
 TREE_PATH = [sys.path.pop(0)] if sys.path[0] == "" else []
 
+import ast  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
 import runpy  # noqa: E402
@@ -16,10 +17,25 @@ import unittest  # noqa: E402
 
 PROOF, PATCHED = sys.argv[1], {os.path.realpath(path) for path in json.loads(sys.argv[2])}
 tests_run: list[int] = []
+successes: list[bool] = []
 
 
 def count_tests(self: unittest.TestResult) -> None:
     tests_run.append(max(self.testsRun - len(self.skipped), 0) if self.skipped else self.testsRun)
+    successes.append(self.wasSuccessful())
+
+
+def only_defines_tests(script: str) -> bool:
+    """Whether it has tests and nothing that calls them, as a file that was written for a test runner has."""
+    if not os.path.isfile(script):
+        return False
+    with open(script, "rb") as file:
+        module = ast.parse(file.read())
+    has_tests = any(isinstance(node, ast.FunctionDef) and node.name.startswith("test") for node in ast.walk(module))
+    definitions = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign)
+    statements = [node for node in module.body if not isinstance(node, definitions)]
+    is_text = [isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) for node in statements]
+    return has_tests and all(is_text) and not tests_run
 
 
 def run(arguments: list[str]) -> None:
@@ -50,6 +66,6 @@ def ran_to_the_end() -> bool:
 
 
 unittest.TestResult.stopTestRun = count_tests  # type: ignore[method-assign]
-if ran_to_the_end() and (not tests_run or any(tests_run)):
+if ran_to_the_end() and (not tests_run or any(tests_run)) and all(successes) and not only_defines_tests(sys.argv[0]):
     sys.stderr.flush()
     os.write(2, PROOF.encode())

@@ -112,3 +112,16 @@ fn one_set_of_weights_counts_once() {
     assert_eq!(report.mean("warm-end", "passed"), 1.0);
     assert_eq!(report.mean("warm-end", "peak_needed_bytes"), report.mean("C2", "peak_needed_bytes"));
 }
+
+#[test]
+fn tasks_that_did_not_fit_do_not_make_the_winner_look_cheap() {
+    let endpoint = Endpoint::start(|call| match (call.plans(), call.task() < 6) {
+        (true, true) => crate::support::endpoint::refusal(400, "This model's maximum context length is 4096 tokens."),
+        (true, false) => with_field(echo(call), &["usage", "prompt_tokens"], 515),
+        (false, is_long) => {
+            with_field(echo_if(call, false), &["usage", "prompt_tokens"], if is_long { 3500 } else { 200 })
+        }
+    });
+    let report = run(&comparison(&endpoint.url, 60, "C1"), "out").is("INCONCLUSIVE", "holds_at_higher_cost", "dearer");
+    assert_near(&report.hypothesis()["cost_ratio"], 2.5);
+}

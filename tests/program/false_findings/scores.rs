@@ -77,6 +77,15 @@ mod repositories {
                 "{new}"
             );
         }
+        for test in [
+            UNITTEST,
+            "import number\ndef test(): assert number.N == 2",
+            &format!("{UNITTEST}unittest.main(exit=False)"),
+        ] {
+            let mut task = task("python3 check.py", "");
+            task["repository"]["hidden"]["check.py"] = test.into();
+            assert_eq!(scored(task, &patch("N = 3")).mean("C0", "passed"), 0.0, "{test}");
+        }
         let script = task("python3 -c 'import number; assert number.N == 2'", "");
         assert_eq!(scored(script, &patch("raise SystemExit")).mean("C0", "passed"), 0.0);
     }

@@ -123,3 +123,23 @@ fn k_cannot_be_tuned_on_held_out_tasks() {
     machine.edit("study.toml", "SR-3", "SR-5");
     assert_tuned(&run(&machine, "5"));
 }
+
+#[test]
+fn an_instruction_added_to_every_task_makes_no_new_corpus() {
+    let (machine, _endpoint) = tuned(hold_out);
+    edit_tasks(&machine, |_, task| task["input"] = format!("{} Be careful.", task["input"].as_str().unwrap()).into());
+    assert_tuned(&run(&machine, "second"));
+}
+
+#[test]
+fn the_tasks_that_the_baseline_failed_by_chance_verify_nothing() {
+    let endpoint = Endpoint::start(|call| echo_if(call, call.chance() < 0.5));
+    let machine = comparison(&endpoint.url, 100, "C1");
+    set_in(&machine, "model", "temperature = 0.7");
+    run(&machine, "all");
+    let (tasks, rows) = (machine.read("tasks.jsonl"), machine.rows("all"));
+    let failed = tasks.lines().zip(rows.chunks(2)).filter(|(_, pair)| pair[0]["passed"] == false);
+    machine.write("tasks.jsonl", failed.map(|(task, _)| format!("{task}\n")).collect::<String>());
+    machine.ok("plan study.toml").says("change `seed`");
+    run(&machine, "hard").is_withheld("picked_tasks");
+}

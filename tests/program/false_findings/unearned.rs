@@ -52,3 +52,12 @@ fn a_draw_before_a_restart_is_charged() {
     let report = super::run(&machine, "out").is_withheld("redrawn");
     super::assert_near(&report.hypothesis()["cost_ratio"], 1.5);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn beating_a_program_that_crashes_shows_nothing() {
+    let endpoint = Endpoint::start(echo);
+    let machine = with_program(&endpoint.url, 10, "ask()\nimport nosuchlib");
+    machine.edit("study.toml", r#"["C0", "mine"]"#, "['mine', 'C0']\nhypothesis = [{ condition = 'C0' }]");
+    super::run(&machine, "out").is_withheld("program_failed");
+}

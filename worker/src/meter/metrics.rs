@@ -18,6 +18,8 @@ pub struct Statement {
     pub served_as: BTreeMap<String, ServedAs>,
     /// Of the GPU readings.
     pub details: Option<serde_json::Value>,
+    pub was_refused: bool,
+    pub overflowed_early: bool,
 }
 
 /// Each model is paid for by the token or by the GPU-hour. `None` unless all are.
@@ -38,7 +40,8 @@ fn cost(seats: &[Seat<'_>], charges: &[Charge<'_>], bill: &Bill) -> Option<f64> 
 impl RowMeter<'_> {
     /// `scoring_time` is left out of the row's.
     pub async fn close(self, scoring_time: Duration) -> Statement {
-        let Account { charges, retried, offers, concurrency, .. } = std::mem::take(&mut *self.account());
+        let Account { charges, retried, offers, concurrency, was_refused, overflowed_early, .. } =
+            std::mem::take(&mut *self.account());
         let (wall, resident) = (milliseconds(self.began.elapsed().saturating_sub(scoring_time)), self.resident_bytes());
         let bill = self.tab.close().await;
         let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
@@ -98,6 +101,6 @@ impl RowMeter<'_> {
                 served_as.insert(call.model.clone(), reply.served_as.clone());
             }
         }
-        Statement { metrics, calls, served_as, details: bill.details }
+        Statement { metrics, calls, served_as, details: bill.details, was_refused, overflowed_early }
     }
 }

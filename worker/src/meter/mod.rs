@@ -20,7 +20,7 @@ use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
-use rtin_core::model::{CallSettings, Completion, Input, ModelError, Prompt, PromptSize, Request, Usage};
+use rtin_core::model::{Absence, CallSettings, Completion, Input, ModelError, Prompt, PromptSize, Request, Usage};
 use rtin_core::transcript::CallRecord;
 
 use self::catalog::Offer;
@@ -31,6 +31,11 @@ pub use self::truncation::PromptCounts;
 use crate::brakes::Brakes;
 use crate::device::{Monitor, Tab};
 use crate::hosted::Hosted;
+
+/// Below this, the samples that fill a budget would be all but the same.
+const LEAST_TEMPERATURE_THAT_VARIES: f64 = 0.2;
+/// For about a minute and a half.
+const COUNTING_TRIES: u32 = 8;
 
 /// What a worker's rows of one run have in common.
 #[derive(Clone, Copy)]
@@ -96,6 +101,10 @@ struct Account<'a> {
     offers: Vec<Offer>,
     /// The most calls that were in flight beside one of this row's, itself included.
     concurrency: Option<u64>,
+    /// Whether a server refused a call that another might take.
+    was_refused: bool,
+    /// Whether it called a prompt too long that fits the context twice over.
+    overflowed_early: bool,
 }
 
 pub struct RowMeter<'a> {
@@ -107,6 +116,7 @@ pub struct RowMeter<'a> {
     served_names: &'a ServedNames,
     tab: Tab<'a>,
     began: Instant,
+    is_program: bool,
     account: Mutex<Account<'a>>,
 }
 
@@ -134,6 +144,7 @@ impl<'a> RowMeter<'a> {
             brakes,
             cut_offs,
             began: Instant::now(),
+            is_program: manifest.is_program(&row.condition.label),
             account: Mutex::default(),
         })
     }
@@ -149,7 +160,7 @@ impl<'a> RowMeter<'a> {
     /// Resolves when the worker can wait for its rows no longer.
     pub async fn interrupted(&self) -> Stop {
         self.brakes.interrupted.cancelled().await;
-        self.stop_for(send::stopped())
+        Stop::Interrupted("the worker was stopped".into())
     }
 
     fn account(&self) -> MutexGuard<'_, Account<'a>> {
@@ -181,19 +192,35 @@ impl<'a> RowMeter<'a> {
         account.charges.push(charge);
     }
 
-    /// Counting can wait on a server's restart, which a stopping worker does not.
+    /// Counting can wait on a server's restart.
     async fn size(
         &self,
         seat: Seat<'a>,
         prompt: &Prompt,
         schema: Option<&serde_json::Value>,
     ) -> Result<PromptSize, Stop> {
-        let counting = seat.hosted.model.prompt_size(Input { prompt, schema, settings: &seat.spec.settings });
-        let counted = self.brakes.interrupted.run_until_cancelled(counting).await;
-        counted.unwrap_or_else(|| Err(send::stopped())).map_err(|error| self.stop_for(error))
+        let mut tries = 0;
+        loop {
+            let counting = seat.hosted.model.prompt_size(Input { prompt, schema, settings: &seat.spec.settings });
+            match self.unless_handed_back(counting).await? {
+                Err(ModelError::TurnedAway { .. }) if tries < COUNTING_TRIES => tries += 1,
+                counted => return counted.map_err(|error| self.stop_for(error)),
+            }
+            self.unless_handed_back(tokio::time::sleep(crate::health::pause_before(tries))).await?;
+        }
     }
 
     pub async fn complete(&self, call: Call, wishes: Wishes) -> Result<Completion, Stop> {
+        let completed = self.admit_and_send(call, wishes).await;
+        if let Err(Stop::Fault(_) | Stop::Unrunnable { code: "rejected" | "truncated" | "server_crash", .. }) =
+            completed
+        {
+            self.account().was_refused = true;
+        }
+        completed
+    }
+
+    async fn admit_and_send(&self, call: Call, wishes: Wishes) -> Result<Completion, Stop> {
         let seat = self.seat(call.role);
         let size = self.size(seat, &call.prompt, call.schema.as_deref()).await?;
         let offer = self.offer(&call, seat, size).await?;
@@ -203,8 +230,8 @@ impl<'a> RowMeter<'a> {
         let Wishes { temperature, top_p, stop, tool_choice, seed_name } = wishes;
         let seed =
             Digest::of_parts([&format!("{}/{sample}", self.seed), seed_name.as_ref().unwrap_or(&step)]).seed() >> 33;
-        // At 0, every sample that fills a budget would be the same.
-        let temperature = temperature.filter(|own| *own > 0.0).or(fill_temperature).or(temperature);
+        let temperature =
+            temperature.filter(|own| *own >= LEAST_TEMPERATURE_THAT_VARIES).or(fill_temperature).or(temperature);
         let temperature = temperature.unwrap_or(seat.spec.temperature);
         let request = Request {
             prompt,
@@ -232,7 +259,7 @@ impl<'a> RowMeter<'a> {
         let has_tools = !record.request.prompt.tools.is_empty();
         let is_long = 2 * size.likely() >= truncation::SMALLEST_CONTEXT;
         let may_be_cut = (record.estimated && is_long).then(|| record.clone());
-        let completion = self.send_until_settled(seat, record, size).await.map_err(|error| self.stop_for(error))?;
+        let completion = self.send_and_settle(seat, record, size).await?;
         if let Some(name) = &completion.served_as.name {
             let other_model = |error: identity::OtherModel| self.stop_for(ModelError::Unavailable(error.to_string()));
             self.served_names.check(&seat.spec.name, name).map_err(other_model)?;
@@ -242,10 +269,7 @@ impl<'a> RowMeter<'a> {
         let Some(usage) = completion.usage else { return Ok(completion) };
         self.check_reported(seat, has_tools, size, usage)?;
         if let Some(call) = may_be_cut
-            && self
-                .was_cut(seat, &call, size.likely(), usage.input_tokens)
-                .await
-                .map_err(|error| self.stop_for(error))?
+            && self.was_cut(seat, &call, size.likely(), usage.input_tokens).await?
         {
             let message = format!(
                 "the server cut the prompt to {} tokens without saying so; raise its context",
@@ -257,12 +281,18 @@ impl<'a> RowMeter<'a> {
     }
 
     fn stop_for(&self, error: ModelError) -> Stop {
+        let is_stopping = self.brakes.interrupted.is_cancelled();
         match error {
             ModelError::ContextOverflow(message) => Stop::ContextOverflow(message),
-            ModelError::Rejected(message) => Stop::Unrunnable { code: "rejected", message },
-            ModelError::Failed { message, .. } if self.brakes.interrupted.is_cancelled() => Stop::Interrupted(message),
-            ModelError::Failed { message, .. } => Stop::Fault(message),
-            ModelError::Crashed(message) => Stop::Unrunnable {
+            ModelError::Rejected(message) | ModelError::TurnedAway { message, cause: Absence::Denied }
+                if !is_stopping =>
+            {
+                Stop::Unrunnable { code: "rejected", message }
+            }
+            ModelError::Failed { message, .. } | ModelError::TurnedAway { message, .. } if !is_stopping => {
+                Stop::Fault(message)
+            }
+            ModelError::Crashed(message) if !is_stopping => Stop::Unrunnable {
                 code: "server_crash",
                 message: format!("{message}, and twice more with this call alone"),
             },
@@ -270,6 +300,7 @@ impl<'a> RowMeter<'a> {
                 self.brakes.halt(&cause);
                 Stop::Interrupted(cause)
             }
+            unjudged => Stop::Interrupted(unjudged.to_string()),
         }
     }
 }

@@ -1,95 +1,111 @@
-//! Sends an admitted call, and sends it again where the infrastructure failed it.
+//! Sends an admitted call, and sends it again until it is answered or the failure is shown to be its own.
 
 use std::time::{Duration, Instant};
 
-use rtin_core::model::{Completion, ModelError, PromptSize, Request, Usage};
+use rtin_core::meter::Stop;
+use rtin_core::model::{Absence, Completion, ModelError, PromptSize, Request};
 use rtin_core::transcript::CallRecord;
-use rtin_telemetry::metrics::WORKER;
 
 use super::truncation::{Count, probe_for};
 use super::{Charge, RowMeter, Seat, milliseconds};
-use crate::hosted::Hosted;
+use crate::health::{pause_before, rest_asked_by};
+use crate::hosted::{Hosted, usage_of};
 
-/// What a chat template may add to one message.
-const FRAMING_TOKENS: usize = 8;
-const TRIES_WITHIN_A_ROW: u32 = 3;
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// After the first, the call runs alone, so that one which kills the server takes no other with it.
 const CRASHES_BEFORE_BLAME: u32 = 3;
+/// A server that asks for so long a rest is taken to be away, so that other workers can take its rows.
+const LONG_REST: Duration = Duration::from_secs(10);
+const RECOVERY_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Default)]
 struct Setbacks {
-    failures: u32,
+    /// Those after which the server answered another request.
+    own_failures: u32,
+    has_failed: bool,
     crashes: u32,
 }
 
-pub(super) fn stopped() -> ModelError {
-    ModelError::Failed { message: "the worker was stopped".into(), usage: None }
-}
-
-/// A token holds at least a byte. An estimate would let the calls in flight pass a spending cap together.
-fn most_prompt_tokens(request: &Request) -> u64 {
-    let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
-    request.prompt.parts().map(|part| part.len() + FRAMING_TOKENS).fold(schema, usize::saturating_add) as u64
-}
-
-fn usage_of(result: &Result<Completion, ModelError>) -> Option<Usage> {
-    match result {
-        Ok(Completion { usage, .. }) | Err(ModelError::Failed { usage, .. }) => *usage,
-        Err(ModelError::Crashed(_)) => None,
-        Err(_) => Some(Usage::NOTHING),
-    }
-}
-
-fn count(result: &Result<Completion, ModelError>, took: Duration) {
-    WORKER.calls.of(if result.is_ok() { "completed" } else { "failed" }).inc();
-    WORKER.call_seconds.observe(took.as_secs_f64());
-    let Some(usage) = usage_of(result) else { return };
-    for (kind, tokens) in
-        [("input", Some(usage.input_tokens)), ("output", Some(usage.output_tokens)), ("cached", usage.cached_tokens)]
-    {
-        tokens.map(|tokens| WORKER.tokens.of(kind).inc_by(tokens));
-    }
+/// How often a call may fail while the server answers others. Once could be the end of an outage.
+fn most_own_failures(error: &ModelError) -> u32 {
+    if matches!(error, ModelError::TurnedAway { cause, .. } if *cause != Absence::Denied) { 16 } else { 2 }
 }
 
 impl<'a> RowMeter<'a> {
-    /// Starting the row again would throw its calls away, and conditions with more calls would end in error more often.
-    fn has_work_to_keep(&self) -> bool {
-        !self.account().charges.is_empty() && !self.brakes.interrupted.is_cancelled()
-    }
-
-    /// Waits for a slot, the server and money, then calls. `sent` is set when the request leaves.
+    /// Waits for the server and a slot, then calls. `sent` is set when the request leaves.
     async fn send(
         &self,
         seat: Seat<'a>,
         request: &Request,
-        after: Setbacks,
+        is_alone: bool,
         sent: &mut Option<Instant>,
-    ) -> Result<Completion, ModelError> {
-        let Hosted { model, free_slots, price, cap, claim, traffic, .. } = seat.hosted;
-        if after.failures > 0 {
-            tokio::time::sleep(RETRY_PAUSE * after.failures).await;
-        }
-        let _slot = free_slots.acquire().await;
-        let _turn = if after.crashes > 0 { Ok(traffic.turn.write().await) } else { Err(traffic.turn.read().await) };
-        model.ready().await?;
-        let reservation = match cap.as_ref().zip(*price) {
-            Some((cap, price)) => {
-                let most = price.usd(most_prompt_tokens(request), request.max_tokens.into());
-                Some((cap.reserve(most).await.map_err(ModelError::Unavailable)?, price))
-            }
-            None => None,
+    ) -> Result<Result<Completion, ModelError>, Stop> {
+        let Hosted { model, free_slots, claim, traffic, .. } = seat.hosted;
+        let sending = async {
+            let _slot = free_slots.acquire().await;
+            let _turn = if is_alone { Ok(traffic.turn.write().await) } else { Err(traffic.turn.read().await) };
+            self.unless_handed_back(model.ready()).await?.map_err(|error| self.stop_for(error))?;
+            let (in_flight, _busy) = (traffic.enter(), self.tab.busy(&claim.devices));
+            let result = seat.hosted.call(request, sent).await;
+            let mut account = self.account();
+            account.concurrency = account.concurrency.max(Some(in_flight.peak()));
+            Ok(result)
         };
-        *sent = Some(Instant::now());
-        let (in_flight, _busy) = (traffic.enter(), self.tab.busy(&claim.devices));
-        let result = model.complete(request).await;
-        count(&result, sent.map_or(Duration::ZERO, |sent| sent.elapsed()));
-        if let (Some((reservation, price)), Some(usage)) = (reservation, usage_of(&result)) {
-            reservation.settle(price.usd(usage.input_tokens, usage.output_tokens));
+        let stopped = || Ok(Err(ModelError::Failed { message: "the worker was stopped".into(), usage: None }));
+        self.brakes.interrupted.run_until_cancelled(sending).await.unwrap_or_else(stopped)
+    }
+
+    /// Ends a wait for the server when the worker stops or is benched. The row then runs elsewhere, at no cost.
+    pub(super) async fn unless_handed_back<T>(&self, waiting: impl Future<Output = T>) -> Result<T, Stop> {
+        tokio::select! {
+            biased;
+            done = waiting => Ok(done),
+            () = self.brakes.interrupted.cancelled() => Err(Stop::Interrupted("the worker was stopped".into())),
+            () = self.brakes.benched.notified() => Err(Stop::Interrupted("the worker was benched".into())),
         }
-        let mut account = self.account();
-        account.concurrency = account.concurrency.max(Some(in_flight.peak()));
-        result
+    }
+
+    /// Waits until a failed call is worth sending again. Returns false if the failure is the call's own.
+    async fn wait_to_resend(
+        &self,
+        hosted: &Hosted,
+        request: &Request,
+        error: &ModelError,
+        setbacks: &mut Setbacks,
+    ) -> Result<bool, Stop> {
+        let (health, failed, rest) = (&hosted.traffic.health, Instant::now(), rest_asked_by(error));
+        let Some(patience) = hosted.patience else { return Ok(false) };
+        if matches!(error, ModelError::TurnedAway { .. }) && health.patience_with(error, patience).is_zero() {
+            return Err(self.stop_for(ModelError::Unavailable(error.to_string())));
+        }
+        let is_busy = matches!(error, ModelError::TurnedAway { cause: Absence::Busy(_), .. });
+        let _counted = is_busy.then(|| health.count_busy_call());
+        if is_busy {
+            tracing::warn!("a server is busy ({error}); waiting before trying again");
+        }
+        if rest >= LONG_REST {
+            health.begin_outage(request, error);
+        }
+        // The seed spreads out calls that failed together.
+        let pause = pause_before(setbacks.own_failures).mul_f64(1.0 + f64::from(request.seed % 64) / 128.0);
+        if !(self.is_program && health.outage().is_some()) {
+            tokio::time::sleep(pause.max(rest)).await;
+            // Most failures pass at once, and are not worth a probe.
+            if !std::mem::replace(&mut setbacks.has_failed, true) {
+                return Ok(true);
+            }
+            if hosted.answers_others(request, failed).await {
+                setbacks.own_failures += 1;
+                return Ok(setbacks.own_failures < most_own_failures(error));
+            }
+        }
+        // A program's own client would time out, and the program would then fail through no fault of its own.
+        if self.is_program {
+            return Err(Stop::Interrupted(error.to_string()));
+        }
+        while health.outage().is_some() {
+            tokio::time::sleep(RECOVERY_POLL).await;
+        }
+        Ok(true)
     }
 
     /// Whether the server read only a part of the call's prompt. A probe is the infrastructure's cost, not the row's.
@@ -99,7 +115,7 @@ impl<'a> RowMeter<'a> {
         call: &CallRecord,
         estimated: u64,
         reported: u64,
-    ) -> Result<bool, ModelError> {
+    ) -> Result<bool, Stop> {
         // Calls with one count wait for one probe.
         let mut counts = seat.hosted.traffic.prompt_counts.lock().await;
         match counts.judge(reported, estimated, call.request.max_tokens) {
@@ -107,56 +123,78 @@ impl<'a> RowMeter<'a> {
             Count::Cut => return Ok(true),
             Count::Suspect => {}
         }
-        let (request, mut sent) = (probe_for(&call.request), None);
-        let probing = self.send(seat, &request, Setbacks::default(), &mut sent);
-        let result = self.brakes.interrupted.run_until_cancelled(probing).await.unwrap_or_else(|| Err(stopped()));
+        let mut probe = CallRecord { step: "probe".into(), request: probe_for(&call.request), ..call.clone() };
+        let result = self.send_until_answered(seat, &mut probe).await?;
         let error = Some("a probe of whether the server cuts prompts".to_owned());
-        self.account().retried.push(CallRecord { step: "probe".into(), request, error, ..call.clone() });
+        self.account().retried.push(CallRecord { error, completion: None, ..probe });
         match result {
             Ok(reply) => Ok(counts.on_probe(reported, reply.usage.map(|usage| usage.input_tokens))),
             Err(ModelError::ContextOverflow(_) | ModelError::Rejected(_)) => Ok(counts.on_probe(reported, None)),
-            Err(error) => Err(error),
+            Err(error) => Err(self.stop_for(error)),
+        }
+    }
+
+    /// Writes the last try's result into `record`. After a `Stop` there is nothing to charge.
+    async fn send_until_answered(
+        &self,
+        seat: Seat<'a>,
+        record: &mut CallRecord,
+    ) -> Result<Result<Completion, ModelError>, Stop> {
+        let (queued, mut setbacks) = (Instant::now(), Setbacks::default());
+        loop {
+            let mut sent = None;
+            let result = self.send(seat, &record.request, setbacks.crashes > 0, &mut sent).await?;
+            let (sent, result) = match (sent, result) {
+                (None, Err(error)) => return Err(self.stop_for(error)),
+                (sent, result) => (sent.unwrap_or(queued), result),
+            };
+            let waited = sent - queued + result.as_ref().map_or(Duration::ZERO, |completion| completion.waited);
+            (record.waited_ms, record.served_ms) =
+                (milliseconds(waited), milliseconds(queued.elapsed().saturating_sub(waited)));
+            (record.completion, record.error) =
+                (result.as_ref().ok().cloned(), result.as_ref().err().map(ToString::to_string));
+            let resends = match &result {
+                _ if self.brakes.interrupted.is_cancelled() => Ok(false),
+                Ok(_) | Err(ModelError::ContextOverflow(_) | ModelError::Unavailable(_)) => Ok(false),
+                Err(ModelError::Crashed(_)) => {
+                    setbacks.crashes += 1;
+                    Ok(setbacks.crashes < CRASHES_BEFORE_BLAME)
+                }
+                Err(error) => {
+                    let waiting = self.wait_to_resend(seat.hosted, &record.request, error, &mut setbacks);
+                    self.unless_handed_back(waiting).await.flatten()
+                }
+            };
+            if resends == Ok(false) {
+                return Ok(result);
+            }
+            // A request that was turned away cost nothing.
+            if matches!(result, Err(ModelError::Failed { .. } | ModelError::Crashed(_))) {
+                self.account().retried.push(record.clone());
+            }
+            resends?;
         }
     }
 
     /// `record` has the request, and nothing yet of its result.
-    pub(super) async fn send_until_settled(
+    pub(super) async fn send_and_settle(
         &self,
         seat: Seat<'a>,
-        record: CallRecord,
+        mut record: CallRecord,
         size: PromptSize,
-    ) -> Result<Completion, ModelError> {
-        let (queued, mut setbacks) = (Instant::now(), Setbacks::default());
-        loop {
-            let mut sent = None;
-            let result = tokio::select! {
-                biased;
-                () = self.brakes.interrupted.cancelled() => Err(stopped()),
-                result = self.send(seat, &record.request, setbacks, &mut sent) => result,
-            };
-            // A call that never left is not recorded. Its reservation no longer matters, since the row ends here.
-            let Some(sent) = sent else { return result };
-            let waited = sent - queued + result.as_ref().map_or(Duration::ZERO, |completion| completion.waited);
-            let finished = |record| CallRecord {
-                waited_ms: milliseconds(waited),
-                served_ms: milliseconds(queued.elapsed().saturating_sub(waited)),
-                completion: result.as_ref().ok().cloned(),
-                error: result.as_ref().err().map(ToString::to_string),
-                ..record
-            };
-            match &result {
-                Err(ModelError::Crashed(_)) if setbacks.crashes + 1 < CRASHES_BEFORE_BLAME => setbacks.crashes += 1,
-                Err(ModelError::Failed { .. })
-                    if setbacks.failures + 1 < TRIES_WITHIN_A_ROW && self.has_work_to_keep() =>
-                {
-                    setbacks.failures += 1;
-                }
-                _ => {
-                    self.settle(Charge { seat, record: finished(record), usage: usage_of(&result) }, size);
-                    return result;
-                }
-            }
-            self.account().retried.push(finished(record.clone()));
+    ) -> Result<Completion, Stop> {
+        let result = self.send_until_answered(seat, &mut record).await?;
+        if let Err(ModelError::ContextOverflow(_)) = result {
+            self.note_overflow(seat, size.likely() + u64::from(record.request.max_tokens));
         }
+        self.settle(Charge { seat, record, usage: usage_of(&result) }, size);
+        result.map_err(|error| self.stop_for(error))
+    }
+
+    /// A server called a call of about this many tokens too long.
+    fn note_overflow(&self, seat: Seat<'a>, tokens: u64) {
+        let (context, mut account) = (seat.context_tokens(), self.account());
+        account.was_refused |= context.is_none_or(|context| tokens <= context);
+        account.overflowed_early |= context.is_some_and(|context| 2 * tokens <= context);
     }
 }

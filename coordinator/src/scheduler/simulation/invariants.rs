@@ -41,7 +41,8 @@ impl World {
                 let queue = &run.queues[0];
                 let is_queued = queue.shards.contains(&shard)
                     || queue.failed.contains_key(&shard)
-                    || queue.suspects.contains_key(&index);
+                    || queue.suspects.contains_key(&index)
+                    || (run.failures.contains_key(&index) && run.waits_in_company(index));
                 assert!(is_queued, "row {index} of {run_id} waits in no queue");
             }
             let open = (0..).zip(state.leases()).filter(|(_, lease)| lease.open_rows() > 0);

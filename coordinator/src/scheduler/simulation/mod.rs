@@ -1,6 +1,6 @@
 //! Seeded schedules of faults against the real scheduler and the real fold, with the invariants checked at each step.
 //!
-//! `SIMULATED_SCHEDULES=10000 cargo test -p rtin-coordinator simulation` runs the full number.
+//! `SIMULATED_SCHEDULES=10000 cargo test -p rtin-coordinator simulation` runs more of them.
 
 mod invariants;
 mod worker;
@@ -12,16 +12,16 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
 use rtin_core::manifest::Layout;
-use rtin_core::row::{Outcome, Reason};
+use rtin_core::row::{Outcome, Reason, Retry};
 use rtin_core::{metric, testing};
 
-use self::worker::{Down, Job, SLOTS, SimulatedWorker, Up};
+use self::worker::{Down, Job, SLOTS, Server, SimulatedWorker, Up};
 use super::tests::profile;
 use super::*;
 
 const QUICK_SCHEDULES: u64 = 300;
 const FAULTY_STEPS: usize = 400;
-const MOST_CALM_ROUNDS: usize = 3000;
+const MOST_CALM_ROUNDS: usize = 10_000;
 /// In this run, this row kills any worker that runs it.
 const POISON: (&str, u32) = ("b", 1);
 
@@ -53,7 +53,7 @@ struct World {
 
 impl Ledger {
     fn apply(&mut self, event: Event) {
-        let Event::Row { key, payload, .. } = &event else {
+        let Event::Row { key, payload, doubted, .. } = &event else {
             self.state.apply(&event).unwrap();
             if let Event::SetAside { row, .. } = event {
                 self.endings[row as usize] += 1;
@@ -62,7 +62,7 @@ impl Ledger {
         };
         let record: RowRecord = serde_json::from_slice(payload).unwrap();
         assert!(self.recorded.insert((record.lease, record.index)), "an attempt is recorded twice");
-        if self.state.apply_row(*key, &record).unwrap() == Standing::Won {
+        if self.state.apply_row(*key, &record, *doubted).unwrap() == Standing::Won {
             self.endings[record.index as usize] += 1;
             self.results.extend(record.outcome.is_result().then_some(record.index));
         }
@@ -80,9 +80,13 @@ impl World {
             (run_id.to_owned(), Ledger { state, priority, endings, results, recorded, acknowledged })
         };
         let ledgers = [ledger("a"), ledger("b")].into();
-        let workers = (0..)
-            .zip(profiles)
-            .map(|(n, own)| SimulatedWorker::new(own.clone(), n == 3 && seed.is_multiple_of(2)))
+        let last = [Server::Sound, Server::Failing, Server::Lying, Server::Away][seed as usize % 4];
+        let servers = [Server::Sound, Server::Sound, Server::Sound, last];
+        let workers = profiles
+            .iter()
+            .cloned()
+            .zip(servers)
+            .map(|(profile, server)| SimulatedWorker::new(profile, server))
             .collect();
         let (scheduler, revoked, answers, fired) = Default::default();
         let mut world = Self { random, scheduler, ledgers, revoked, workers, answers, fired };
@@ -140,15 +144,36 @@ impl World {
         self.scheduler.on_disconnected(self.workers[worker].key);
     }
 
+    /// As far as the scheduler can know. Chance failures can discredit a sound one, or use up its opinion of a row.
+    fn has_sound_worker_besides(&self, key: Digest) -> bool {
+        let is_sound = |(other, worker): (&Digest, &Worker)| {
+            let has_failed = |run: &Run| run.failures.values().flatten().any(|failure| failure.key == *other);
+            *other != key
+                && worker.link == Link::Ready
+                && worker.outage.is_none()
+                && self.scheduler.bench.is_sound(*other)
+                && !self.scheduler.runs.iter().any(has_failed)
+        };
+        self.scheduler.workers.iter().any(is_sound)
+    }
+
     fn deliver_up(&mut self, worker: usize) {
         let key = self.workers[worker].key;
         match self.workers[worker].up.pop_front() {
-            Some(Up::Heartbeat(held)) => self.scheduler.on_heartbeat(key, 2 * SLOTS as u32, held).unwrap(),
+            Some(Up::Heartbeat(held, is_away)) => {
+                self.scheduler.on_notices(key, Vec::new(), if is_away { "away" } else { "" }.to_owned());
+                self.scheduler.on_heartbeat(key, 2 * SLOTS as u32, held).unwrap();
+            }
             Some(Up::Release(lease)) => self.scheduler.on_release(key, &lease).unwrap(),
             Some(Up::Goodbye) => self.scheduler.on_goodbye(key, String::new()).unwrap(),
             Some(Up::Upload(id, record)) => {
                 let envelope = Envelope { payload: serde_json::to_vec(&record).unwrap(), key, signature: Vec::new() };
+                let could_be_checked = self.has_sound_worker_besides(key);
                 let reception = self.scheduler.on_row(envelope, &record).unwrap();
+                if reception == Reception::Recorded(Standing::Won) && record.outcome == Outcome::ContextOverflow {
+                    assert!(!could_be_checked, "a lie ended a row that another server could have tried");
+                }
+                self.fired.extend((reception == Reception::Recorded(Standing::Doubted)).then_some("a doubt"));
                 assert!(!matches!(reception, Reception::Refused(_)) || self.revoked.contains(&key), "{reception:?}");
                 self.fired.extend((reception == Reception::Recorded(Standing::Superseded)).then_some("a late result"));
                 self.fired.extend((reception == Reception::AlreadyRecorded).then_some("a resend"));
@@ -160,8 +185,18 @@ impl World {
     }
 
     fn deliver_down(&mut self, worker: usize) {
-        let worker = &mut self.workers[worker];
-        worker.down.pop_front().into_iter().for_each(|message| worker.hear(message));
+        let Some(message) = self.workers[worker].down.pop_front() else { return };
+        if matches!(message, Down::Order(Order::Bench(_))) && self.workers[worker].server == Server::Away {
+            self.interrupt(worker);
+            self.fired.insert("a move from an outage");
+        }
+        self.workers[worker].hear(message);
+    }
+
+    fn interrupt(&mut self, worker: usize) {
+        for job in std::mem::take(&mut self.workers[worker].running) {
+            self.report(worker, job, Some(Retry::Free));
+        }
     }
 
     fn report(&mut self, worker: usize, job: Job, retry: Option<Retry>) {
@@ -171,18 +206,22 @@ impl World {
             record.metrics.remove(metric::PASSED);
             let reason = Reason { code: "failed".into(), message: String::new() };
             (record.outcome, record.reason, record.retry) = (Outcome::Error, Some(reason), retry);
+        } else if self.workers[worker].server == Server::Lying && job.index.is_multiple_of(2) {
+            record.metrics.remove(metric::PASSED);
+            (record.outcome, record.refused) = (Outcome::ContextOverflow, true);
         }
         self.workers[worker].finish(job, record);
     }
 
     fn work(&mut self, worker: usize, fails: bool) {
         self.workers[worker].start_rows();
-        let Some(job) = self.workers[worker].running.pop() else { return };
+        let server = self.workers[worker].server;
+        let Some(job) = self.workers[worker].running.pop_if(|_| server != Server::Away) else { return };
         if (job.lease.0.as_str(), job.index) == POISON {
             self.cut(worker);
             return self.workers[worker].restart();
         }
-        self.report(worker, job, (fails || self.workers[worker].is_broken).then_some(Retry::Counted));
+        self.report(worker, job, (fails || server == Server::Failing).then_some(Retry::Counted));
     }
 
     fn retry(&mut self, run_id: &str) {
@@ -204,6 +243,9 @@ impl World {
             190..260 => self.work(worker, choice < 198),
             260..310 => self.commit(None),
             310..345 => self.connect(worker),
+            345..348 if worker == 2 => {
+                self.workers[worker].server = if choice == 345 { Server::Away } else { Server::Sound };
+            }
             345..360 => self.workers[worker].heartbeat(),
             360..372 => self.scheduler.on_tick().unwrap(),
             372..375 => (0..=SILENCE_TICKS).for_each(|_| self.scheduler.on_tick().unwrap()),
@@ -215,9 +257,7 @@ impl World {
                 self.workers[worker].spool.retain(|_, _| choice % 2 == 0);
             }
             386..389 => {
-                std::mem::take(&mut self.workers[worker].running)
-                    .into_iter()
-                    .for_each(|job| self.report(worker, job, Some(Retry::Free)));
+                self.interrupt(worker);
                 self.workers[worker].say_goodbye();
             }
             389..395 => self.commit(Some(choice % 3)),
@@ -232,7 +272,7 @@ impl World {
         self.fired.extend(self.scheduler.workers().any(|worker| worker.benched).then_some("a benching"));
     }
 
-    /// With no more faults than the poison row and the broken worker, every run must end.
+    /// With no more faults than the poison row and the bad servers, every run must end.
     fn calm_down(&mut self) {
         for _ in 0..MOST_CALM_ROUNDS {
             for worker in 0..self.workers.len() {
@@ -270,5 +310,15 @@ fn every_row_ends_exactly_once_under_any_schedule_of_faults() {
     };
     let named = |seed| std::panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|_| panic!("seed {seed}"));
     let fired: BTreeSet<_> = (0..schedules).into_par_iter().flat_map_iter(named).collect();
-    assert_eq!(fired, ["a benching", "a late result", "a resend", "a retry", "a revocation", "a row set aside"].into());
+    let faults = [
+        "a benching",
+        "a doubt",
+        "a late result",
+        "a move from an outage",
+        "a resend",
+        "a retry",
+        "a revocation",
+        "a row set aside",
+    ];
+    assert_eq!(fired, faults.into());
 }

@@ -1,6 +1,6 @@
 //! A worker as the protocol sees it: leases, rows in flight, a spool, and a link that delays messages.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rtin_core::Digest;
 use rtin_core::row::RowRecord;
@@ -17,7 +17,8 @@ pub struct Job {
 }
 
 pub enum Up {
-    Heartbeat(Vec<LeaseId>),
+    /// With whether the worker's server is away.
+    Heartbeat(Vec<LeaseId>, bool),
     Upload(u64, Box<RowRecord>),
     Release(LeaseId),
     Goodbye,
@@ -28,17 +29,29 @@ pub enum Down {
     Answer(u64),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Server {
+    Sound,
+    /// It fails every attempt, and answers probes.
+    Failing,
+    /// It calls every other row too long.
+    Lying,
+    /// It answers nothing, so that rows wait.
+    Away,
+}
+
 pub struct SimulatedWorker {
     pub profile: Profile,
     pub key: Digest,
-    /// Every attempt of its fails.
-    pub is_broken: bool,
+    pub server: Server,
     pub is_connected: bool,
     pub up: VecDeque<Up>,
     pub down: VecDeque<Down>,
     /// Each lease's unanswered rows, and whether any has started.
     leases: BTreeMap<LeaseId, (usize, bool)>,
     queue: VecDeque<Job>,
+    /// Leases whose queued rows were dropped.
+    returning: BTreeSet<LeaseId>,
     pub running: Vec<Job>,
     /// A row from before a restart belongs to no lease that the worker holds.
     pub spool: BTreeMap<u64, (RowRecord, Option<LeaseId>)>,
@@ -46,10 +59,23 @@ pub struct SimulatedWorker {
 }
 
 impl SimulatedWorker {
-    pub fn new(profile: Profile, is_broken: bool) -> Self {
+    pub fn new(profile: Profile, server: Server) -> Self {
         let (up, down, leases, queue, running, spool) = Default::default();
         let key = profile.enrolment.key.fingerprint();
-        Self { profile, key, is_broken, is_connected: false, up, down, leases, queue, running, spool, uploads: 0 }
+        Self {
+            profile,
+            key,
+            server,
+            returning: BTreeSet::new(),
+            is_connected: false,
+            up,
+            down,
+            leases,
+            queue,
+            running,
+            spool,
+            uploads: 0,
+        }
     }
 
     pub fn connect(&mut self) {
@@ -68,7 +94,7 @@ impl SimulatedWorker {
     }
 
     pub fn heartbeat(&mut self) {
-        self.send(Up::Heartbeat(self.leases.keys().cloned().collect()));
+        self.send(Up::Heartbeat(self.leases.keys().cloned().collect(), self.server == Server::Away));
     }
 
     /// The process ends, and another starts with its folder.
@@ -100,6 +126,15 @@ impl SimulatedWorker {
         self.queue.retain(|job| !is_dropped(&job.lease));
     }
 
+    fn close_answered_leases(&mut self) {
+        let answered: Vec<_> = self.leases.extract_if(.., |_, (unanswered, _)| *unanswered == 0).collect();
+        for (lease, _) in answered {
+            if self.returning.remove(&lease) {
+                self.send(Up::Release(lease));
+            }
+        }
+    }
+
     pub fn hear(&mut self, message: Down) {
         match message {
             Down::Order(Order::Lease { id, rows, .. }) => {
@@ -111,6 +146,13 @@ impl SimulatedWorker {
                 self.send(Up::Release(id));
             }
             Down::Order(Order::Recall(_)) => {}
+            Down::Order(Order::Bench(_)) => {
+                for job in std::mem::take(&mut self.queue) {
+                    self.leases.entry(job.lease.clone()).and_modify(|(unanswered, _)| *unanswered -= 1);
+                    self.returning.insert(job.lease);
+                }
+                self.close_answered_leases();
+            }
             Down::Order(Order::Revoke(id)) => self.drop_leases(|own| *own == id),
             Down::Order(Order::RunClosed(run_id)) => {
                 self.drop_leases(|own| own.0 == run_id);
@@ -120,7 +162,7 @@ impl SimulatedWorker {
             Down::Answer(id) => {
                 let Some((_, Some(lease))) = self.spool.remove(&id) else { return };
                 self.leases.entry(lease).and_modify(|(unanswered, _)| *unanswered -= 1);
-                self.leases.retain(|_, (unanswered, _)| *unanswered > 0);
+                self.close_answered_leases();
             }
         }
     }

@@ -54,7 +54,7 @@ impl Findings {
             rows: table.state().counts(),
             conditions: arms::summarise(table, &design),
             comparisons: pairings.iter().flat_map(|pairing| comparisons::compare(table, &design, pairing)).collect(),
-            views: pairings.iter().map(|pairing| Views::of(table, pairing)).collect(),
+            views: pairings.iter().map(|pairing| Views::of(table, pairing, &[])).collect(),
             hypotheses: verdict::judge_all(table, &design, &pairings),
             ratings: Ratings::of(table),
             totals: Totals::of(table),

@@ -3,6 +3,7 @@
 use rtin_core::budget::DEFAULT_TOLERANCE;
 use rtin_core::manifest::ModelSpec;
 use rtin_core::metric;
+use rtin_core::row::Outcome;
 use serde::{Deserialize, Serialize};
 
 use super::comparisons::{Pair, Pairing};
@@ -51,20 +52,30 @@ pub struct Views {
 }
 
 /// The means over tasks with results on both sides. `None` if any result lacks the figure: the rest could mislead.
-fn paired_means(table: &Table, pairing: &Pairing<'_>, figure: impl Fn(u32) -> Option<f64>) -> Option<(f64, f64)> {
+fn paired_means(
+    table: &Table,
+    pairing: &Pairing<'_>,
+    winner: &[usize],
+    figure: impl Fn(u32) -> Option<f64>,
+) -> Option<(f64, f64)> {
     let sides = [&pairing.arms, &pairing.baseline_arms];
     for row in sides.iter().flat_map(|arms| table.rows_of_arms(arms)) {
         if table.outcome(row).is_result() {
             figure(row)?;
         }
     }
-    let [own, baseline] = sides.map(|arms| table.task_means_by(arms, |_, row| figure(row)));
+    let [own, baseline] = sides.map(|arms| {
+        let is_left_out = |row| arms[..] == *winner && table.outcome(row) == Outcome::ContextOverflow;
+        table.task_means_by(arms, |_, row| figure(row).filter(|_| !is_left_out(row)))
+    });
     let pairs = || own.iter().zip(&baseline).filter_map(|(own, baseline)| own.zip(*baseline));
     mean(pairs().map(|(own, _)| own)).zip(mean(pairs().map(|(_, baseline)| baseline)))
 }
 
 impl Views {
-    pub(crate) fn of(table: &Table, pairing: &Pairing<'_>) -> Self {
+    /// `winner` has the arms of the side that a verdict would find better, if there is one. A task that did not fit its
+    /// context cost it little, and is left out so that it does not look cheap.
+    pub(crate) fn of(table: &Table, pairing: &Pairing<'_>, winner: &[usize]) -> Self {
         let (manifest, budget, lineup) = (table.state().manifest(), pairing.row.budget, pairing.row.lineup);
         let tolerance = budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance);
         let view = |metric: &str, limited, means: Option<(f64, f64)>| {
@@ -95,9 +106,9 @@ impl Views {
             None if table.measured(samples?, row) == Some(2.0) => Some(tokens(row)? / 2.0),
             stated => stated,
         };
-        let counted = paired_means(table, pairing, |row| Some(tokens(row)? - idle_tokens(row).unwrap_or(0.0)));
+        let counted = paired_means(table, pairing, winner, |row| Some(tokens(row)? - idle_tokens(row).unwrap_or(0.0)));
         let mut compute = view(metric::TOTAL_TOKENS, budget.is_some_and(|budget| budget.limits_compute()), counted);
-        compute.has_idle_samples = counted != paired_means(table, pairing, tokens);
+        compute.has_idle_samples = counted != paired_means(table, pairing, winner, tokens);
         compute.different_models = !manifest.is_one_model(lineup, baseline);
         if compute.different_models && compute.status == Match::Matched {
             compute.status = Match::Unmatched;
@@ -109,7 +120,7 @@ impl Views {
         });
         let memory = if weights == baseline_weights { metric::PEAK_KV_BYTES } else { metric::PEAK_NEEDED_BYTES };
         let position = table.metric_position(memory);
-        let bytes = paired_means(table, pairing, |row| table.measured(position?, row));
+        let bytes = paired_means(table, pairing, winner, |row| table.measured(position?, row));
         let memory = view(memory, budget.is_some_and(|budget| budget.peak_memory_bytes.is_some()), bytes);
         Self { pair: pairing.pair.clone(), tolerance, compute, memory }
     }

@@ -31,10 +31,14 @@ impl<'a> Case<'a> {
     ) -> Option<Self> {
         let pairing = pairings.iter().find(|pairing| pairing.pair.is_subject_of(claim))?;
         let metric = table.metric_position(&claim.metric)?;
-        let (scale, views) = (table.state().manifest().metrics[metric].scale, Views::of(table, pairing));
+        let (scale, views) = (table.state().manifest().metrics[metric].scale, Views::of(table, pairing, &[]));
         let mut case = Self { table, design, claim, pairing, metric, scale, views, estimate: None };
         let [condition, baseline] = case.sides().map(|arms| table.task_means(arms, metric));
         case.estimate = case.difference(&condition, &baseline);
+        if case.verdict() != Verdict::Undecided && scale.is_rate() {
+            let is_condition = (case.verdict() == Verdict::Holds) == claim.favours_condition(scale);
+            case.views = Views::of(table, pairing, case.sides()[usize::from(!is_condition)]);
+        }
         Some(case)
     }
 

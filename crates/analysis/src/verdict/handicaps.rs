@@ -17,10 +17,13 @@ pub enum Handicap {
     SplitVote,
     /// It had a reply, was failed by the server, and started again.
     Redrawn,
+    /// Its program crashed, or was stopped by one of its limits.
+    ProgramFailed,
 }
 
 impl Handicap {
-    const ALL: [Self; 5] = [Self::CutOff, Self::Shortened, Self::DefaultContext, Self::SplitVote, Self::Redrawn];
+    const ALL: [Self; 6] =
+        [Self::CutOff, Self::Shortened, Self::DefaultContext, Self::SplitVote, Self::Redrawn, Self::ProgramFailed];
 
     pub fn bit(self) -> u8 {
         1 << self as u8

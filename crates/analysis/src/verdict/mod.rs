@@ -82,7 +82,7 @@ fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], position: usi
     let try_number = runs_before(&table.run.notes).map(|earlier| try_number(earlier, position));
     let tries = u64::from(try_number.unwrap_or(1));
     // The shares 1 / (t (t − 1)) add up to 1, so all later tries together have the error rate of the first.
-    let is_corrected = tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_non_inferiority();
+    let is_corrected = tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_regression_check();
     let divisor = if is_corrected { tries * (tries - 1) } else { 1 };
     let design = design.shared_by(tests as u64 * divisor);
 

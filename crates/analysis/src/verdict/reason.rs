@@ -23,9 +23,14 @@ pub enum Reason {
     Fixture,
     #[error("the rows were scored by two versions of the suite; `rtinctl rescore` scores them all by one")]
     TwoScorers,
+    #[error(
+        "these tasks were picked from those of run {run_id}, and draw the same samples again, so there can be no verdict; \
+         change `seed`, or run them all"
+    )]
+    PickedTasks { run_id: String },
     #[error("the metric was not measured on both sides; choose another `metric`")]
     NotMeasured,
-    #[error("there are too few independent tasks; add more, to 5 at the least")]
+    #[error("there are too few independent tasks; add more")]
     TooFewTasks,
     #[error("a limit stopped some rows early, which understates their amounts; raise the budget or `context_tokens`")]
     StoppedEarly,
@@ -51,6 +56,8 @@ pub enum Reason {
          server, and run the study again"
     )]
     Redrawn { condition: String, rows: usize },
+    #[error("the verdict depends on {rows} more of {condition}'s rows in which its program failed; mend the program")]
+    ProgramFailed { condition: String, rows: usize },
     #[error(
         "the baseline, at {}, is not clearly better than doing nothing, at {}, so matching it shows nothing; use a \
          stronger baseline, more tasks or a narrower `margin`", percent(*.baseline), percent(*.nothing)
@@ -77,6 +84,8 @@ impl Reason {
             Self::Cancelled => "cancelled",
             Self::Fixture => "fixture",
             Self::TwoScorers => "two_scorers",
+            Self::PickedTasks { .. } => "picked_tasks",
+            Self::ProgramFailed { .. } => "program_failed",
             Self::NotMeasured => "not_measured",
             Self::TooFewTasks => "too_few_tasks",
             Self::StoppedEarly => "stopped_early",

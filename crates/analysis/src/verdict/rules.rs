@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use rtin_core::metric::{self, Scale};
 use rtin_core::row::Outcome;
 use rtin_ledger::event::Ending;
+use rtin_ledger::note::{picked_from, runs_before};
 
 use super::case::Case;
 use super::handicaps::{Excess, Handicap, excesses};
@@ -16,6 +17,7 @@ use crate::table::Table;
 pub fn decide(table: &Table, case: Option<&Case<'_>>) -> Result<(Verdict, Reason), Reason> {
     run_is_finished_and_real(table)?;
     one_scorer_scored_every_row(table)?;
+    tasks_were_not_picked_by_their_luck(table)?;
     let case = case.ok_or(Reason::NotMeasured)?;
     there_is_an_interval(case)?;
     if case.verdict() != Verdict::Undecided {
@@ -43,6 +45,13 @@ fn one_scorer_scored_every_row(table: &Table) -> Result<(), Reason> {
     require(!table.has_two_scorers(), Reason::TwoScorers)
 }
 
+fn tasks_were_not_picked_by_their_luck(table: &Table) -> Result<(), Reason> {
+    match runs_before(&table.run.notes).and_then(picked_from) {
+        Some(run) => Err(Reason::PickedTasks { run_id: run.run_id.clone() }),
+        None => Ok(()),
+    }
+}
+
 fn there_is_an_interval(case: &Case<'_>) -> Result<(), Reason> {
     let estimate = case.estimate.ok_or(Reason::NotMeasured)?;
     require(estimate.method != Method::TooFewClusters, Reason::TooFewTasks)
@@ -56,6 +65,9 @@ fn amounts_are_not_understated(case: &Case<'_>) -> Result<(), Reason> {
     let (table, lower) = (case.table, case.lower_side());
     let was_stopped = |row| matches!(table.outcome(row), Outcome::BudgetExceeded | Outcome::ContextOverflow);
     require(!table.rows_of_arms(case.sides()[lower]).any(was_stopped), Reason::StoppedEarly)?;
+    let rows =
+        table.rows_of_arms(case.sides()[lower]).filter(|row| table.has_handicap(*row, Handicap::ProgramFailed)).count();
+    require(rows == 0, Reason::ProgramFailed { condition: case.labels()[lower].to_owned(), rows })?;
     let is_cut =
         |row: &u32| table.has_handicap(*row, Handicap::CutOff) || table.has_handicap(*row, Handicap::Shortened);
     let cut = case.sides().map(|arms| table.rows_of_arms(arms).filter(is_cut).count());
@@ -97,6 +109,7 @@ fn it_survives_doubtful_rows(case: &Case<'_>) -> Result<(), Reason> {
         Handicap::DefaultContext => Reason::DefaultContext { condition, rows },
         Handicap::SplitVote => Reason::SplitVote { condition, rows },
         Handicap::Redrawn => Reason::Redrawn { condition, rows },
+        Handicap::ProgramFailed => Reason::ProgramFailed { condition, rows },
     })
 }
 

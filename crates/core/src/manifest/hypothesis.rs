@@ -59,6 +59,11 @@ impl Hypothesis {
             Direction::Below => self.margin > 0.0,
         }
     }
+
+    /// Non-inferiority, as people run it on every change. Under half a point, it is a claim to be better in disguise.
+    pub fn is_regression_check(&self) -> bool {
+        self.is_non_inferiority() && self.margin.abs() >= 0.005
+    }
 }
 
 impl Manifest {

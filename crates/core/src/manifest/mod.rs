@@ -189,6 +189,9 @@ pub struct Corpus {
     /// Of every task from which `tasks.limit` chose.
     #[serde(default)]
     pub sketch: Sketch,
+    /// Likewise, without the sentences that most tasks share, such as an instruction that was added to each.
+    #[serde(default)]
+    pub bare_sketch: Sketch,
     /// The share of tasks that one fixed reply would pass, such as always "A". `None` where no reply would pass any.
     #[serde(default)]
     pub fixed_reply_pass_rate: Option<f64>,

@@ -115,6 +115,7 @@ pub struct RuntimeTable {
     pub url: Option<String>,
     pub api_key_env: Option<String>,
     pub timeout_seconds: Option<u32>,
+    pub patience_seconds: Option<u32>,
     pub token_limit_key: Option<TokenLimitKey>,
     pub send_sampling: Option<bool>,
 
@@ -166,6 +167,11 @@ impl RuntimeTable {
         Duration::from_secs(self.timeout_seconds.unwrap_or(600).into())
     }
 
+    /// How long an outage is waited out.
+    pub fn patience(&self) -> Duration {
+        Duration::from_secs(self.patience_seconds.unwrap_or(3600).into())
+    }
+
     /// Those that are set.
     pub(super) fn restricted_keys(&self) -> impl Iterator<Item = Restricted> {
         use RuntimeKind::{Embedded, Fixture, LlamaServer, Openai, Sglang, Vllm};
@@ -177,6 +183,7 @@ impl RuntimeTable {
             ("url", self.url.is_some(), REMOTE, false),
             ("api_key_env", self.api_key_env.is_some(), REMOTE, false),
             ("timeout_seconds", self.timeout_seconds.is_some(), REMOTE, false),
+            ("patience_seconds", self.patience_seconds.is_some(), REMOTE, false),
             ("token_limit_key", self.token_limit_key.is_some(), &[Openai], false),
             ("send_sampling", self.send_sampling.is_some(), &[Openai], false),
             ("gpus", self.gpus.is_some(), REMOTE, false),

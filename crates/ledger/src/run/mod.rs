@@ -264,7 +264,7 @@ impl RunState {
             )
             | (Event::Created { .. } | Event::Row { .. } | Event::RunListed { .. } | Event::Reopened { .. }, _)
             | (Event::RunFinished(_) | Event::RunReopened { .. } | Event::SignerChanged { .. }, _)
-            | (Event::RunIdle { .. }, _)
+            | (Event::RunIdle { .. } | Event::RunArchived { .. }, _)
             | (_, Some(_)) => return Err(FoldError::OutOfPlace),
             (Event::Resumed { build }, _) => self.fold.builds.push(build.clone()),
             (Event::KeyEnrolled(enrolment), _) => {

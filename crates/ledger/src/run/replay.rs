@@ -109,9 +109,10 @@ pub(super) fn replay_from(
                     run = Some((open_manifest(chain, manifest, build, blame)?, segment.header.at));
                 }
                 (None, _) => return Err(blame(FoldError::OutOfPlace)),
-                (Some((state, _)), Event::Row { key, .. }) => {
+                (Some((state, _)), Event::Row { key, doubted, .. }) => {
                     let record = record.map_err(|refusal| blame(refusal.into()))?;
-                    let standing = fold_row(state, chain, key, &record).map_err(|refusal| blame(refusal.into()))?;
+                    let standing =
+                        fold_row(state, chain, key, &record, doubted).map_err(|refusal| blame(refusal.into()))?;
                     let transcript =
                         (depth != Depth::Fold).then(|| blobs.joined(chain, &record.transcript)).transpose()?;
                     let worker = state.enrolment(key).map_or("", |enrolment| &enrolment.worker);
@@ -148,7 +149,7 @@ fn open_rows(events: &[Event], state: Option<&RunState>, depth: Depth) -> Vec<Re
         events.iter().filter_map(|event| if let Event::KeyEnrolled(own) = event { Some(own.key) } else { None });
     let enrolled: HashMap<_, _> = enrolled.map(|key| (key.fingerprint(), key)).collect();
     let open = |event: &Event| {
-        let Event::Row { key, signature, payload } = event else { return Err(RowRefusal::Key) };
+        let Event::Row { key, signature, payload, .. } = event else { return Err(RowRefusal::Key) };
         if depth != Depth::Audit {
             return Ok(serde_json::from_slice(payload)?);
         }
@@ -159,9 +160,15 @@ fn open_rows(events: &[Event], state: Option<&RunState>, depth: Depth) -> Vec<Re
     events.par_iter().map(open).collect()
 }
 
-fn fold_row(state: &mut RunState, chain: &Chain, key: Digest, record: &RowRecord) -> Result<Standing, RowRefusal> {
+fn fold_row(
+    state: &mut RunState,
+    chain: &Chain,
+    key: Digest,
+    record: &RowRecord,
+    doubted: bool,
+) -> Result<Standing, RowRefusal> {
     match record.transcript.iter().find(|chunk| !chain.has_blob(**chunk)) {
         Some(missing) => Err(RowRefusal::MissingChunk(*missing)),
-        None => state.apply_row(key, record),
+        None => state.apply_row(key, record, doubted),
     }
 }

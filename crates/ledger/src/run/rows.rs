@@ -14,6 +14,8 @@ pub enum Standing {
     Won,
     /// The attempt failed, and the row stays open.
     Failed,
+    /// The attempt would have ended its row as failed, and another server is to try first.
+    Doubted,
     /// The row had already ended. The attempt is kept, and counts only as waste.
     Superseded,
 }
@@ -63,8 +65,11 @@ impl RunState {
 
     /// Applies an attempt that `key` signed. The first result under any lease once granted to that key wins, even a
     /// lease that has since been lost. An error changes nothing.
-    pub fn apply_row(&mut self, key: Digest, record: &RowRecord) -> Result<Standing, RowRefusal> {
+    pub fn apply_row(&mut self, key: Digest, record: &RowRecord, doubted: bool) -> Result<Standing, RowRefusal> {
         let (lease, position) = self.admit(key, record)?;
+        if doubted && !record.refused && record.outcome != Outcome::Error {
+            return Err(RowRefusal::Inconsistent("a sound result cannot be doubted"));
+        }
         let lease = &mut self.fold.leases[lease];
         let row = &mut self.fold.rows[record.index as usize];
         match std::mem::replace(&mut lease.rows[position].slot, Slot::Reported) {
@@ -76,9 +81,12 @@ impl RunState {
             Slot::Released => row.attempts += 1,
             Slot::Lost | Slot::Reported => {}
         }
-        row.excused += u32::from(record.retry == Some(Retry::Free));
+        row.excused += u32::from(doubted || record.retry == Some(Retry::Free));
         if row.outcome.is_some() {
             return Ok(Standing::Superseded);
+        }
+        if doubted {
+            return Ok(Standing::Doubted);
         }
         row.faults += u32::from(record.retry == Some(Retry::Counted));
         if record.retry.is_some() && row.faults < self.layout.manifest().max_attempts {
@@ -89,6 +97,11 @@ impl RunState {
         }
         self.end_row(record.index, record.outcome, record.reason.as_ref());
         Ok(Standing::Won)
+    }
+
+    /// Whether [`Self::apply_row`] would take the attempt.
+    pub fn check_row(&self, key: Digest, record: &RowRecord) -> Result<(), RowRefusal> {
+        self.admit(key, record).map(drop)
     }
 
     /// Returns the lease's position, and the row's within it.

@@ -62,9 +62,9 @@ fn the_first_result_wins_even_under_a_lost_lease() {
     let second = lease(&mut state, 2);
     assert_eq!(state.unreported_attempts().count(), 2);
 
-    assert_eq!(state.apply_row(key(1), &first).unwrap(), Standing::Won);
-    assert!(matches!(state.apply_row(key(1), &first), Err(RowRefusal::Repeated)));
-    assert_eq!(state.apply_row(key(2), &second).unwrap(), Standing::Superseded);
+    assert_eq!(state.apply_row(key(1), &first, false).unwrap(), Standing::Won);
+    assert!(matches!(state.apply_row(key(1), &first, false), Err(RowRefusal::Repeated)));
+    assert_eq!(state.apply_row(key(2), &second, false).unwrap(), Standing::Superseded);
     assert_eq!((state.counts().completed, state.counts().planned(), state.unreported_attempts().count()), (1, 1, 0));
 }
 
@@ -76,7 +76,7 @@ fn only_counted_faults_use_up_attempts() {
     assert_eq!(state.rows()[0].attempts, 0);
     let standings = [Retry::Counted, Retry::Free, Retry::Free, Retry::Counted, Retry::Counted].map(|retry| {
         let record = failed(lease(&mut state, 1), retry);
-        state.apply_row(key(1), &record).unwrap()
+        state.apply_row(key(1), &record, false).unwrap()
     });
     assert_eq!(standings, [Standing::Failed, Standing::Failed, Standing::Failed, Standing::Failed, Standing::Won]);
     assert_eq!((state.counts().error, state.errors()[&0].code.as_str()), (1, "server"));
@@ -84,7 +84,7 @@ fn only_counted_faults_use_up_attempts() {
     state.apply(&Event::Sealed { ending: Ending::Finished }).unwrap();
     state.apply(&Event::Reopened { receipt: Digest::of("receipt"), signed: None }).unwrap();
     let retried = lease(&mut state, 1);
-    assert_eq!((retried.attempt, state.apply_row(key(1), &retried).unwrap()), (6, Standing::Won));
+    assert_eq!((retried.attempt, state.apply_row(key(1), &retried, false).unwrap()), (6, Standing::Won));
     assert_eq!((state.counts().error, state.previous_receipt()), (0, Some(Digest::of("receipt"))));
 }
 
@@ -95,7 +95,7 @@ fn refuses_rows_that_were_not_asked_for() {
     let mut refusal = |worker: u8, change: fn(&mut RowRecord)| {
         let mut record = good.clone();
         change(&mut record);
-        state.apply_row(key(worker), &record).unwrap_err()
+        state.apply_row(key(worker), &record, false).unwrap_err()
     };
     assert!(matches!(refusal(2, |_| {}), RowRefusal::NotLeased));
     assert!(matches!(refusal(3, |_| {}), RowRefusal::Key));
@@ -110,7 +110,7 @@ fn refuses_rows_that_were_not_asked_for() {
 
     assert!(state.apply(&Event::Sealed { ending: Ending::Finished }).is_err());
     state.apply(&Event::KeyRevoked { key: key(1) }).unwrap();
-    assert!(matches!(state.apply_row(key(1), &good), Err(RowRefusal::Key)));
+    assert!(matches!(state.apply_row(key(1), &good, false), Err(RowRefusal::Key)));
     assert_eq!(state.counts().missing, 1);
 }
 

@@ -46,7 +46,20 @@ impl Heads {
     pub(super) async fn get(&self, chain: &str) -> Result<Option<SegmentRef>, LedgerError> {
         let found = ask_etcd(self.client.clone().get(self.key(chain), None)).await?;
         let name = found.kvs().first().map(|head| String::from_utf8_lossy(head.value()).into_owned());
-        name.map(|name| SegmentRef::from_file_name(&name).ok_or(LedgerError::StrayFile(name))).transpose()
+        name.map(|name| SegmentRef::from_file_name(&name).ok_or(LedgerError::BadHead(name))).transpose()
+    }
+
+    pub(super) async fn remove(&self, chain: &str) -> Result<(), LedgerError> {
+        ask_etcd(self.client.clone().delete(self.key(chain), None)).await.map(drop)
+    }
+
+    pub(super) async fn owner(&self) -> Result<Option<Vec<u8>>, LedgerError> {
+        let found = ask_etcd(self.client.clone().get(format!("{}/owner", self.prefix), None)).await?;
+        Ok(found.kvs().first().map(|owner| owner.value().to_vec()))
+    }
+
+    pub(super) async fn set_owner(&self, name: &str) -> Result<(), LedgerError> {
+        ask_etcd(self.client.clone().put(format!("{}/owner", self.prefix), name, None)).await.map(drop)
     }
 
     /// One transaction checks the leadership and the previous head, and moves the head.

@@ -5,6 +5,7 @@
 
 mod heads;
 mod objects;
+mod owner;
 
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ use crate::store::{Archive, CLUSTER, Opening};
 use crate::{LedgerError, SegmentRef, Store};
 
 const RUNS: &str = "runs";
+/// Past the first so many, segments stand in subfolders of this many.
+const SEGMENTS_IN_A_FOLDER: u64 = 10_000;
 /// A marker's content, which is its format.
 const MARKER: &[u8] = b"1\n";
 
@@ -38,26 +41,33 @@ fn folder_of(chain: &str) -> String {
 }
 
 impl SharedStore {
+    /// A subfolder is named by its last number, so that it sorts after each of its segments' own names.
     fn path(&self, part: &str, segment: SegmentRef) -> String {
-        format!("{}/{part}/{segment}", folder_of(&self.chain))
+        let subfolder = match segment.sequence / SEGMENTS_IN_A_FOLDER {
+            0 => String::new(),
+            group => format!("{:08}-and-before/", (group + 1) * SEGMENTS_IN_A_FOLDER - 1),
+        };
+        format!("{}/{part}/{subfolder}{segment}", folder_of(&self.chain))
     }
 
     async fn marked_after(&self, sequence: u64) -> Result<Vec<SegmentRef>, LedgerError> {
         // `~` sorts after any digest. A name of nine digits or more sorts after this offset too.
         let offset = format!("{:08}~", sequence.min(9_999_999));
-        let names = self.archive.objects.names(&format!("{}/commits", folder_of(&self.chain)), &offset).await?;
-        let segments = names.iter().filter_map(|name| SegmentRef::from_file_name(name));
+        let paths = self.archive.objects.paths(&format!("{}/commits", folder_of(&self.chain)), &offset).await?;
+        let segments = paths.iter().filter_map(|path| SegmentRef::from_file_name(path.filename()?));
         let mut segments: Vec<_> = segments.filter(|segment| segment.sequence > sequence).collect();
         segments.sort_unstable();
         Ok(segments)
     }
 
     async fn get(&self, segment: SegmentRef) -> Result<Vec<u8>, LedgerError> {
-        self.archive
-            .objects
-            .get(&self.path("ledger", segment))
-            .await?
-            .ok_or(LedgerError::MissingSegment(segment.sequence))
+        // An earlier release kept them all in one folder.
+        for path in [self.path("ledger", segment), format!("{}/ledger/{segment}", folder_of(&self.chain))] {
+            if let Some(bytes) = self.archive.objects.get(&path).await? {
+                return Ok(bytes);
+            }
+        }
+        Err(LedgerError::MissingSegment(segment.sequence))
     }
 
     async fn mark(&self, segment: SegmentRef) -> Result<(), LedgerError> {
@@ -114,6 +124,7 @@ impl SharedArchive {
     /// Moves each head that is behind its markers up to the last. Returns every chain with its head, and whether that
     /// was moved. The cluster's comes last, so that no coordinator can start on half a rebuild.
     pub fn rebuild(&self) -> Result<Vec<(String, SegmentRef, bool)>, LedgerError> {
+        self.runtime.block_on(self.require_no_other_leader())?;
         let mut rebuilt = Vec::new();
         for chain in self.runtime.block_on(self.objects.folders(RUNS))?.into_iter().chain([CLUSTER.to_owned()]) {
             let store = self.shared_store(&chain);
@@ -129,6 +140,9 @@ impl SharedArchive {
                 self.runtime.block_on(self.heads.advance(&chain, known, head))?;
             }
             rebuilt.push((chain, head, known != Some(head)));
+        }
+        if !rebuilt.is_empty() {
+            self.runtime.block_on(self.take_over())?;
         }
         Ok(rebuilt)
     }
@@ -159,7 +173,26 @@ impl Archive for SharedArchive {
     }
 
     fn create(&self, run_id: &str, opening: Opening<'_>) -> Result<(), LedgerError> {
-        opening(self.store(run_id))
+        opening(self.store(run_id)).inspect_err(|_| drop(self.remove(run_id)))
+    }
+
+    fn runs(&self) -> Result<Vec<String>, LedgerError> {
+        self.runtime.block_on(self.objects.folders(RUNS))
+    }
+
+    /// The markers go first, so that `rebuild` passes over what a crash leaves.
+    fn remove(&self, run_id: &str) -> Result<(), LedgerError> {
+        self.runtime.block_on(async {
+            self.objects.remove_folder(&format!("{}/commits", folder_of(run_id))).await?;
+            self.heads.remove(run_id).await?;
+            self.objects.remove_folder(&folder_of(run_id)).await
+        })?;
+        self.set_checkpoint(run_id, None)
+    }
+
+    /// Each commit is two objects, which are paid for and never packed.
+    fn least_time_between_commits(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(100)
     }
 
     fn checkpoint(&self, chain: &str) -> Result<Option<Vec<u8>>, LedgerError> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::AmazonS3Builder;
 use object_store::aws::AmazonS3ConfigKey::{Endpoint, S3Endpoint};
 use object_store::local::LocalFileSystem;
@@ -48,7 +48,9 @@ async fn in_time<T>(bytes: usize, call: impl Future<Output = T>) -> Result<T, Le
 
 fn folder(path: &std::path::Path) -> Result<Objects, ObjectsError> {
     fs_err::create_dir_all(path).map_err(bad)?;
-    Ok(Objects(Arc::new(LocalFileSystem::new_with_prefix(path).map_err(bad)?.with_fsync(true))))
+    Ok(Objects(Arc::new(
+        LocalFileSystem::new_with_prefix(path).map_err(bad)?.with_fsync(true).with_automatic_cleanup(true),
+    )))
 }
 
 impl Objects {
@@ -83,7 +85,10 @@ impl Objects {
     pub(super) async fn get(&self, path: &str) -> Result<Option<Vec<u8>>, LedgerError> {
         match in_time(0, self.0.get(&path.into())).await? {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            found => Ok(Some(found.map_err(unavailable)?.bytes().await.map_err(unavailable)?.into())),
+            found => {
+                let found = found.map_err(unavailable)?;
+                Ok(Some(in_time(found.meta.size as usize, found.bytes()).await?.map_err(unavailable)?.into()))
+            }
         }
     }
 
@@ -92,24 +97,31 @@ impl Objects {
     }
 
     pub(super) async fn remove(&self, path: &str) -> Result<(), LedgerError> {
-        match self.0.delete(&path.into()).await {
+        match in_time(0, self.0.delete(&path.into())).await? {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             removed => removed.map_err(unavailable),
         }
     }
 
-    /// The names in `folder` that sort after `offset`, in any order.
-    pub(super) async fn names(&self, folder: &str, offset: &str) -> Result<Vec<String>, LedgerError> {
-        let listed = self.0.list_with_offset(Some(&folder.into()), &format!("{folder}/{offset}").into());
-        listed
-            .map_ok(|object| object.location.filename().unwrap_or("").to_owned())
-            .try_collect()
-            .await
-            .map_err(unavailable)
+    /// The paths below `folder` that sort after `offset`, in any order.
+    pub(super) async fn paths(&self, folder: &str, offset: &str) -> Result<Vec<Path>, LedgerError> {
+        let mut listed = self.0.list_with_offset(Some(&folder.into()), &format!("{folder}/{offset}").into());
+        let mut paths = Vec::new();
+        while let Some(object) = in_time(0, listed.try_next()).await?.map_err(unavailable)? {
+            paths.push(object.location);
+        }
+        Ok(paths)
+    }
+
+    pub(super) async fn remove_folder(&self, folder: &str) -> Result<(), LedgerError> {
+        let paths = futures_util::stream::iter(self.paths(folder, "").await?).map(Ok);
+        let mut removed = self.0.delete_stream(paths.boxed());
+        while in_time(0, removed.try_next()).await?.map_err(unavailable)?.is_some() {}
+        Ok(())
     }
 
     pub(super) async fn folders(&self, folder: &str) -> Result<Vec<String>, LedgerError> {
-        let listed = self.0.list_with_delimiter(Some(&folder.into())).await.map_err(unavailable)?;
+        let listed = in_time(0, self.0.list_with_delimiter(Some(&folder.into()))).await?.map_err(unavailable)?;
         Ok(listed.common_prefixes.iter().filter_map(|prefix| Some(prefix.filename()?.to_owned())).collect())
     }
 }

@@ -1,30 +1,25 @@
-//! Requests to one server, with deadlines and bounded patience.
+//! Requests to one server, each sent once and with a deadline.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
-use rtin_core::model::{Completion, ModelError, Usage};
+use rtin_core::model::{Absence, Completion, ModelError, Usage};
 use rtin_core::study::RuntimeTable;
-use rtin_core::text::{counted, root_cause};
+use rtin_core::text::root_cause;
 use serde_json::Value;
 use url::Url;
 
+use super::credentials::Credentials;
 use super::wire::{self, Refusal};
 use crate::RuntimeError;
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const LISTING_PATIENCE: Duration = Duration::from_secs(5);
-const BUSY_RETRIES: usize = 8;
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 pub struct Client {
     http: reqwest::Client,
     completions: Url,
-    /// Kept to strike it from any message in which a server repeats it.
-    key: Option<String>,
-    resting_calls: AtomicU32,
+    credentials: Credentials,
 }
 
 /// Why a request gave nothing.
@@ -37,17 +32,8 @@ pub enum Trouble {
     Answered(ModelError),
 }
 
-enum Setback {
-    Busy { message: String, retry_after: Option<Duration> },
-    Final(Trouble),
-}
-
 fn failed(message: String, usage: Option<Usage>) -> Trouble {
     Trouble::Answered(ModelError::Failed { message, usage })
-}
-
-pub fn backoff(times: usize) -> impl Iterator<Item = Duration> {
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_jitter().with_max_times(times).build()
 }
 
 /// A base URL, with or without `/chat/completions`. One with no path at all means `/v1`.
@@ -66,15 +52,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64())
     };
     Duration::try_from_secs_f64(text.parse().ok().or_else(until_date)?).ok()
-}
-
-/// Counts a call for as long as it waits on a busy server, even if it is abandoned.
-struct Resting<'a>(&'a AtomicU32);
-
-impl Drop for Resting<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
 }
 
 impl Client {
@@ -103,7 +80,9 @@ impl Client {
         if matches!(completions.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
             http = http.no_proxy();
         }
-        Ok(Self { http: http.build()?, completions, key, resting_calls: AtomicU32::new(0) })
+        let credentials = Credentials::of(&completions, key.as_deref())
+            .map_err(|_| RuntimeError::setting("runtime.url", "it or the key is too long to keep out of messages"))?;
+        Ok(Self { http: http.build()?, completions, credentials })
     }
 
     /// The server without any credentials or query that the URL carries.
@@ -120,13 +99,6 @@ impl Client {
             None => format!("{}{path}", base.trim_end_matches("/v1")),
         });
         url
-    }
-
-    /// Says so while calls wait on a busy server.
-    pub fn delay(&self) -> Option<String> {
-        let resting = self.resting_calls.load(Ordering::Relaxed);
-        (resting > 0)
-            .then(|| format!("its server is busy, with {} waiting to try again", counted(resting.into(), "call")))
     }
 
     pub async fn is_healthy(&self, patience: Duration) -> Result<bool, Trouble> {
@@ -147,51 +119,23 @@ impl Client {
 
     /// A GET, or a POST of `body`, that is answered in JSON.
     pub async fn ask(&self, path: &str, body: Option<&Value>) -> Result<Value, Trouble> {
-        let (text, _) = self.send(&self.url(path), body.map(Value::to_string).as_deref()).await?;
+        let text = self.exchange(&self.url(path), body.map(Value::to_string).as_deref()).await?;
         serde_json::from_str(&text).map_err(|_| failed(format!("{path} is not answered in JSON"), Some(Usage::NOTHING)))
     }
 
     pub async fn complete(&self, body: &str) -> Result<Completion, Trouble> {
-        let (text, waited) = self.send(&self.completions, Some(body)).await?;
-        let completion = wire::read_completion(&text, || self.redacted(&text)).map_err(Trouble::Answered)?;
-        Ok(Completion { waited, network_bytes: Some((body.len() + text.len()) as u64), ..completion })
+        let text = self.exchange(&self.completions, Some(body)).await?;
+        let read = wire::read_completion(&text, |quoted| self.credentials.redact_error(quoted));
+        let mut completion = read.map_err(Trouble::Answered)?;
+        self.credentials.redact_reply(&mut completion);
+        Ok(Completion { network_bytes: Some((body.len() + text.len()) as u64), ..completion })
     }
 
-    fn redacted(&self, text: &str) -> String {
-        self.key.as_ref().map_or(text.to_owned(), |key| text.replace(key, "[key]"))
-    }
-
-    /// Tries again only where the server did no work, so that no call goes uncharged. Also returns the time waited.
-    async fn send(&self, url: &Url, body: Option<&str>) -> Result<(String, Duration), Trouble> {
-        let (began, mut waits) = (Instant::now(), backoff(BUSY_RETRIES));
-        loop {
-            let waited = began.elapsed();
-            let (message, retry_after) = match self.exchange(url, body).await {
-                Ok(text) => return Ok((text, waited)),
-                Err(Setback::Final(trouble)) => return Err(trouble),
-                Err(Setback::Busy { message, retry_after }) => (message, retry_after),
-            };
-            let Some(wait) = waits.next().map(|own| retry_after.unwrap_or(own)) else {
-                return Err(failed(message, Some(Usage::NOTHING)));
-            };
-            if wait > LONGEST_WAIT {
-                let cause = format!("{}: {message}; it asks for {} s of rest", self.origin(), wait.as_secs());
-                return Err(Trouble::Answered(ModelError::Unavailable(cause)));
-            }
-            tracing::warn!("{} is busy ({message}); waiting before trying again", self.origin());
-            self.resting_calls.fetch_add(1, Ordering::Relaxed);
-            let _resting = Resting(&self.resting_calls);
-            tokio::time::sleep(wait).await;
-        }
-    }
-
-    async fn exchange(&self, url: &Url, body: Option<&str>) -> Result<String, Setback> {
-        let broken = |error: reqwest::Error| {
-            Setback::Final(match (error.is_connect(), error.is_timeout()) {
-                (true, _) => Trouble::Unreachable(root_cause(&error.without_url())),
-                (_, true) => failed("no reply came within `timeout_seconds`".into(), None),
-                _ => Trouble::Broken(format!("the connection broke: {}", root_cause(&error.without_url()))),
-            })
+    async fn exchange(&self, url: &Url, body: Option<&str>) -> Result<String, Trouble> {
+        let broken = |error: reqwest::Error| match (error.is_connect(), error.is_timeout()) {
+            (true, _) => Trouble::Unreachable(root_cause(&error.without_url())),
+            (_, true) => failed("no reply came within `timeout_seconds`".into(), None),
+            _ => Trouble::Broken(format!("the connection broke: {}", root_cause(&error.without_url()))),
         };
         let request = match body {
             Some(body) => self.http.post(url.clone()).body(body.to_owned()),
@@ -202,31 +146,37 @@ impl Client {
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             reply.extend_from_slice(&chunk);
             if reply.len() > MAX_REPLY_BYTES {
-                return Err(Setback::Final(failed(format!("the reply is longer than {MAX_REPLY_BYTES} bytes"), None)));
+                return Err(failed(format!("the reply is longer than {MAX_REPLY_BYTES} bytes"), None));
             }
         }
         let text = String::from_utf8_lossy(&reply).into_owned();
         if response.status().is_success() {
             return Ok(text);
         }
-        let (refusal, message) = wire::read_refusal(response.status(), &self.redacted(&text));
+        let (refusal, message) = wire::read_refusal(response.status(), &self.credentials.redact_error(&text));
+        let away = |cause, advice: &str| ModelError::TurnedAway {
+            message: format!("{}: {message}; {advice}", self.origin()),
+            cause,
+        };
         let error = match refusal {
-            Refusal::Busy => return Err(Setback::Busy { message, retry_after: retry_after(response.headers()) }),
+            Refusal::Busy => away(Absence::Busy(retry_after(response.headers())), "if that lasts, lower `slots`"),
+            Refusal::NotFound => away(Absence::NotFound, "check `url` and the model's `id`"),
+            Refusal::Denied(fix) => away(Absence::Denied, fix),
             Refusal::Overflow => ModelError::ContextOverflow(message),
             Refusal::Setting(fix) => ModelError::Unavailable(format!("{}: {message}; {fix}", self.origin())),
             Refusal::Request => ModelError::Rejected(message),
             Refusal::Server => ModelError::Failed { message, usage: None },
         };
-        Err(Setback::Final(Trouble::Answered(error)))
+        Err(Trouble::Answered(error))
     }
 
     /// The trouble as it stands when nobody will restart the server.
     pub fn explain(&self, trouble: Trouble) -> ModelError {
         match trouble {
-            Trouble::Unreachable(cause) => ModelError::Unavailable(format!(
-                "{} does not answer ({cause}); start the server or correct `url`",
-                self.origin()
-            )),
+            Trouble::Unreachable(cause) => ModelError::TurnedAway {
+                message: format!("{} does not answer ({cause}); start the server or correct `url`", self.origin()),
+                cause: Absence::Unreachable,
+            },
             Trouble::Broken(message) => ModelError::Failed { message, usage: None },
             Trouble::Answered(error) => error,
         }

@@ -1,21 +1,19 @@
 //! Any endpoint that speaks the OpenAI chat API. It needs no Hub and no tokenizer, so its pin is only declared.
 
 pub(crate) mod client;
+mod credentials;
 pub(crate) mod wire;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use async_trait::async_trait;
 use rtin_core::model::{Completion, Input, Model, ModelError, PromptSize, Request, Serving};
 use rtin_core::pin::{Assurance, Pin};
 use rtin_core::study::{ModelTable, TokenLimitKey};
 
-use self::client::{Client, Trouble};
+use self::client::Client;
 use self::wire::Dialect;
 use crate::RuntimeError;
-
-const CONNECT_RETRIES: usize = 4;
 
 pub struct Endpoint {
     pin: Pin,
@@ -57,22 +55,13 @@ impl Model for Endpoint {
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
         let body = wire::request_body(&self.pin.model_id, request, self.dialect).to_string();
-        let (began, mut waits) = (Instant::now(), client::backoff(CONNECT_RETRIES));
-        loop {
-            let waited = began.elapsed();
-            match (self.client.complete(&body).await, waits.next()) {
-                (Ok(completion), _) => {
-                    self.has_answered.store(true, Ordering::Relaxed);
-                    return Ok(Completion { waited: waited + completion.waited, ..completion });
-                }
-                (Err(Trouble::Unreachable(_)), Some(wait)) => tokio::time::sleep(wait).await,
-                (Err(trouble), _) => return Err(self.client.explain(trouble)),
-            }
-        }
+        let completion = self.client.complete(&body).await.map_err(|trouble| self.client.explain(trouble))?;
+        self.has_answered.store(true, Ordering::Relaxed);
+        Ok(completion)
     }
 
     fn serving(&self) -> Serving {
         let start = self.has_answered.load(Ordering::Relaxed).then_some(0);
-        Serving { start, delay: self.client.delay(), ..Serving::default() }
+        Serving { start, ..Serving::default() }
     }
 }

@@ -113,20 +113,23 @@ fn read_tool_call(call: &Value) -> ToolCall {
     ToolCall { id: text(&call["id"]), name: text(&call["function"]["name"]), arguments }
 }
 
-/// Reads the body of a 200. `redacted` gives the body in a form that may be quoted.
-pub fn read_completion(body: &str, redacted: impl Fn() -> String) -> Result<Completion, ModelError> {
+/// Reads the body of a 200. `redact` makes text fit to quote in an error.
+pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Completion, ModelError> {
     let reply: Value = serde_json::from_str(body).unwrap_or_default();
     let (choice, usage) = (&reply["choices"][0], read_usage(&reply["usage"]));
     let message = &choice["message"];
     let failed = |message| ModelError::Failed { message, usage };
     if !message.is_object() {
-        return Err(failed(format!("the reply is no chat completion: {}", excerpt(redacted().trim(), 200))));
+        return Err(failed(format!("the reply is no chat completion: {}", excerpt(redact(body).trim(), 200))));
     }
     let finish = match choice["finish_reason"].as_str() {
         Some("stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence" | "tool_calls") => Finish::Stop,
         Some("length" | "max_tokens") => Finish::Length,
         other => {
-            return Err(failed(format!("the reply ended with finish_reason {}", excerpt(other.unwrap_or("null"), 40))));
+            return Err(failed(format!(
+                "the reply ended with finish_reason {}",
+                excerpt(&redact(other.unwrap_or("null")), 40)
+            )));
         }
     };
     let content = match &message["content"] {
@@ -166,6 +169,9 @@ pub fn read_context(listing: &Value, model: &str) -> Option<u32> {
 pub enum Refusal {
     Overflow,
     Busy,
+    NotFound,
+    /// The key or the account is refused, and this may mend it.
+    Denied(&'static str),
     /// Every call will be refused until the user does this.
     Setting(&'static str),
     Request,
@@ -191,10 +197,10 @@ pub fn read_refusal(status: StatusCode, body: &str) -> (Refusal, String) {
         400 | 422 if says("enable-auto-tool-choice") || says("does not support tools") => {
             Refusal::Setting("turn on the server's tool calling, or set calling = \"json\" under [protocol]")
         }
-        401 | 403 => Refusal::Setting("check the key in the variable that `api_key_env` names"),
-        402 => Refusal::Setting("check the account's balance"),
-        429 if says("insufficient_quota") => Refusal::Setting("check the account's balance"),
-        300..=399 | 404 | 405 => Refusal::Setting("check `url` and the model's `id`"),
+        401 | 403 => Refusal::Denied("check the key in the variable that `api_key_env` names"),
+        402 => Refusal::Denied("check the account's balance"),
+        429 if says("insufficient_quota") => Refusal::Denied("check the account's balance"),
+        300..=399 | 404 | 405 => Refusal::NotFound,
         429 | 502 | 503 | 529 => Refusal::Busy,
         408 | 409 | 500.. => Refusal::Server,
         _ => Refusal::Request,
@@ -214,7 +220,7 @@ mod tests {
 
     fn read(message: Value, finish: &str, usage: Value) -> Result<Completion, ModelError> {
         let body = json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage});
-        read_completion(&body.to_string(), String::new)
+        read_completion(&body.to_string(), str::to_owned)
     }
 
     #[test]
@@ -239,7 +245,7 @@ mod tests {
         }
         let aborted = read(json!({"content": "x"}), "abort", json!({"prompt_tokens": 3, "completion_tokens": 1}));
         assert!(matches!(aborted, Err(ModelError::Failed { usage: Some(Usage { input_tokens: 3, .. }), .. })));
-        assert!(matches!(read_completion("<html>", String::new), Err(ModelError::Failed { usage: None, .. })));
+        assert!(matches!(read_completion("<html>", str::to_owned), Err(ModelError::Failed { usage: None, .. })));
     }
 
     #[test]

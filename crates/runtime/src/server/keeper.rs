@@ -21,6 +21,8 @@ use crate::openai::client::{Client, Trouble};
 
 const START_TIMEOUT_SECONDS: u32 = 1800;
 const MAX_RESTARTS: u32 = 5;
+/// Waiting for a server that someone else restarts costs nothing.
+const MAX_RETURNS: u32 = 1000;
 const RESTART_WINDOW: Duration = Duration::from_secs(3600);
 const START_POLL: Duration = Duration::from_millis(200);
 const HEALTH_POLL: Duration = Duration::from_secs(2);
@@ -114,13 +116,14 @@ impl Keeper {
     async fn wait_for_health(&mut self, api: &Api) -> Result<(), String> {
         let placement = &self.recipe.placement;
         let stated = self.recipe.table.runtime.start_timeout_seconds;
-        let limit = Duration::from_secs(stated.unwrap_or(START_TIMEOUT_SECONDS).into());
-        // A sidecar is waited for. Otherwise silence at a stated URL is likelier a mistake than a slow start.
-        let limit_on_silence = match self.process.is_some() || placement.waits_for_sidecar || stated.is_some() {
-            true => limit,
-            false if self.starts > 0 => LONGEST_ILLNESS,
-            false => Duration::from_secs(3),
+        let is_outage = self.process.is_none() && self.starts > 0;
+        let limit = match stated {
+            None if is_outage => self.recipe.table.runtime.patience(),
+            stated => Duration::from_secs(stated.unwrap_or(START_TIMEOUT_SECONDS).into()),
         };
+        // A sidecar is waited for. Otherwise silence at a stated URL is likelier a mistake than a slow start.
+        let is_expected = self.process.is_some() || placement.waits_for_sidecar || stated.is_some() || is_outage;
+        let limit_on_silence = if is_expected { limit } else { Duration::from_secs(3) };
         let (began, name, patience) = (Instant::now(), self.name(), self.patience());
         let poll = async {
             let mut reminded = began;
@@ -175,7 +178,8 @@ impl Keeper {
 
     /// Returns only on giving up, with the reason.
     async fn keep_up(&mut self, mut live: Arc<Live>, pin: &Pin, state: &watch::Sender<State>) -> String {
-        let most = self.recipe.table.runtime.max_restarts.unwrap_or(MAX_RESTARTS);
+        let runtime = &self.recipe.table.runtime;
+        let most = runtime.max_restarts.unwrap_or(if runtime.launches() { MAX_RESTARTS } else { MAX_RETURNS });
         let mut restarts = VecDeque::new();
         loop {
             let mut cause = format!("{} is down: {}", self.name(), self.watch(&live).await);

@@ -178,12 +178,9 @@ impl Model for Server {
 
     fn serving(&self) -> Serving {
         match &*self.state.borrow() {
-            State::Up(live) => Serving {
-                start: Some(live.start),
-                process_group: live.process_group,
-                delay: live.api.client.delay(),
-                failure: None,
-            },
+            State::Up(live) => {
+                Serving { start: Some(live.start), process_group: live.process_group, ..Serving::default() }
+            }
             State::Restarting(note) => Serving { delay: Some(note.clone()), ..Serving::default() },
             State::GivenUp(reason) => Serving { failure: Some(reason.clone()), ..Serving::default() },
         }

@@ -12,7 +12,8 @@ use rtin_core::sandbox::{File, Tree};
 use crate::tsp::task::Test;
 
 /// Ends the output of a test that fails for this reason.
-pub const UNPROVEN: &str = "it exited with 0, but the patch may have ended or skipped the tests early; to allow such a patch, give the test `prints`";
+pub const UNPROVEN: &str =
+    "it exited with 0, but its tests are not known to have run and passed; if they did, give the test `prints`";
 const GUARD: &str = include_str!("../../../tsp/guard.py");
 
 static EXITS: LazyLock<Option<Regex>> = LazyLock::new(|| {

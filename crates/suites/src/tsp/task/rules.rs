@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
+use rtin_core::sandbox::File;
 use rtin_core::sandbox::is_tree_path;
+use rtin_core::secret;
 use rtin_core::text::{excerpt, suggest};
 use serde_json::{Map, Value};
 
@@ -195,9 +197,15 @@ fn check_repository(repository: &Repository) -> Checked {
         let problem = format!("{:?} must be a folder within the tree, with no file yet", excerpt(folder, 120));
         require(is_free, "repository.writable", problem)?;
     }
-    if let Some(name) = rtin_core::secret::first_in(&repository.environment) {
+    if let Some(name) = secret::first_in(&repository.environment) {
         let problem = "it looks like a secret, and a bundle stores every task; remove it";
         return require(false, format!("repository.environment.{name}"), problem);
+    }
+    let holds_secret = |(path, file): &(&String, &File)| secret::is_in_dotenv(path, file.text().unwrap_or(""));
+    if let Some((path, _)) = files.iter().chain(&repository.hidden).find(holds_secret) {
+        let problem =
+            format!("{:?} seems to hold a secret, and a bundle stores every file; remove it", excerpt(path, 120));
+        return require(false, "repository.files", problem);
     }
     for pattern in show {
         let matches = files.keys().any(|path| matches_any(std::slice::from_ref(pattern), path));
