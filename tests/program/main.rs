@@ -19,6 +19,7 @@ mod false_findings;
 mod findings;
 mod folders;
 mod formats;
+mod golden;
 #[cfg(target_os = "linux")]
 mod gpus;
 mod manual;

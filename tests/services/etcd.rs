@@ -159,22 +159,19 @@ fn a_submission_that_does_not_fit_leaves_nothing_and_a_full_disk_lets_a_coordina
 
     machine.ok("submit study.toml");
     // A second data folder on the same disk. Its coordinator has another key, which it must record before it leads.
+    let second = disk.join("second");
+    std::fs::create_dir_all(&second).unwrap();
     machine
-        .start_program(&format!("cp -r {0}/runs {0}/cluster {0}/checkpoints -t {1}", disk.display(), second(&disk)))
+        .start_program(&format!("cp -r {0}/runs {0}/cluster {0}/checkpoints -t {1}", disk.display(), second.display()))
         .wait()
         .exits(0);
     let filler = fill(&disk);
-    let flags = format!("--data {} --key other.key", second(&disk));
+    let flags = format!("--data {} --key other.key", second.display());
     let mut started = machine.start(&format!("coordinator --listen 127.0.0.1:0 {flags}"));
     machine.set_variable("RTIN_COORDINATOR", started.wait_for_log("listening on ").split(' ').next().unwrap());
     started.wait_for_log("No space left");
     std::fs::remove_file(filler).unwrap();
     machine.ok("runs").prints("running");
-
-    fn second(disk: &std::path::Path) -> String {
-        std::fs::create_dir_all(disk.join("second")).unwrap();
-        disk.join("second").display().to_string()
-    }
 }
 
 #[test]

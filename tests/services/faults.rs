@@ -54,7 +54,7 @@ fn every_row_ends_once_and_the_results_are_an_undisturbed_runs() {
     let proxies: Vec<_> = coordinators.addresses.iter().map(|address| Proxy::to(address)).collect();
     let through_proxies = proxies.iter().map(|proxy| proxy.address.as_str()).collect::<Vec<_>>().join(",");
     let mut distant = start_worker(&machine, "distant", &format!("--coordinator {through_proxies}"));
-    let (mut cramped, disk) =
+    let (cramped, disk) =
         machine.start_on_small_disk("cramped", "worker --data cramped --name cramped --config study.toml");
     let mut doomed = ["doomed-1", "doomed-2"].map(|name| Some(start_worker(&machine, name, "")));
     wait_until("a leader", || machine.run("runs").stdout.contains("phase"));
