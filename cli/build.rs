@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-const SOURCES: [&str; 7] =
-    ["src", "../coordinator", "../crates", "../proto", "../worker", "../Cargo.toml", "../Cargo.lock"];
+const SOURCES: [&str; 8] =
+    ["src", "../coordinator", "../crates", "../proto", "../suites", "../worker", "../Cargo.toml", "../Cargo.lock"];
 
 fn git(arguments: &[&str]) -> Option<String> {
     let output = Command::new("git").args(arguments).output().ok().filter(|output| output.status.success())?;

@@ -6,16 +6,8 @@ use std::process::ExitCode;
 use rtin_analysis::AnalysisError;
 use rtin_planner::InputError;
 
-use crate::console;
-
-/// Something that the user must change.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(String);
-
-pub fn bad_input(problem: impl ToString) -> anyhow::Error {
-    BadInput(problem.to_string()).into()
-}
+use rtin_suite::command::BadInput;
+use rtin_suite::console;
 
 /// The user stopped the command. The text says how to go on.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +33,7 @@ pub fn conclude(result: anyhow::Result<()>) -> ExitCode {
     console::say(format_args!("error: {error}"));
     let is_bad_input = error.is::<BadInput>()
         || error.is::<InputError>()
+        || matches!(error.downcast_ref(), Some(rtin_planner::suite::CompletionError::Input(_)))
         || matches!(error.downcast_ref(), Some(AnalysisError::NotABundle(_) | AnalysisError::Unsuited(_)));
     ExitCode::from(if is_bad_input { 2 } else { 1 })
 }

@@ -2,28 +2,29 @@
 
 mod args;
 mod commands;
-mod console;
 mod embedder;
 mod exit;
 mod history;
 mod kubernetes;
+mod logging;
 mod models;
 mod open_files;
 mod progress;
 mod remote;
 mod settings;
 mod signals;
+mod suites;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgMatches, FromArgMatches};
 use rtin_core::pin::Build;
 use tracing::Level;
 
-use crate::args::{Cli, Command, Corpus, Suite};
+use crate::args::{Command, LogFormat};
 use crate::commands::{
-    bundle, corpus, credentials, doctor, fetch, import, init, manual, plan, rate, reproduce, rescore, retrieval, run,
-    runs, serve, storage, studies, submit, tasks,
+    bundle, credentials, doctor, fetch, init, manual, plan, rate, reproduce, rescore, run, runs, serve, storage,
+    studies, submit,
 };
 
 /// Rows are made on one thread and freed on another, which costs the system's allocator a sixth of a fast run.
@@ -34,20 +35,16 @@ fn this_build() -> Build {
     Build { version: env!("CARGO_PKG_VERSION").to_owned(), commit: option_env!("RTIN_BUILD_COMMIT").map(str::to_owned) }
 }
 
-async fn perform(command: Command) -> anyhow::Result<()> {
-    match command {
+async fn perform(matches: &ArgMatches) -> anyhow::Result<()> {
+    for suite in suites::ALL {
+        if let Some(result) = suite.run_command(matches, &suites::Program).await {
+            return result;
+        }
+    }
+    match Command::from_arg_matches(matches)? {
         Command::Init(args) => init::init(args),
         Command::Plan(args) => plan::plan(args),
         Command::Doctor(args) => doctor::doctor(args).await,
-        Command::Retrieval(args) => retrieval::retrieval(args).await,
-        Command::Corpus(Corpus::Scaffold) => corpus::scaffold(),
-        Command::Corpus(Corpus::Generate(args)) => tasks::generate(args),
-        Command::Corpus(Corpus::Validate(args)) if args.suite == Suite::Tsp => tasks::validate(&args.source).await,
-        Command::Corpus(Corpus::Show(args)) if args.suite == Suite::Tsp => tasks::show(args),
-        Command::Corpus(Corpus::Validate(args)) => corpus::validate(args).await,
-        Command::Corpus(Corpus::Show(args)) => corpus::show(args),
-        Command::Corpus(Corpus::Import(args)) => import::import(args),
-        Command::Corpus(Corpus::Freeze(args)) => corpus::freeze(args).await,
         Command::Run(args) => run::run(args).await,
         Command::Report(args) => bundle::report(args),
         Command::Register(args) => studies::register(args),
@@ -59,7 +56,6 @@ async fn perform(command: Command) -> anyhow::Result<()> {
         Command::Rate(args) => rate::rate(args).await,
         Command::Show(args) => bundle::show(args),
         Command::Trace(args) => bundle::trace(args),
-        Command::Tune(args) => bundle::tune(args),
         Command::Verify(args) => bundle::verify(args),
         Command::Export(args) => bundle::export(args),
         Command::Coordinator(args) => serve::coordinator(*args).await,
@@ -85,20 +81,20 @@ fn main() -> ExitCode {
     if let Some(code) = rtin_worker::sandbox::play_part().or_else(rtin_runtime::server::play_part) {
         return code;
     }
-    let Cli { command, log_format } = Cli::parse();
-    let (level, service) = match command {
-        Command::Coordinator(_) => (Level::INFO, Some("rtin-coordinator")),
-        Command::Worker(_) => (Level::INFO, Some("rtin-worker")),
-        Command::Run(_) | Command::Reproduce(_) => (Level::WARN, Some("rtinctl")),
+    let matches = args::command_line().get_matches();
+    let (level, service) = match matches.subcommand_name() {
+        Some("coordinator") => (Level::INFO, Some("rtin-coordinator")),
+        Some("worker") => (Level::INFO, Some("rtin-worker")),
+        Some("run" | "reproduce") => (Level::WARN, Some("rtinctl")),
         _ => (Level::WARN, None),
     };
-    console::start_logging(level, log_format);
+    logging::start(level, matches.get_one("log_format").copied().unwrap_or(LogFormat::Text));
     open_files::raise_limit();
     rtin_runtime::install_tls_provider();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let _entered = runtime.enter();
         service.into_iter().for_each(rtin_telemetry::traces::start);
-        let result = runtime.block_on(perform(command));
+        let result = runtime.block_on(perform(&matches));
         rtin_telemetry::traces::finish();
         // An abandoned model load need not finish.
         runtime.shutdown_background();

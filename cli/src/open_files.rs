@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::exit::bad_input;
+use rtin_suite::command::bad_input;
 
 /// Ledgers, spools, logs and the coordinator's connections.
 const BESIDE_CALLS: u64 = 128;

@@ -10,7 +10,7 @@ use rtin_core::text::{counted, grouped};
 use rtin_proto::v1::{RunPhase, RunStatus};
 use rtin_runtime::hub::Progress;
 
-use crate::console::{BARS, say};
+use rtin_suite::console::{BARS, say};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
 const RATE_WINDOW: Duration = Duration::from_secs(300);

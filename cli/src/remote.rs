@@ -10,8 +10,8 @@ use rtin_proto::v1::run_service_client::RunServiceClient;
 use rtin_proto::v1::{ListRunsRequest, RunPhase, RunRef, RunStatus};
 use tonic::{Code, Status};
 
-use crate::exit::bad_input;
 use crate::progress::{RunProgress, row_counts};
+use rtin_suite::command::bad_input;
 
 const REDRAW: Duration = Duration::from_secs(1);
 

@@ -13,7 +13,7 @@ use rtin_worker::sandbox::{LocalSandbox, SandboxSettings};
 use serde::Deserialize;
 
 use crate::args::{Address, Trusting};
-use crate::exit::bad_input;
+use rtin_suite::command::bad_input;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
 

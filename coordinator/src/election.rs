@@ -47,7 +47,7 @@ pub struct Etcd {
     pub compacts: bool,
 }
 
-struct Seat {
+struct ServedModel {
     lease: i64,
     fence: Fence,
 }
@@ -97,17 +97,17 @@ impl Etcd {
     }
 
     /// `None` when another was first.
-    async fn campaign(&self, client: &mut Client, address: &str) -> Result<Option<Seat>, LedgerError> {
+    async fn campaign(&self, client: &mut Client, address: &str) -> Result<Option<ServedModel>, LedgerError> {
         let (lease, key) = (ask_etcd(client.lease_grant(LEASE.as_secs() as i64, None)).await?.id(), self.leader_key());
         let claim = TxnOp::put(key.as_str(), address, Some(PutOptions::new().with_lease(lease)));
         let is_vacant = Compare::create_revision(key.as_str(), CompareOp::Equal, 0);
         let answer = ask_etcd(client.txn(Txn::new().when([is_vacant]).and_then([claim]))).await?;
         let revision = answer.header().filter(|_| answer.succeeded()).map(|header| header.revision());
-        Ok(revision.map(|revision| Seat { lease, fence: Fence { key, revision } }))
+        Ok(revision.map(|revision| ServedModel { lease, fence: Fence { key, revision } }))
     }
 }
 
-impl Seat {
+impl ServedModel {
     /// Returns once the lease may have run out.
     async fn hold(&self, mut client: Client) {
         let mut expires = Instant::now() + LEASE;
@@ -157,13 +157,18 @@ fn is_refusal(error: &LedgerError) -> bool {
 }
 
 impl Shared {
-    fn archive(&self, client: &Client, seat: &Seat) -> SharedArchive {
+    fn archive(&self, client: &Client, seat: &ServedModel) -> SharedArchive {
         let heads = Heads { client: client.kv_client(), prefix: self.etcd.prefix.clone(), fence: seat.fence.clone() };
         SharedArchive { objects: self.objects.clone(), heads, runtime: tokio::runtime::Handle::current() }
     }
 
     /// Follows the leader until this coordinator is it.
-    async fn follow(&self, client: &mut Client, own: &str, role: &watch::Sender<Role>) -> Result<Seat, LedgerError> {
+    async fn follow(
+        &self,
+        client: &mut Client,
+        own: &str,
+        role: &watch::Sender<Role>,
+    ) -> Result<ServedModel, LedgerError> {
         loop {
             let followed = if let Role::Following(address, _) = &*role.borrow() { Some(address.clone()) } else { None };
             match self.etcd.leader(client).await? {
@@ -196,7 +201,7 @@ impl Shared {
         &self,
         config: &Config,
         client: &Client,
-        seat: &Seat,
+        seat: &ServedModel,
         role: &watch::Sender<Role>,
         stop: &CancellationToken,
     ) -> Result<(), CoordinatorError> {

@@ -43,6 +43,8 @@ pub struct Config {
     pub tokens: Option<Arc<Tokens>>,
     /// A certificate chain and its key, in PEM.
     pub tls: Option<(Vec<u8>, Vec<u8>)>,
+    /// What each suite adds to a receipt.
+    pub suites: rtin_analysis::suite::Analysers,
 }
 
 /// All that was acknowledged before any of these is in the ledger.

@@ -38,7 +38,8 @@ pub struct Term {
 
 pub async fn open(config: &Config, archive: Arc<dyn Archive>) -> Result<Engine, CoordinatorError> {
     let (is_cluster, key, build) = (!matches!(config.home, Home::Bundle(_)), config.key.clone(), config.build.clone());
-    tokio::task::spawn_blocking(move || Engine::open(archive, is_cluster, key, build)).await?
+    let suites = config.suites;
+    tokio::task::spawn_blocking(move || Engine::open(archive, is_cluster, key, build, suites)).await?
 }
 
 /// Serves until `end` is cancelled or the engine fails. All that was acknowledged is in the ledger either way.

@@ -123,7 +123,7 @@ impl Impostor {
         let hello = Hello {
             public_key: key.public().as_bytes().to_vec(),
             proof: Envelope::sign(CHALLENGE_TYPE, connection.cluster.challenge.clone(), prover).signature,
-            suites: rtin_suites::versions(),
+            suites: rtin_eval::runner::Runners(&[&rtin_tsp::TspSuite]).versions(),
             models: vec![pin().into()],
             slots: 1,
             ..Hello::default()

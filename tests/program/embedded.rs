@@ -129,7 +129,7 @@ async fn a_task_cannot_spell_a_control_token() {
 async fn counts_from_the_token_cache_equal_whole_prompt_counts() {
     let (model, whole) =
         (load().await, tokenizers::Tokenizer::from_file(download().await.join("tokenizer.json")).unwrap());
-    let catalog = rtin_suites::heldout::corpus::builtin::catalog().unwrap();
+    let catalog = rtin_heldout::corpus::builtin::catalog().unwrap();
     let listing = |tools: usize| {
         catalog
             .tools()

@@ -1,6 +1,7 @@
 //! `verify` on bundles that have been changed.
 
 use rtin_analysis::Bundle;
+use rtin_analysis::suite::Analysers;
 use rtin_analysis::verify::verify;
 
 use crate::support::machine::Machine;
@@ -38,7 +39,10 @@ fn no_byte_of_the_key_or_of_the_envelopes_frame_can_change() {
             let mut changed = bytes.clone();
             changed[position] = if bytes[position] == b'\n' { b' ' } else { bytes[position] ^ 1 };
             machine.write(name, changed);
-            assert!(verify(&Bundle::at(machine.path("out")), &[]).is_err(), "{name}, byte {position}");
+            assert!(
+                verify(&Bundle::at(machine.path("out"), Analysers(&[&rtin_tsp::TspSuite])), &[]).is_err(),
+                "{name}, byte {position}"
+            );
         }
         machine.write(name, bytes);
     }

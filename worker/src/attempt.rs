@@ -13,10 +13,10 @@ use rtin_core::{Digest, limits};
 use rtin_proto::v1::Upload;
 use tokio::sync::OnceCell;
 
-use crate::brakes::Brakes;
 use crate::material::{Material, MaterialError, Opened};
-use crate::meter::{RowMeter, Statement, Surroundings};
+use crate::meter::{RowMeter, RunContext, Statement};
 use crate::program::Host;
+use crate::shutdown::Shutdown;
 use crate::{Config, Hosted};
 
 const REASON_CHARS: usize = 1000;
@@ -34,7 +34,7 @@ pub struct Job {
 impl Job {
     /// Fetches what the row needs, unless that is done.
     pub async fn prepare(&self, config: &Config) -> Result<(&Opened, &str), MaterialError> {
-        let opened = self.material.open(&config.sandbox).await?;
+        let opened = self.material.open(&config.sandbox, config.suites).await?;
         Ok((opened, self.task.get_or_try_init(|| self.material.task(&opened.layout, self.index)).await?))
     }
 }
@@ -75,17 +75,17 @@ fn ending(stop: Option<Stop>) -> (Outcome, Option<Reason>, Option<Retry>) {
     (outcome, Some(Reason { code: code.to_owned(), message: excerpt(&message, REASON_CHARS) }), retry)
 }
 
-pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<Signed, AttemptError> {
+pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Result<Signed, AttemptError> {
     let material = &job.material;
-    let prepared = brakes.draining.run_until_cancelled(job.prepare(&config)).await;
+    let prepared = shutdown.draining.run_until_cancelled(job.prepare(&config)).await;
     let (opened, task) = prepared.ok_or(AttemptError::NotStarted)??;
     let row = opened.layout.row(job.index).ok_or(MaterialError::NoSuchRow)?;
 
     let started_at = Timestamp::now();
-    let surroundings = Surroundings {
+    let surroundings = RunContext {
         manifest: opened.layout.manifest(),
         hosted: &config.models,
-        brakes: &brakes,
+        shutdown: &shutdown,
         monitor: &config.monitor,
         cut_offs: &material.cut_offs,
         served_names: &material.served_names,
@@ -96,7 +96,7 @@ pub async fn run(job: Job, config: Arc<Config>, brakes: Arc<Brakes>) -> Result<S
         Some(program) => {
             Host::new(program, &*config.sandbox, &config.program_secrets, Some(&meter)).run_row(opened, task, row).await
         }
-        None => opened.protocol.run(task, row, &meter).await,
+        None => opened.runner.run(task, row, &meter).await.unwrap_or_else(Into::into),
     };
     let pins = meter.pins();
     let Statement { mut metrics, calls, served_as, details, was_refused, overflowed_early } =

@@ -2,7 +2,6 @@
 
 mod attempt;
 mod backlog;
-mod brakes;
 pub mod device;
 mod hardware;
 mod health;
@@ -13,6 +12,7 @@ mod peaks;
 pub mod program;
 pub mod sandbox;
 mod session;
+mod shutdown;
 mod spend_cap;
 mod spool;
 mod worker;
@@ -42,6 +42,7 @@ pub struct Config {
     pub models: Vec<Hosted>,
     pub monitor: Arc<device::Monitor>,
     pub sandbox: Arc<dyn Sandbox>,
+    pub suites: rtin_eval::runner::Runners,
     /// Whether to run conditions that are a study's own programs.
     pub runs_programs: bool,
     /// The variables that a program may ask for by name, with their values.

@@ -8,11 +8,11 @@ use rtin_core::manifest::{Layout, Manifest, ManifestError};
 use rtin_core::program::{Program, blob_name};
 use rtin_core::sandbox::Sandbox;
 use rtin_core::{Digest, limits};
+use rtin_eval::runner::{OpenError, Runner, Runners};
 use rtin_proto::address::Coordinators;
 use rtin_proto::connection::Connection;
 use rtin_proto::pieces::Joiner;
 use rtin_proto::v1::GetBlobRequest;
-use rtin_suites::{OpenError, Protocol};
 use tokio::sync::OnceCell;
 use tonic::{Code, Status};
 
@@ -37,7 +37,7 @@ pub enum MaterialError {
 
 pub struct Opened {
     pub layout: Layout,
-    pub protocol: Arc<dyn Protocol>,
+    pub runner: Arc<dyn Runner>,
     /// This build's, if it is not the manifest's.
     pub suite_version: Option<String>,
     /// By the condition's label.
@@ -50,15 +50,15 @@ impl Opened {
         layout: Layout,
         blobs: &BTreeMap<String, Vec<u8>>,
         sandbox: &Arc<dyn Sandbox>,
+        suites: Runners,
     ) -> Result<Self, OpenError> {
         let read = |(label, _): (&str, _)| {
             Ok((label.to_owned(), serde_json::from_slice(blobs.get(&blob_name(label)).map_or(&[], Vec::as_slice))?))
         };
         let programs = layout.manifest().programs().map(read).collect::<Result<_, OpenError>>()?;
-        let (protocol, suite) =
-            (rtin_suites::open(layout.manifest(), blobs, Arc::clone(sandbox))?, &layout.manifest().suite);
-        let suite_version = rtin_suites::versions().remove(&suite.id).filter(|version| *version != suite.version);
-        Ok(Self { layout, protocol, suite_version, programs })
+        let (runner, suite) = (suites.open(layout.manifest(), blobs, Arc::clone(sandbox))?, &layout.manifest().suite);
+        let suite_version = suites.versions().remove(&suite.id).filter(|version| *version != suite.version);
+        Ok(Self { layout, runner, suite_version, programs })
     }
 }
 
@@ -95,14 +95,14 @@ impl Material {
         }
     }
 
-    pub async fn open(&self, sandbox: &Arc<dyn Sandbox>) -> Result<&Opened, MaterialError> {
+    pub async fn open(&self, sandbox: &Arc<dyn Sandbox>, suites: Runners) -> Result<&Opened, MaterialError> {
         let open = || async {
             let layout = Manifest::open(&self.fetch(self.configuration_digest).await?)?;
             let mut blobs = BTreeMap::new();
             for (name, digest) in &layout.manifest().blobs {
                 blobs.insert(name.clone(), self.fetch(*digest).await?);
             }
-            Ok(Opened::new(layout, &blobs, sandbox)?)
+            Ok(Opened::new(layout, &blobs, sandbox, suites)?)
         };
         self.opened.get_or_try_init(open).await
     }

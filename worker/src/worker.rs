@@ -17,8 +17,8 @@ use tonic::Status;
 
 use crate::attempt::{self, AttemptError, Job, Signed};
 use crate::backlog::Backlog;
-use crate::brakes::Brakes;
 use crate::session::{Session, is_refusal};
+use crate::shutdown::Shutdown;
 use crate::spool::Spool;
 use crate::{Config, Hosted, WorkerError, hardware};
 
@@ -57,7 +57,7 @@ impl Link {
 
 struct Worker {
     config: Arc<Config>,
-    brakes: Arc<Brakes>,
+    shutdown: Arc<Shutdown>,
     hello: Hello,
     link: Link,
     backlog: Backlog,
@@ -80,7 +80,7 @@ struct Worker {
 /// Works until `stop` is cancelled. Rows that have begun are then reported, and the others handed back.
 pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerError> {
     let mut worker = Worker::new(config)?;
-    let (brakes, monitor) = (Arc::clone(&worker.brakes), Arc::clone(&worker.config.monitor));
+    let (shutdown, monitor) = (Arc::clone(&worker.shutdown), Arc::clone(&worker.config.monitor));
     let mut heartbeats = tokio::time::interval(HEARTBEAT);
     heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut draining_since: Option<Instant> = None;
@@ -89,7 +89,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerEr
         if let Some(since) = draining_since {
             let drain = worker.config.drain;
             if since.elapsed() >= drain {
-                brakes.interrupted.cancel();
+                shutdown.interrupted.cancel();
             }
             let is_idle = worker.running.is_empty();
             // A spool may not outlive its machine, so the worker waits for a leader that is on its way.
@@ -100,22 +100,22 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerEr
                 break;
             }
             if is_idle && matches!(worker.link, Link::Open(_)) && !std::mem::replace(&mut worker.said_goodbye, true) {
-                worker.link.send(Message::Goodbye(Goodbye { cause: brakes.cause().cloned().unwrap_or_default() }));
+                worker.link.send(Message::Goodbye(Goodbye { cause: shutdown.cause().cloned().unwrap_or_default() }));
             }
         }
         tokio::select! {
-            alarm = monitor.alarm(), if !brakes.interrupted.is_cancelled() => {
-                brakes.halt(alarm);
-                brakes.interrupted.cancel();
+            alarm = monitor.alarm(), if !shutdown.interrupted.is_cancelled() => {
+                shutdown.halt(alarm);
+                shutdown.interrupted.cancel();
             }
-            () = stop.cancelled(), if !brakes.draining.is_cancelled() => brakes.draining.cancel(),
-            () = brakes.draining.cancelled(), if draining_since.is_none() => draining_since = Some(Instant::now()),
+            () = stop.cancelled(), if !shutdown.draining.is_cancelled() => shutdown.draining.cancel(),
+            () = shutdown.draining.cancelled(), if draining_since.is_none() => draining_since = Some(Instant::now()),
             _ = heartbeats.tick() => worker.on_heartbeat(),
             Some(ended) = worker.tasks.join_next_with_id() => worker.on_row_ended(ended),
             event = worker.link.next() => worker.on_link_event(event)?,
         }
     }
-    brakes.cause().map_or(Ok(()), |cause| Err(WorkerError::Halted(cause.clone())))
+    shutdown.cause().map_or(Ok(()), |cause| Err(WorkerError::Halted(cause.clone())))
 }
 
 impl Worker {
@@ -130,7 +130,7 @@ impl Worker {
             public_key: config.key.public().as_bytes().to_vec(),
             build: Some(config.build.clone().into()),
             hardware: Some(hardware::describe(gpus.into_values().collect()).into()),
-            suites: rtin_suites::versions(),
+            suites: config.suites.versions(),
             models: config.models.iter().map(|hosted| hosted.model.pin().clone().into()).collect(),
             slots,
             proof: Vec::new(),
@@ -143,7 +143,7 @@ impl Worker {
             link: Link::Opening(Box::pin(Session::open(Arc::clone(&config), hello.clone(), Duration::ZERO))),
             spool: Spool::open(config.spool.clone())?,
             config,
-            brakes: Arc::default(),
+            shutdown: Arc::default(),
             hello,
             backlog: Backlog::default(),
             unanswered: HashMap::new(),
@@ -160,14 +160,14 @@ impl Worker {
     }
 
     fn takes_rows(&self) -> bool {
-        !self.brakes.draining.is_cancelled() && !self.spool.is_full() && self.outage.is_none()
+        !self.shutdown.draining.is_cancelled() && !self.spool.is_full() && self.outage.is_none()
     }
 
     fn start_rows(&mut self) {
         while self.running.len() < self.rows_at_once && self.takes_rows() {
             let Some(job) = self.backlog.start_next() else { return };
             // The future is large, and spawning would copy it several times.
-            let attempt = Box::pin(attempt::run(job.clone(), Arc::clone(&self.config), Arc::clone(&self.brakes)));
+            let attempt = Box::pin(attempt::run(job.clone(), Arc::clone(&self.config), Arc::clone(&self.shutdown)));
             let task = self.tasks.spawn(attempt);
             self.running.insert(task.id(), (job, task));
         }
@@ -211,15 +211,15 @@ impl Worker {
         for (position, hosted) in self.config.models.iter().enumerate() {
             let health = &hosted.traffic.health;
             if let Some(cause) = hosted.model.serving().failure.or_else(|| health.lost_patience(hosted.patience?)) {
-                self.brakes.halt(&cause);
+                self.shutdown.halt(&cause);
             } else if let Some(request) = health.due_probe() {
                 let config = Arc::clone(&self.config);
                 self.probes.spawn(async move { config.models[position].probe(request).await });
             }
         }
         self.outage = self.config.models.iter().find_map(Hosted::outage);
-        if self.outage.is_some() && self.brakes.draining.is_cancelled() {
-            self.brakes.benched.notify_waiters();
+        if self.outage.is_some() && self.shutdown.draining.is_cancelled() {
+            self.shutdown.benched.notify_waiters();
         }
     }
 
@@ -233,7 +233,7 @@ impl Worker {
         self.link.send(self.heartbeat(Vec::new()));
         WORKER.spool_bytes.set(self.spool.bytes() as i64);
         // Others can begin on these while the rows in flight finish.
-        if self.brakes.draining.is_cancelled() && matches!(self.link, Link::Open(_)) {
+        if self.shutdown.draining.is_cancelled() && matches!(self.link, Link::Open(_)) {
             self.backlog.unstarted().into_iter().for_each(|lease| self.release(lease));
         }
         self.pace.rotate_right(1);
@@ -276,7 +276,8 @@ impl Worker {
             // Rows that fail by themselves gather at the end of a run, so later attempts are no sign.
             self.fault_streak.extend((job.attempt == 1).then(|| job.lease_ref()));
             if self.fault_streak.len() >= FAULT_STREAK + 3 * self.rows_at_once {
-                self.brakes.halt(&format!("{} tasks in a row failed, the last with: {fault}", self.fault_streak.len()));
+                self.shutdown
+                    .halt(&format!("{} tasks in a row failed, the last with: {fault}", self.fault_streak.len()));
             }
         }
         let id = self.spool.add(upload);
@@ -318,7 +319,7 @@ impl Worker {
                 tracing::warn!("this worker is benched, since others succeed where it fails: {why}");
                 self.be_patient();
                 self.fault_streak.clear();
-                self.brakes.benched.notify_waiters();
+                self.shutdown.benched.notify_waiters();
                 self.backlog.give_back().into_iter().for_each(|lease| self.release(lease));
             }
             session_response::Message::Lease(lease) => {
@@ -326,7 +327,7 @@ impl Worker {
                     self.be_patient();
                 }
                 if let Err(error) = self.backlog.accept(lease, &self.config) {
-                    self.brakes.halt(&format!("the coordinator sent a malformed lease: {error}"));
+                    self.shutdown.halt(&format!("the coordinator sent a malformed lease: {error}"));
                 }
             }
             session_response::Message::Answer(answer) => self.on_answer(answer),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Json;
+use rtin_suite::command::Json;
 
 #[derive(Args)]
 pub struct Trusting {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Json, Query, Report};
+use super::{Query, Report};
+use rtin_suite::command::Json;
 
 #[derive(Args)]
 pub struct Register {

@@ -1,16 +1,25 @@
 //! The command line.
 
 mod cluster;
-mod corpus;
 mod findings;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use rtin_suite::command::{Json, corpus_command};
 
 pub use self::cluster::*;
-pub use self::corpus::*;
 pub use self::findings::*;
+
+/// With each suite's commands.
+pub fn command_line() -> clap::Command {
+    let ids: Vec<_> = crate::suites::ALL.iter().map(|suite| suite.id()).collect();
+    let mut rtinctl = Cli::command().subcommand(corpus_command(&ids));
+    for suite in crate::suites::ALL {
+        rtinctl = suite.add_commands(rtinctl);
+    }
+    rtinctl
+}
 
 #[derive(Parser)]
 #[command(name = "rtinctl", version, about, after_help = "Start with `rtinctl init`, then `rtinctl run fixture.toml`.")]
@@ -36,11 +45,6 @@ pub enum Command {
     Plan(Plan),
     /// Check GPUs, driver, runtime, model fit, sandbox and coordinator, and say how to mend each
     Doctor(Doctor),
-    /// Measure a heldout study's retriever beside plain BM25. Calls no language model
-    Retrieval(Retrieval),
-    /// Show, check, generate, import and freeze corpora
-    #[command(subcommand)]
-    Corpus(Corpus),
     /// Put a study's hypotheses on record in this machine's history, before any run
     Register(Register),
     /// Sign a review of a frozen study
@@ -53,8 +57,6 @@ pub enum Command {
     Show(ShowRow),
     /// Draw one row's trace as a waterfall
     Trace(Trace),
-    /// Choose the recursion trigger's thresholds from a dev run of C4 and C5-forced
-    Tune(Report),
     /// Check a bundle's signatures, chain, completeness and figures, offline
     Verify(Verify),
     /// Write a bundle's rows, or its tables
@@ -107,17 +109,10 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Json {
-    /// Print the result as JSON
-    #[arg(long = "json")]
-    pub wanted: bool,
-}
-
-#[derive(Args)]
 pub struct Init {
     #[arg(value_name = "DIR", default_value = ".")]
     pub folder: PathBuf,
-    /// Also write the suites' prompts into DIR/prompts and DIR/heldout-prompts, to edit
+    /// Also write each suite's prompts into a folder of DIR, to edit
     #[arg(long)]
     pub prompts: bool,
 }
@@ -140,14 +135,6 @@ pub struct Doctor {
     pub start: bool,
     #[command(flatten)]
     pub query: Query,
-}
-
-#[derive(Args)]
-pub struct Retrieval {
-    /// The study file, or a corpus to measure with the default retriever
-    pub study: PathBuf,
-    #[command(flatten)]
-    pub json: Json,
 }
 
 #[derive(Args)]

@@ -1,35 +1,35 @@
 //! The commands that only read bundles.
 
 use std::io::{self, BufWriter, IsTerminal};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
+use rtin_analysis::bundle::LEDGER;
 use rtin_analysis::export::Format;
 use rtin_analysis::page::Page;
 use rtin_analysis::receipt::CheckStatus;
+use rtin_analysis::receipt::RECEIPT_FILES;
 use rtin_analysis::report::Report;
 use rtin_analysis::show::ShownRow;
 use rtin_analysis::stored::Stored;
 use rtin_analysis::verify::fingerprint;
 use rtin_analysis::{AnalysisError, Bundle};
 use rtin_core::text::{counted, grouped};
+use rtin_suite::command::{Out, replace_file};
 
 use crate::args::{self, ExportFormat};
-use crate::console::{print, print_json, say};
-use crate::exit::bad_input;
+use crate::suites;
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, print_json, say};
 
 const PAGE: &str = "report.html";
 const RECORDS_CHECK: u32 = 8;
-
-type Out<'a> = &'a mut (dyn io::Write + Send);
 
 pub fn print_report(report: &Report, as_json: bool) -> io::Result<()> {
     if as_json { print_json(report) } else { print(report) }
 }
 
 pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
-    let bundle = Bundle::open(&args.report.bundle)?;
+    let bundle = Bundle::open(&args.report.bundle, suites::analysers())?;
     let page = Page::of(&bundle)?;
     let path = args.html.clone().flatten().unwrap_or_else(|| bundle.path(PAGE));
     let write = || write_to(&bundle, Some(&path), |out| page.write(BufWriter::new(out)));
@@ -48,7 +48,10 @@ pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
 }
 
 pub fn compare(args: args::Compare) -> anyhow::Result<()> {
-    let compared = rtin_analysis::compare::compare(&Bundle::open(&args.a)?, &Bundle::open(&args.b)?)?;
+    let compared = rtin_analysis::compare::compare(
+        &Bundle::open(&args.a, suites::analysers())?,
+        &Bundle::open(&args.b, suites::analysers())?,
+    )?;
     Ok(if args.json.wanted { print_json(&compared) } else { print(compared) }?)
 }
 
@@ -67,7 +70,7 @@ pub fn copy_bundle(bundle: &Bundle, to: &Path) -> anyhow::Result<()> {
 }
 
 pub fn publish(args: args::Publish) -> anyhow::Result<()> {
-    let bundle = Bundle::open(&args.bundle)?;
+    let bundle = Bundle::open(&args.bundle, suites::analysers())?;
     let refuse = |why: String| anyhow::anyhow!("nothing was published, since {why}");
     let rows = rtin_analysis::verify::verify(&bundle, &[]).map_err(|error| refuse(error.to_string()))?.rows;
     if rows.missing > 0 {
@@ -89,7 +92,7 @@ pub fn publish(args: args::Publish) -> anyhow::Result<()> {
         return Err(refuse(format!("records are missing: {}", check.detail)));
     }
     copy_bundle(&bundle, &args.to)?;
-    let copy = Bundle::at(&args.to);
+    let copy = Bundle::at(&args.to, suites::analysers());
     for (name, format) in [("rows.jsonl", Format::Jsonl { transcripts: false }), ("rows.csv", Format::Csv)] {
         replace_file(&copy.path(name), |out| rtin_analysis::export::export(&copy, format, BufWriter::new(out)))?;
     }
@@ -99,23 +102,15 @@ pub fn publish(args: args::Publish) -> anyhow::Result<()> {
 }
 
 pub fn show(args: args::ShowRow) -> anyhow::Result<()> {
-    let mut row = ShownRow::of(&Bundle::open(&args.bundle)?, &args.row)?;
+    let mut row = ShownRow::of(&Bundle::open(&args.bundle, suites::analysers())?, &args.row)?;
     row.whole_prompts = args.prompts;
     Ok(if args.json.wanted { print_json(&row.to_json()) } else { print(row) }?)
-}
-
-pub fn tune(args: args::Report) -> anyhow::Result<()> {
-    let settings = rtin_analysis::recursion::tune::tune(&Bundle::open(&args.bundle)?)?;
-    // A study has one such table, so those for other models and budgets are comments.
-    let table = |(n, tuned): (usize, _)| ToString::to_string(tuned).replace('\n', if n == 0 { "\n" } else { "\n# " });
-    let tables = || format!("\n{}", settings.iter().enumerate().map(table).collect::<Vec<_>>().join("\n"));
-    Ok(if args.json.wanted { print_json(&settings) } else { print(tables()) }?)
 }
 
 pub fn verify(args: args::Verify) -> anyhow::Result<()> {
     let signer = |key: &String| fingerprint(key, Path::new("")).map_err(|error| bad_input(format!("--trust {error}")));
     let trusted = args.trust.iter().map(signer).collect::<Result<Vec<_>, _>>()?;
-    let verified = rtin_analysis::verify::verify(&Bundle::open(&args.bundle)?, &trusted)?;
+    let verified = rtin_analysis::verify::verify(&Bundle::open(&args.bundle, suites::analysers())?, &trusted)?;
     if args.json.wanted {
         return Ok(print_json(&verified)?);
     }
@@ -154,7 +149,7 @@ pub fn export(args: args::Export) -> anyhow::Result<()> {
         (ExportFormat::Markdown, _) => Format::Markdown,
         (ExportFormat::Latex, _) => Format::Latex,
     };
-    let bundle = Bundle::open(&args.bundle)?;
+    let bundle = Bundle::open(&args.bundle, suites::analysers())?;
     write_to(&bundle, args.to.as_deref(), |out| rtin_analysis::export::export(&bundle, format, BufWriter::new(out)))
 }
 
@@ -176,18 +171,9 @@ fn write_to(
     }
 }
 
-/// A failed export leaves an earlier file as it was.
-pub fn replace_file(path: &Path, write: impl FnOnce(Out<'_>) -> Result<(), AnalysisError>) -> anyhow::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder);
-    let mut file = file.map_err(|error| bad_input(format!("cannot write {}: {}", path.display(), error.kind())))?;
-    write(&mut file)?;
-    file.persist(path)?;
-    Ok(())
-}
-
 pub fn trace(args: crate::args::Trace) -> anyhow::Result<()> {
-    let waterfall = rtin_analysis::waterfall::Waterfall::of(&Bundle::open(&args.bundle)?, &args.row)?;
+    let waterfall =
+        rtin_analysis::waterfall::Waterfall::of(&Bundle::open(&args.bundle, suites::analysers())?, &args.row)?;
     Ok(if args.json.wanted { print_json(&waterfall) } else { print(waterfall) }?)
 }
 

@@ -15,9 +15,9 @@ use rtin_proto::address::Coordinators;
 use rtin_proto::connection::ConnectError;
 
 use crate::args::{Credentials, Login};
-use crate::console::{print, say};
-use crate::exit::bad_input;
 use crate::{kubernetes, remote, settings};
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, say};
 
 const VALID_YEARS: i32 = 10;
 const TUNNEL_SECONDS: u32 = 8;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use rtin_analysis::Bundle;
-use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
+use rtin_analysis::bundle::LEDGER;
+use rtin_analysis::receipt::RECEIPT_FILES;
 use rtin_analysis::verify::verify;
 use rtin_core::limits;
 use rtin_ledger::files::write_durably;
@@ -15,9 +16,10 @@ use rtin_proto::v1::{ArchiveRunRequest, BundlePiece, RunPhase, RunRef, RunStatus
 use tonic::Status;
 
 use crate::args::Fetch;
-use crate::console::{print, say};
-use crate::exit::bad_input;
+use crate::suites;
 use crate::{remote, settings};
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, say};
 
 fn usual_folder(run_id: &str) -> PathBuf {
     Path::new("runs").join(Path::new(run_id).file_name().unwrap_or_default())
@@ -29,7 +31,7 @@ pub async fn archive(coordinators: &Coordinators, run_id: &str, out: Option<Path
     if status.phase() != RunPhase::Finished {
         return Err(bad_input("only a finished run can be archived; wait for it, or `rtinctl cancel` it"));
     }
-    let bundle = Bundle::at(out.unwrap_or_else(|| usual_folder(run_id)));
+    let bundle = Bundle::at(out.unwrap_or_else(|| usual_folder(run_id)), suites::analysers());
     super::run::holding(bundle.folder(), async {
         // An earlier try may have got as far as deleting it. The coordinator checks that the copy is whole.
         match download(coordinators, run_id, &bundle).await {
@@ -51,7 +53,7 @@ pub async fn fetch(args: Fetch) -> anyhow::Result<()> {
     let run_id = remote::find_run(&mut remote::connect(&coordinators).await?, args.run).await?.run_id;
     let folder = args.out.unwrap_or_else(|| usual_folder(&run_id));
     let _lock = settings::lock(&folder)?;
-    let bundle = Bundle::at(&folder);
+    let bundle = Bundle::at(&folder, suites::analysers());
     download(&coordinators, &run_id, &bundle).await?;
     if !bundle.has_receipt() {
         say("The run is not finished, so the bundle has no receipt yet. The same command brings it up to date.");

@@ -1,15 +1,14 @@
 //! `completions` and `reference`: the command line's own description of itself.
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use clap_complete::Shell;
 
-use crate::args::Cli;
-use crate::console::print;
+use rtin_suite::console::print;
 
 pub fn completions(shell: Shell) -> anyhow::Result<()> {
     // The generator panics if its reader has gone.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "rtinctl", &mut script);
+    clap_complete::generate(shell, &mut crate::args::command_line(), "rtinctl", &mut script);
     Ok(print(String::from_utf8(script)?.trim_end())?)
 }
 
@@ -42,7 +41,7 @@ fn sections(command: &Command, into: &mut Vec<String>) {
 }
 
 pub fn reference() -> anyhow::Result<()> {
-    let mut root = Cli::command().disable_help_subcommand(true);
+    let mut root = crate::args::command_line().disable_help_subcommand(true);
     root.build();
     let mut parts =
         vec!["# Command reference\n\n`rtinctl reference` prints this page. Every command also takes:".to_owned()];

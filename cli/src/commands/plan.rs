@@ -2,17 +2,18 @@
 
 use std::fmt::Write;
 
-use rtin_analysis::report::plain_table;
+use rtin_analysis::figures::plain_table;
 use rtin_core::study::RuntimeKind;
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, Precision, Purpose};
 
 use crate::args::Plan;
-use crate::console::{print, print_json, warn_of};
 use crate::history::History;
+use crate::suites;
+use rtin_suite::console::{print, print_json, warn_of};
 
 pub fn plan(args: Plan) -> anyhow::Result<()> {
-    let draft = Draft::read(&args.study, Purpose::Run)?;
+    let draft = Draft::read(&args.study, Purpose::Run, suites::planners())?;
     warn_of(&draft.warnings);
     let is_real = draft.models.iter().all(|named| named.table.runtime.kind != RuntimeKind::Fixture);
     // A study can be planned where no state can be kept.

@@ -19,9 +19,10 @@ use serde_json::json;
 use super::resume;
 use super::run::{Local, Reproduction, holding};
 use crate::args::Reproduce;
-use crate::console::{print, print_json, say};
-use crate::exit::bad_input;
 use crate::remote;
+use crate::suites;
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, print_json, say};
 
 /// A bundle does not say where its models were served, so only those that need no server can be opened from it.
 fn own_models(original: &Receipt, bundle: &Bundle) -> anyhow::Result<TomlFile> {
@@ -62,11 +63,11 @@ fn decision(receipt: &Receipt) -> Option<Verdict> {
 }
 
 pub async fn reproduce(args: Reproduce) -> anyhow::Result<()> {
-    let first = Bundle::open(&args.bundle)?;
+    let first = Bundle::open(&args.bundle, suites::analysers())?;
     let receipt = verify(&first, &[])?.receipt_digest;
-    let (original, stored) = (Receipt::recompute(&first)?, Stored::open(&first)?);
+    let (original, stored) = (first.recomputed_receipt()?, Stored::open(&first)?);
     let manifest = stored.state().manifest();
-    if !rtin_suites::versions().get(&manifest.suite.id).is_some_and(|version| manifest.suite.runs_on(version)) {
+    if !suites::runners().versions().get(&manifest.suite.id).is_some_and(|version| manifest.suite.runs_on(version)) {
         return Err(bad_input(format!(
             "the run has version {} of its suite, which this rtinctl cannot run",
             manifest.suite.version
@@ -77,7 +78,7 @@ pub async fn reproduce(args: Reproduce) -> anyhow::Result<()> {
     let models = serving(&file, &original)?;
     let mut beside = first.folder().canonicalize()?.into_os_string();
     beside.push("-reproduced");
-    let second = Bundle::at(args.out.unwrap_or(beside.into()));
+    let second = Bundle::at(args.out.unwrap_or(beside.into()), suites::analysers());
 
     // A repeat that did not confirm its own original has no finding to pass on.
     let is_unconfirmed = original.result_state != ResultState::Reproduced
@@ -120,7 +121,7 @@ pub async fn reproduce(args: Reproduce) -> anyhow::Result<()> {
     };
     let finished = holding(second.folder(), running).await?;
 
-    let (repeat, compared) = (Receipt::recompute(&second)?, compare(&first, &second)?);
+    let (repeat, compared) = (second.recomputed_receipt()?, compare(&first, &second)?);
     let (agreement, words) = match (found, decision(&repeat)) {
         (Some(one), Some(other)) if one == other => ("agrees", "Reproduced: both runs reach the same verdict."),
         (Some(_), Some(_)) => ("disagrees", "Not reproduced: the runs reach different verdicts."),

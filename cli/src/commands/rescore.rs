@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use rtin_analysis::stored::{Rescoring, Scores, Stored};
+use rtin_analysis::stored::Stored;
+use rtin_analysis::table::{Rescoring, Scores};
 use rtin_analysis::verify::Verified;
 use rtin_analysis::{AnalysisError, Bundle, Receipt, sealing};
 use rtin_core::metric::PASSED;
@@ -15,10 +16,11 @@ use serde_json::json;
 
 use super::bundle::copy_bundle;
 use crate::args::Rescore;
-use crate::console::{print, print_json};
-use crate::exit::bad_input;
 use crate::history::History;
+use crate::suites;
 use crate::{settings, this_build};
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, print_json};
 
 pub struct Rescored {
     before: Verified,
@@ -37,7 +39,7 @@ pub async fn score_again(bundle: &Bundle) -> anyhow::Result<Rescored> {
     stored.forget_rescoring();
     let (manifest, tasks) = (stored.state().manifest(), stored.tasks()?);
     let named = manifest.blobs.iter().map(|(name, digest)| anyhow::Ok((name.clone(), stored.blob(*digest)?.to_vec())));
-    let protocol = rtin_suites::open(
+    let protocol = suites::runners().open(
         manifest,
         &named.collect::<Result<BTreeMap<_, _>, _>>()?,
         settings::sandbox(&[bundle.folder()])?,
@@ -73,7 +75,7 @@ pub async fn score_again(bundle: &Bundle) -> anyhow::Result<Rescored> {
         return Err(bad_input("the run has no completed row to score"));
     }
     let suite_version =
-        rtin_suites::versions().remove(&manifest.suite.id).ok_or_else(|| anyhow!("the suite is unknown"))?;
+        suites::runners().versions().remove(&manifest.suite.id).ok_or_else(|| anyhow!("the suite is unknown"))?;
     let scores = Blob::new(serde_json::to_vec(&changed)?);
     let note = Note::Rescored { suite_version, build: this_build(), scores: scores.digest() };
     let receipt = sealing::amend(bundle, vec![note], vec![scores], &key)?;
@@ -81,10 +83,10 @@ pub async fn score_again(bundle: &Bundle) -> anyhow::Result<Rescored> {
 }
 
 pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
-    let mut bundle = Bundle::open(&args.bundle)?;
+    let mut bundle = Bundle::open(&args.bundle, suites::analysers())?;
     if let Some(out) = &args.out {
         copy_bundle(&bundle, out)?;
-        bundle = Bundle::at(out);
+        bundle = Bundle::at(out, suites::analysers());
     }
     let _lock = settings::lock(bundle.folder())?;
     let Rescored { before, receipt, scored, changed, flipped } = score_again(&bundle).await?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rtin_analysis::{Bundle, Receipt};
+use rtin_analysis::Bundle;
 use rtin_core::manifest::Manifest;
 use rtin_core::metric::{self, Metric};
 use rtin_core::study::NamedModel;
@@ -10,8 +10,9 @@ use rtin_ledger::RunState;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Attempt, Depth, Replayed, replay};
 
-use crate::exit::bad_input;
 use crate::models::Opened;
+use crate::suites;
+use rtin_suite::command::bad_input;
 
 fn refusal(bundle: &Bundle, why: &str) -> anyhow::Error {
     bad_input(format!("{} {why}. It is unchanged; to start a new run, choose another --out", bundle.folder().display()))
@@ -29,7 +30,7 @@ pub fn stored_run(bundle: &Bundle) -> anyhow::Result<Option<Stored>> {
     if !bundle.has_ledger() {
         return if bundle.has_receipt() { Err(refusal(bundle, "holds a receipt and no ledger")) } else { Ok(None) };
     }
-    Receipt::require_its_ledger(bundle)?;
+    bundle.require_ledger_of_receipt()?;
     let mut spent_usd = BTreeMap::new();
     let add_cost = |_: &RunState, Attempt { record, .. }: Attempt<'_>| {
         if let Some(usd) = record.metrics.get(metric::COST).and_then(Metric::value) {
@@ -42,7 +43,8 @@ pub fn stored_run(bundle: &Bundle) -> anyhow::Result<Option<Stored>> {
 
 pub fn require_same_study(bundle: &Bundle, state: &RunState, wanted: &Manifest) -> anyhow::Result<()> {
     let stored = state.manifest();
-    let can_run = || rtin_suites::versions().get(&stored.suite.id).is_some_and(|version| stored.suite.runs_on(version));
+    let can_run =
+        || suites::runners().versions().get(&stored.suite.id).is_some_and(|version| stored.suite.runs_on(version));
     let why = if stored.name != wanted.name {
         format!("holds another study, \"{}\"", stored.name)
     } else if stored.study_digest != wanted.study_digest {

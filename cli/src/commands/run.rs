@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use rtin_analysis::bundle::RECEIPT;
+use rtin_analysis::Bundle;
+use rtin_analysis::receipt::RECEIPT;
 use rtin_analysis::report::Report;
 use rtin_analysis::stored::Stored as StoredRows;
-use rtin_analysis::{Bundle, Receipt};
 use rtin_coordinator::{Coordinator, Home, Tokens, create_run};
 use rtin_core::Digest;
 use rtin_core::keys::random_hex;
@@ -34,11 +34,13 @@ use tokio_util::sync::CancellationToken;
 use super::bundle::print_report;
 use super::resume::{self, Stored};
 use crate::args::Run;
-use crate::console::{say, warn_of};
-use crate::exit::{Interrupted, bad_input};
+use crate::exit::Interrupted;
 use crate::history::History;
 use crate::models::{Hosting, Opened, Wanted};
+use crate::suites;
 use crate::{embedder, remote, settings, signals, this_build};
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{say, warn_of};
 
 /// Someone who presses Ctrl-C is waiting.
 const DRAIN: std::time::Duration = std::time::Duration::from_secs(2);
@@ -47,12 +49,12 @@ const WORKER_PREFIX: &str = "local-";
 
 pub async fn run(args: Run) -> anyhow::Result<()> {
     let (file, purpose) = (TomlFile::read(&args.study)?, if args.fixture { Purpose::Rehearse } else { Purpose::Run });
-    let draft = Draft::of(file, purpose)?;
+    let draft = Draft::of(file, purpose, suites::planners(), None)?;
     warn_of(&draft.warnings);
     let mut name = args.study.file_stem().unwrap_or_default().to_owned();
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
-    let bundle = Bundle::at(&folder);
+    let bundle = Bundle::at(&folder, suites::analysers());
     let earlier_receipt = bundle.read(RECEIPT).ok();
     let (finished, metrics) = holding(&folder, run_to_end(draft, purpose, &bundle, args.workers.into())).await?;
     let report = if earlier_receipt == bundle.read(RECEIPT).ok() {
@@ -89,14 +91,16 @@ async fn run_to_end(
     let stored = resume::stored_run(bundle)?;
     if let Some(Stored { run, .. }) = &stored {
         if run.manifest().corpus.digest != draft.layout().manifest().corpus.digest {
-            draft = Draft::continuing(draft.file, purpose, Some(run.manifest()))?;
+            draft = Draft::of(draft.file, purpose, suites::planners(), Some(run.manifest()))?;
         }
         resume::require_same_study(bundle, run, draft.layout().manifest())?;
     }
-    let retrieved = if stored.is_none() { embedder::candidate_sets(&draft).await? } else { None };
+    if stored.is_none() {
+        embedder::complete(&mut draft).await?;
+    }
     let manifest = stored.as_ref().map_or(draft.layout().manifest(), |stored| stored.run.manifest()).clone();
     let (file, models) = (draft.file.clone(), draft.models.clone());
-    let freeze = |commits: &BTreeMap<String, String>| Ok((draft.freeze(commits, retrieved)?, Vec::new()));
+    let freeze = |commits: &BTreeMap<String, String>| Ok((draft.freeze(commits)?, Vec::new()));
     let local = Local { file: &file, models: &models, manifest: &manifest, bundle, workers, reproduction: None };
     if stored.is_none() && !local.is_fixture() {
         warn_of(&History::open()?.warnings_for(&manifest));
@@ -162,7 +166,7 @@ impl Local<'_> {
     /// A run that an earlier release began is scored again as a whole.
     async fn score_by_one_version(&self) -> anyhow::Result<()> {
         let suite = &self.manifest.suite;
-        if rtin_suites::versions().get(&suite.id) != Some(&suite.version)
+        if suites::runners().versions().get(&suite.id) != Some(&suite.version)
             && StoredRows::open(self.bundle)?.has_two_scorers()
         {
             say("An earlier release scored some rows, so all are scored again.");
@@ -185,7 +189,9 @@ impl Local<'_> {
         if self.manifest.programs().next().is_some() {
             let hint = "A program sees only its `files`, the system's programs, the active virtual environment, and the \
                         folders under [sandbox] in the settings file. It can write only in $TMPDIR.";
-            let rehearsed = rtin_worker::program::rehearse(&manifest, &blobs, &self.sandbox()?, &self.secrets()).await;
+            let rehearsed =
+                rtin_worker::program::rehearse(&manifest, &blobs, &self.sandbox()?, &self.secrets(), suites::runners())
+                    .await;
             rehearsed.map_err(|error| bad_input(format!("{error}\n{hint}")))?;
         }
         notes.extend(History::open()?.log.state().notes_for(&Basis::of(self.manifest)));
@@ -231,7 +237,15 @@ impl Local<'_> {
         let tokens = Some(Arc::new(Tokens::private(&token, &reader_token)));
         let shared = SharedByWorkers { sandbox: self.sandbox()?, secrets: self.secrets(), fresh_seed, token };
         let (home, build) = (Home::Bundle(bundle.folder().to_owned()), this_build());
-        let config = rtin_coordinator::Config { home, key, build, advertise: String::new(), tokens, tls: None };
+        let config = rtin_coordinator::Config {
+            home,
+            key,
+            build,
+            advertise: String::new(),
+            tokens,
+            tls: None,
+            suites: suites::analysers(),
+        };
         let coordinator = Coordinator::open(config).await?;
 
         let resume_hint =
@@ -246,7 +260,7 @@ impl Local<'_> {
             Ok(Some(finished)) => {
                 fs_err::remove_dir_all(&private)?;
                 self.score_by_one_version().await?;
-                History::open()?.finish(Receipt::stored(bundle).ok().and_then(|receipt| receipt.summary()))?;
+                History::open()?.finish(bundle.stored_receipt().ok().and_then(|receipt| receipt.summary()))?;
                 Ok(finished)
             }
             Ok(None) => Err(Interrupted(format!("Stopped. {resume_hint}")).into()),
@@ -313,6 +327,7 @@ async fn drive(
             program_secrets: shared.secrets.clone(),
             fresh_seed: shared.fresh_seed,
             runs_programs: true,
+            suites: suites::runners(),
             drain: DRAIN,
             sends_notices: false,
         };

@@ -1,7 +1,7 @@
 //! `status`, `watch`, `cancel`, `retry`, `revoke`, `runs` and `workers`.
 
 use rtin_analysis::Bundle;
-use rtin_analysis::report::plain_table;
+use rtin_analysis::figures::plain_table;
 use rtin_core::text::{counted, grouped};
 use rtin_ledger::FolderArchive;
 use rtin_proto::address::Coordinators;
@@ -12,11 +12,12 @@ use rtin_proto::v1::{
 use serde_json::{Value, json};
 
 use crate::args::{Cancel, OneRun, Query, Retry, Revoke, Runs};
-use crate::console::{print, print_json, say};
 use crate::exit::Interrupted;
 use crate::progress::row_counts;
 use crate::remote::{self, Client, explain};
+use crate::suites;
 use crate::{settings, signals};
+use rtin_suite::console::{print, print_json, say};
 
 async fn connect(query: &Query) -> anyhow::Result<Client> {
     remote::connect(&settings::coordinators(&query.address)?).await
@@ -119,7 +120,7 @@ fn retry_bundle(bundle: &Bundle, query: &Query) -> anyhow::Result<()> {
 pub async fn retry(args: Retry) -> anyhow::Result<()> {
     // `fetch` names a folder after its run, and that run is the coordinator's to retry.
     let is_path = args.run.contains('/') || !args.run.starts_with(|first: char| first.is_ascii_digit());
-    if let Some(bundle) = Bundle::open(args.run.as_ref()).ok().filter(|_| is_path) {
+    if let Some(bundle) = Bundle::open(args.run.as_ref(), suites::analysers()).ok().filter(|_| is_path) {
         return retry_bundle(&bundle, &args.query);
     }
     let status =

@@ -13,9 +13,9 @@ use rtin_telemetry::metrics::{self, Registry};
 use tokio::net::{TcpListener, lookup_host};
 
 use super::storage;
-use crate::exit::bad_input;
 use crate::models::{Hosting, Wanted};
 use crate::{args, settings, signals, this_build};
+use rtin_suite::command::bad_input;
 
 async fn listen(address: &str, is_guarded: bool) -> anyhow::Result<TcpListener> {
     let malformed = |_| bad_input(format!("`{address}` is not an address to listen on; write one like 127.0.0.1:7400"));
@@ -69,7 +69,15 @@ pub async fn coordinator(args: args::Coordinator) -> anyhow::Result<()> {
     let key = load_or_create_key(&args.key.unwrap_or_else(|| args.data.join("signer.key"))).map_err(bad_input)?;
     let signer = key.public().fingerprint();
     let monitoring = monitoring(args.metrics_listen.as_deref(), metrics::of_coordinator()).await?;
-    let config = rtin_coordinator::Config { home, key, build: this_build(), advertise, tokens, tls };
+    let config = rtin_coordinator::Config {
+        home,
+        key,
+        build: this_build(),
+        advertise,
+        tokens,
+        tls,
+        suites: crate::suites::analysers(),
+    };
     let coordinator = Coordinator::open(config).await.map_err(|error| match error {
         CoordinatorError::Tls(_) => bad_input(error),
         other => other.into(),
@@ -103,6 +111,7 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
     let drain = Duration::from_secs(args.drain_seconds.into());
     monitoring.set_ready();
     let config = rtin_worker::Config {
+        suites: crate::suites::runners(),
         name,
         key,
         build,

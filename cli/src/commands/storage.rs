@@ -23,16 +23,16 @@ mod flags {
 
 #[cfg(feature = "etcd")]
 mod flags {
-    use rtin_analysis::report::plain_table;
+    use rtin_analysis::figures::plain_table;
     use rtin_coordinator::Home;
     use rtin_coordinator::election::{Etcd, Shared};
     use rtin_ledger::shared::Objects;
     use rtin_proto::address::Trust;
 
     use crate::args::Storage;
-    use crate::console::print;
-    use crate::exit::bad_input;
     use crate::settings::read_pem;
+    use rtin_suite::command::bad_input;
+    use rtin_suite::console::print;
 
     fn shared(args: &Storage, trust: Trust) -> anyhow::Result<Shared> {
         let (endpoints, objects) =

@@ -1,7 +1,7 @@
 //! `register`, `review`, and `runs` on one machine: the history.
 
+use rtin_analysis::figures::plain_table;
 use rtin_analysis::receipt::ResultState;
-use rtin_analysis::report::plain_table;
 use rtin_core::text::{excerpt, grouped};
 use rtin_ledger::Event;
 use rtin_ledger::basis::Basis;
@@ -12,10 +12,11 @@ use rtin_planner::{Draft, Purpose};
 use serde_json::{Value, json};
 
 use crate::args;
-use crate::console::{print, print_json, warn_of};
-use crate::exit::bad_input;
 use crate::history::History;
 use crate::settings;
+use crate::suites;
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, print_json, warn_of};
 
 const REVIEW_CHARS: usize = 10_000;
 
@@ -26,7 +27,7 @@ fn print_state(history: &History, study: &Registration) -> anyhow::Result<()> {
 }
 
 pub fn register(args: args::Register) -> anyhow::Result<()> {
-    let draft = Draft::read(&args.study, Purpose::Submit)?;
+    let draft = Draft::read(&args.study, Purpose::Submit, suites::planners())?;
     warn_of(&draft.warnings);
     let manifest = draft.layout().manifest();
     if manifest.hypotheses.is_empty() && !args.freeze {
@@ -47,7 +48,8 @@ pub fn review(args: args::Review) -> anyhow::Result<()> {
     if args.reviewer.trim().is_empty() || args.reviewer.chars().count() + args.note.chars().count() > REVIEW_CHARS {
         return Err(bad_input(format!("give a reviewer's name, and with the note at most {REVIEW_CHARS} characters")));
     }
-    let material = Basis::of(Draft::read(&args.study, Purpose::Submit)?.layout().manifest()).material;
+    let material =
+        Basis::of(Draft::read(&args.study, Purpose::Submit, suites::planners())?.layout().manifest()).material;
     let mut history = History::open()?;
     let study = history.log.state().studies.iter().find(|study| study.material == Some(material)).cloned();
     let study = study

@@ -21,9 +21,10 @@ use super::bundle::print_report;
 use super::fetch::download;
 use super::runs::{follow_until_stopped, status_json};
 use crate::args::Submit;
-use crate::console::{print, print_json, say, warn_of};
-use crate::exit::bad_input;
+use crate::suites;
 use crate::{embedder, remote, settings};
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, print_json, say, warn_of};
 
 /// The commit of each model that the study would fetch from the Hub. Without one, the first worker's pin decides.
 async fn resolve_commits(draft: &Draft) -> anyhow::Result<BTreeMap<String, String>> {
@@ -66,10 +67,10 @@ impl Ticket {
 }
 
 pub async fn submit(args: Submit) -> anyhow::Result<()> {
-    let draft = Draft::read(&args.study, Purpose::Submit)?;
+    let draft = Draft::read(&args.study, Purpose::Submit, suites::planners())?;
     warn_of(&draft.warnings);
     let coordinators = settings::coordinators(&args.query.address)?;
-    if let Some(taken) = args.out.as_ref().filter(|folder| Bundle::open(folder).is_ok()) {
+    if let Some(taken) = args.out.as_ref().filter(|folder| Bundle::open(folder, suites::analysers()).is_ok()) {
         return Err(bad_input(format!("{} holds another run; choose another --out", taken.display())));
     }
     remote::connect(&coordinators).await?;
@@ -79,13 +80,13 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
     }
 }
 
-async fn send(args: Submit, draft: Draft, coordinators: Coordinators) -> anyhow::Result<()> {
+async fn send(args: Submit, mut draft: Draft, coordinators: Coordinators) -> anyhow::Result<()> {
     let commits = resolve_commits(&draft).await?;
-    let retrieved = embedder::candidate_sets(&draft).await?;
+    embedder::complete(&mut draft).await?;
     let frozen = draft.layout().manifest();
     let study = Digest::of_parts([frozen.study_digest.0, frozen.corpus.digest.0]);
     let metrics = frozen.metrics.clone();
-    let Frozen { manifest, blobs } = draft.freeze(&commits, retrieved)?;
+    let Frozen { manifest, blobs } = draft.freeze(&commits)?;
 
     let ticket = if args.id.is_none() { Ticket::take(study, &coordinators) } else { None };
     let own_id = args.id.or_else(|| Some(ticket.as_ref()?.id.clone())).map_or_else(|| random_hex(16), Ok)?;
@@ -112,7 +113,7 @@ async fn send(args: Submit, draft: Draft, coordinators: Coordinators) -> anyhow:
     say(format_args!("Submitted as run {run_id}."));
     let finished = follow_until_stopped(&coordinators, run_id).await?;
     let scratch = tempfile::tempdir()?;
-    let bundle = Bundle::at(args.out.as_deref().unwrap_or(scratch.path()));
+    let bundle = Bundle::at(args.out.as_deref().unwrap_or(scratch.path()), suites::analysers());
     download(&coordinators, run_id, &bundle).await?;
     print_report(&Report::of_checked(&bundle, &metrics)?, args.query.json.wanted)?;
     remote::require_success(&finished)

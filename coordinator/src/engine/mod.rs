@@ -12,6 +12,7 @@ mod sessions;
 use std::sync::Arc;
 use std::time::Instant;
 
+use rtin_analysis::suite::Analysers;
 use rtin_analysis::{AnalysisError, sealing};
 use rtin_core::Digest;
 use rtin_core::keys::SecretKey;
@@ -54,6 +55,7 @@ impl Engine {
         is_cluster: bool,
         key: SecretKey,
         build: Build,
+        suites: Analysers,
     ) -> Result<Self, CoordinatorError> {
         let cluster = is_cluster.then(|| ClusterLog::open(&*archive)).transpose()?;
         // A bundle's own ledger has its run's id.
@@ -65,7 +67,7 @@ impl Engine {
         let (signer, last_signer) =
             (key.public().fingerprint(), cluster.as_ref().and_then(|cluster| cluster.state().signer));
         let (scheduler, sessions, checkpoints, observer, answers, questions) = Default::default();
-        let runs = Runs::new(Arc::clone(&archive), key);
+        let runs = Runs::new(Arc::clone(&archive), key, suites);
         let mut engine =
             Self { archive, build, scheduler, cluster, runs, sessions, checkpoints, observer, answers, questions };
         if last_signer != Some(signer) {

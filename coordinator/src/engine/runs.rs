@@ -6,6 +6,7 @@ use std::thread::JoinHandle;
 
 use jiff::Timestamp;
 use rtin_analysis::receipt::ResultState;
+use rtin_analysis::suite::Analysers;
 use rtin_analysis::{AnalysisError, sealing};
 use rtin_core::Digest;
 use rtin_core::keys::SecretKey;
@@ -45,6 +46,7 @@ struct Entry {
 pub struct Runs {
     archive: Arc<dyn Archive>,
     key: SecretKey,
+    suites: Analysers,
     /// Oldest first.
     order: Vec<String>,
     entries: HashMap<String, Entry>,
@@ -54,9 +56,9 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn new(archive: Arc<dyn Archive>, key: SecretKey) -> Self {
+    pub fn new(archive: Arc<dyn Archive>, key: SecretKey, suites: Analysers) -> Self {
         let (order, entries, open, sealing) = Default::default();
-        Self { archive, key, order, entries, open, sealing }
+        Self { archive, key, suites, order, entries, open, sealing }
     }
 
     fn list(&mut self, entry: Entry) {
@@ -135,8 +137,9 @@ impl Runs {
         self.open.remove(&view.run_id);
         let Some(entry) = self.entries.get_mut(&view.run_id) else { return };
         let (archive, run_id, key) = (Arc::clone(&self.archive), view.run_id.clone(), self.key.clone());
+        let suites = self.suites;
         let issue = move || {
-            let receipt = sealing::issue(&*archive, &run_id, &key)?;
+            let receipt = sealing::issue(&*archive, &run_id, &key, suites)?;
             archive.set_checkpoint(&run_id, None)?;
             Ok(receipt.summary())
         };

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use rtin_analysis::bundle::{LEDGER, RECEIPT_FILES};
+use rtin_analysis::bundle::LEDGER;
+use rtin_analysis::receipt::RECEIPT_FILES;
 use rtin_core::limits;
 use rtin_core::manifest::Manifest;
 use rtin_core::text::excerpt;

@@ -8,9 +8,10 @@ use rtin_core::text::{counted, excerpt, printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::figures::plain_table;
+use crate::figures::{amount, interval_by, percent, points};
 use crate::receipt::ResultState;
-use crate::report::figures::{amount, interval_by, percent, points};
-use crate::report::{Report, plain_table};
+use crate::report::Report;
 use crate::statistics::{Design, Method, mean};
 use crate::stored::Stored;
 use crate::table::Series;
@@ -79,7 +80,10 @@ fn settings(stored: &Stored) -> BTreeMap<String, String> {
         "catalog_sizes": manifest.catalog_sizes, "protocol": manifest.protocol, "files": manifest.blobs,
     });
     flatten("study".into(), &study, &mut all);
-    flatten("tool_use".into(), &json!(manifest.tool_use), &mut all);
+    for (name, data) in &manifest.suite_data {
+        flatten(name.clone(), data, &mut all);
+    }
+    flatten("scorer".into(), &json!(manifest.scorer), &mut all);
     for own in &manifest.conditions {
         let roles: Vec<_> = manifest
             .lineups
@@ -89,7 +93,7 @@ fn settings(stored: &Stored) -> BTreeMap<String, String> {
             .collect();
         flatten(
             format!("condition[{}]", own.label),
-            &json!({"runs": own.id, "roles": (!roles.is_empty()).then_some(roles)}),
+            &json!({"runs": own.id, "roles": (!roles.is_empty()).then_some(roles), "templates": own.templates, "sampling": own.sampling}),
             &mut all,
         );
     }

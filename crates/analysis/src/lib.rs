@@ -1,66 +1,46 @@
 //! Everything that is derived from a run's ledger: statistics, validity, the receipt, reports and exports.
 //! `docs/results.md` gives the methods.
+//!
+//! Each group of modules uses only those above it.
 
+// Plain helpers.
+mod error;
+pub mod figures;
+pub mod statistics;
+
+// A ledger's numbers.
+pub mod table;
+
+// What the numbers show.
+pub mod blinding;
+pub mod contrasts;
+pub mod findings;
+pub mod receipt;
+pub mod validity;
+pub mod verdict;
+
+// A whole run, with what its suite adds.
+pub mod analysis;
 pub mod bundle;
+pub mod stored;
+pub mod suite;
+
+// What commands make of a run.
 pub mod compare;
 pub mod export;
-pub mod findings;
 pub mod page;
 pub mod rating;
-pub mod receipt;
-pub mod recursion;
 pub mod report;
 pub mod sealing;
 pub mod show;
-pub mod statistics;
-pub mod stored;
-mod table;
-#[cfg(test)]
-mod tests;
-mod validity;
-pub mod verdict;
 pub mod verify;
 pub mod waterfall;
 
-pub use bundle::Bundle;
-pub use receipt::Receipt;
+#[doc(hidden)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 
-use rtin_core::envelope::EnvelopeError;
-use rtin_core::keys::KeyError;
-use rtin_ledger::LedgerError;
-
-#[derive(Debug, thiserror::Error)]
-pub enum AnalysisError {
-    #[error("{} is not a bundle: it has no ledger folder", .0.display())]
-    NotABundle(std::path::PathBuf),
-    #[error(transparent)]
-    Ledger(#[from] LedgerError),
-    /// One of the bundle's own files is wrong.
-    #[error("{file}: {problem}")]
-    File { file: &'static str, problem: String },
-    #[error("the run is not finished, so it has no receipt")]
-    Unfinished,
-    /// The bundle is sound, and is not what the command needs.
-    #[error("{0}")]
-    Unsuited(String),
-    #[error("the bundle is intact, but its signer {0} is not among the trusted keys")]
-    Untrusted(rtin_core::Digest),
-    #[error("needs a public key's PEM file or its fingerprint: {0}")]
-    NoKey(String),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Parquet(#[from] parquet::errors::ParquetError),
-    #[error(transparent)]
-    Key(#[from] KeyError),
-    #[error(transparent)]
-    Envelope(#[from] EnvelopeError),
-}
-
-impl AnalysisError {
-    fn in_file(file: &'static str, problem: impl ToString) -> Self {
-        Self::File { file, problem: problem.to_string() }
-    }
-}
+pub use self::bundle::Bundle;
+pub use self::error::AnalysisError;
+pub use self::receipt::Receipt;

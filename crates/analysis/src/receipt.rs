@@ -9,22 +9,23 @@ use rtin_core::keys::SecretKey;
 use rtin_core::manifest::ModelSpec;
 use rtin_core::model::ServedAs;
 use rtin_core::pin::{Build, Hardware, Pin};
-use rtin_ledger::basis::Basis;
 use rtin_ledger::event::Ending;
-use rtin_ledger::note::{EarlierRun, Note};
-use rtin_ledger::run::Depth;
-use rtin_ledger::{Archive, LedgerError, SegmentRef, Store};
+use rtin_ledger::note::EarlierRun;
+use rtin_ledger::{Archive, LedgerError, SegmentRef};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::bundle::{RECEIPT, RECEIPT_FILES};
+use crate::AnalysisError;
 use crate::findings::Findings;
-use crate::table::Table;
+
 pub use crate::validity::checks::{Check, CheckStatus};
 pub use crate::validity::state::ResultState;
-use crate::validity::{checks, limitations, state};
-use crate::{AnalysisError, Bundle};
 
+pub const RECEIPT: &str = "receipt.json";
+pub const SIGNED_RECEIPT: &str = "receipt.dsse.json";
+pub const SIGNER: &str = "signer.pub";
+/// In the order of writing. The receipt comes last, so a bundle that has it has all three.
+pub const RECEIPT_FILES: [&str; 3] = [SIGNER, SIGNED_RECEIPT, RECEIPT];
 pub const RECEIPT_FORMAT: u32 = 1;
 /// Raise this with any change to what a given ledger's receipt says.
 pub const ANALYSIS_VERSION: u32 = 3;
@@ -81,6 +82,13 @@ pub struct ModelRecord {
 }
 
 impl ModelRecord {
+    /// Such as "Qwen/Qwen3-8B (vllm, pin verified), budget 8k".
+    pub fn heading(&self, budget: Option<&str>) -> String {
+        let pin = self.pin.as_ref().map(|pin| format!(" ({}, pin {})", pin.runtime, pin.assurance.name()));
+        let budget = budget.map(|budget| format!(", budget {budget}"));
+        format!("{}{}{}", self.spec.name, pin.unwrap_or_default(), budget.unwrap_or_default())
+    }
+
     pub fn is_fixture(&self) -> bool {
         self.pin.as_ref().is_some_and(Pin::is_fixture)
     }
@@ -92,20 +100,6 @@ pub struct ReviewRecord {
     pub note: String,
     pub key: Digest,
     pub at: Timestamp,
-}
-
-fn reviews(table: &Table) -> Vec<ReviewRecord> {
-    let material = Basis::of(table.state().manifest()).material;
-    let record = |note: &Note| match note {
-        Note::Reviewed(own) if own.vouches_for(material) => Some(ReviewRecord {
-            reviewer: own.reviewer.clone(),
-            note: own.text.clone(),
-            key: own.key.fingerprint(),
-            at: own.at,
-        }),
-        _ => None,
-    };
-    table.run.notes.iter().filter_map(record).collect()
 }
 
 /// The distinct programs and machines that took part.
@@ -182,74 +176,11 @@ pub(crate) fn digest_of(text: &str, stated: Digest) -> Option<Digest> {
 }
 
 impl Receipt {
-    /// Derives the receipt from the ledger. For an unfinished run it describes the rows so far.
-    pub(crate) fn derive(table: &Table) -> Result<Self, AnalysisError> {
-        let run = table.state();
-        let manifest = run.manifest();
-        let findings = Findings::of(table);
-        let checks = checks::run_all(table);
-        let (result_state, result_reason) = state::derive(&table.run, &checks, &findings);
-        let workers = || run.enrolments().iter();
-        let environment = Environment {
-            builds: run.builds().iter().chain(workers().map(|worker| &worker.build)).cloned().collect(),
-            hardware: workers().map(|worker| worker.hardware.clone()).collect(),
-        };
-        let model = |spec: &ModelSpec| {
-            let pin = run.pin(&spec.name);
-            let context_tokens = spec.context_tokens.or(pin.and_then(|pin| pin.max_context_tokens));
-            let served_as = table.provenance.served_as.get(&spec.name).cloned().unwrap_or_default();
-            ModelRecord { spec: ModelSpec { context_tokens, ..spec.clone() }, pin: pin.cloned(), served_as }
-        };
-        let mut receipt = Self {
-            format: RECEIPT_FORMAT,
-            analysis_version: ANALYSIS_VERSION,
-            run_id: run.run_id().to_owned(),
-            name: manifest.name.clone(),
-            result_state,
-            result_reason,
-            ending: run.ending(),
-            suite_id: manifest.suite.id.clone(),
-            suite_version: manifest.suite.version.clone(),
-            commit: run.builds().last().and_then(|build| build.commit.clone()),
-            configuration_digest: run.configuration_digest(),
-            corpus_or_task_digest: manifest.corpus.digest,
-            model_and_runtime: manifest.models.iter().map(model).collect(),
-            environment_digest: Digest::of(serde_json::to_vec(&environment)?),
-            environment,
-            started_at: table.run.started_at,
-            finished_at: run.ending().map(|_| table.run.updated_at),
-            raw_artifact_refs: Artifacts {
-                ledger_head: table.run.chain.head().ok_or(LedgerError::NoRun)?,
-                blobs: manifest.blobs.clone(),
-                workers: workers().map(|worker| (worker.key.fingerprint(), worker.worker.clone())).collect(),
-            },
-            known_limitations: limitations::list(table, &findings, &checks),
-            metric_records: findings,
-            invalid_conditions_checked: checks,
-            earlier_runs: checks::earlier_runs(table),
-            reviews: reviews(table),
-            previous_receipt: run.previous_receipt(),
-            receipt_digest: Digest::ZERO,
-        };
-        receipt.receipt_digest = Digest::of(receipt.to_text()?);
-        Ok(receipt)
-    }
-
-    /// As its file has it, unchecked.
-    pub fn stored(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        serde_json::from_slice(&bundle.read(RECEIPT)?).map_err(|error| AnalysisError::in_file(RECEIPT, error))
-    }
-
     pub fn uses_fixture(&self) -> bool {
         self.model_and_runtime.iter().any(ModelRecord::is_fixture)
     }
 
-    /// What this rtinctl makes of the bundle's ledger, whatever its stored receipt says.
-    pub fn recompute(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        Self::derive(&Table::of(bundle.store(), Depth::Transcripts)?)
-    }
-
-    fn to_text(&self) -> serde_json::Result<String> {
+    pub(crate) fn to_text(&self) -> serde_json::Result<String> {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
@@ -267,26 +198,4 @@ impl Receipt {
         }
         Ok(())
     }
-
-    /// Fails if the bundle has a receipt whose head its ledger lacks. Going on would run committed rows again, and
-    /// sign over the damage.
-    pub fn require_its_ledger(bundle: &Bundle) -> Result<(), AnalysisError> {
-        if !bundle.has_receipt() {
-            return Ok(());
-        }
-        let (preamble, segments) = (Preamble::parse(&bundle.read(RECEIPT)?)?, bundle.store().list()?);
-        let is_there = segments.contains(&preamble.raw_artifact_refs.ledger_head);
-        if is_there { Ok(()) } else { preamble.check_head(segments.last().copied()) }
-    }
-}
-
-/// The stored receipt's digest, if there is one. A ledger that no longer ends where its receipt says is refused, so
-/// that a damaged bundle cannot pass for an unfinished run.
-pub(crate) fn stored_digest(bundle: &Bundle) -> Result<Option<Digest>, AnalysisError> {
-    if !bundle.has_receipt() {
-        return Ok(None);
-    }
-    let preamble = Preamble::parse(&bundle.read(RECEIPT)?)?;
-    preamble.check_head(bundle.store().list()?.last().copied())?;
-    Ok(Some(preamble.receipt_digest))
 }

@@ -7,15 +7,21 @@ use rtin_ledger::note::Note;
 use rtin_ledger::run::{self, Depth, Resumed};
 use rtin_ledger::{Archive, Blob, Event, FolderArchive, LedgerError, SegmentRef};
 
-use crate::bundle::{RECEIPT, RECEIPT_FILES, SIGNED_RECEIPT};
+use crate::analysis::Analysis;
 use crate::receipt::Preamble;
-use crate::table::Table;
+use crate::receipt::{RECEIPT, RECEIPT_FILES, SIGNED_RECEIPT};
+use crate::suite::Analysers;
 use crate::verify::{Verified, verify};
 use crate::{AnalysisError, Bundle, Receipt};
 
 /// Signs and stores the receipt of a sealed run.
-pub fn issue(archive: &dyn Archive, run_id: &str, key: &SecretKey) -> Result<Receipt, AnalysisError> {
-    let receipt = Receipt::derive(&Table::of(archive.store(run_id), Depth::Transcripts)?)?;
+pub fn issue(
+    archive: &dyn Archive,
+    run_id: &str,
+    key: &SecretKey,
+    suites: Analysers,
+) -> Result<Receipt, AnalysisError> {
+    let receipt = Analysis::of(archive.store(run_id), Depth::Transcripts, suites)?.receipt()?;
     receipt.ending.ok_or(AnalysisError::Unfinished)?;
     receipt.write(archive, key)?;
     Ok(receipt)
@@ -102,7 +108,7 @@ pub fn ready_to_amend(bundle: &Bundle, key: &SecretKey) -> Result<Verified, Anal
     if bundle.has_receipt() && run.state.ending().is_some() {
         let named = Preamble::parse(&bundle.read(RECEIPT)?)?.receipt_digest;
         if run.state.previous_receipt() == Some(named) {
-            issue(&archive, "", key)?;
+            issue(&archive, "", key, bundle.suites)?;
         }
     }
     verify(bundle, &[])
@@ -122,5 +128,5 @@ pub fn amend(
     let events: Vec<_> = [amended].into_iter().chain(notes.into_iter().map(Event::Noted)).collect();
     blobs.push(signed);
     run::resume(&archive, "")?.chain.commit(&events, blobs)?;
-    issue(&archive, "", key)
+    issue(&archive, "", key, bundle.suites)
 }

@@ -2,20 +2,19 @@
 
 use std::fmt::{self, Write};
 
-use rtin_core::evidence::{ClaimTrace, End, PATCH_RECEIPT, PatchReceipt, TRACE};
 use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::{self, Metric, MetricGroup, MetricSpec};
 use rtin_core::model::Finish;
 use rtin_core::row::RowRecord;
-use rtin_core::text::{counted, excerpt, grouped, printable, suggest};
+use rtin_core::text::{excerpt, grouped, printable, suggest};
 use rtin_core::transcript::{CallRecord, Transcript};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::export::row_fields;
-use crate::report::figures::amount;
-use crate::report::plain_table;
+use crate::figures::plain_table;
+use crate::figures::{amount, quoted, section};
 use crate::stored::Stored;
+use crate::suite::SuiteAnalysis;
 use crate::{AnalysisError, Bundle};
 
 const CHOICES_LISTED: usize = 30;
@@ -25,6 +24,7 @@ const PROMPT_TAIL_CHARS: usize = 200;
 pub struct ShownRow {
     heading: String,
     specs: Vec<MetricSpec>,
+    suite: &'static dyn SuiteAnalysis,
     /// As `export` has them.
     fields: Map<String, Value>,
     /// `None` for a row that no attempt ended.
@@ -87,7 +87,7 @@ impl ShownRow {
         let attempt =
             winner.map(|(record, _)| stored.transcript(&record).map(|transcript| (record, transcript))).transpose()?;
         let (heading, specs) = (format!("Row {}: {}", row.index, row.key()), table.state().manifest().metrics.clone());
-        Ok(Self { heading, specs, fields, attempt, whole_prompts: false })
+        Ok(Self { heading, specs, suite: stored.suite, fields, attempt, whole_prompts: false })
     }
 
     /// The line that `export --transcripts` has for it.
@@ -113,8 +113,7 @@ impl ShownRow {
             Value::String(summary) => writeln!(out, "  {}:\n{}", packet.cell, quoted(summary)),
             body => writeln!(out, "  {}:\n{}", packet.cell, quoted(&rtin_core::text::spaced_json(body))),
         })?;
-        section(out, "Claims", &detail::<Vec<ClaimTrace>>(record, TRACE).unwrap_or_default(), write_claim)?;
-        section(out, "Patch", detail::<PatchReceipt>(record, PATCH_RECEIPT).as_slice(), write_patch)?;
+        self.suite.write_details(out, record)?;
         let program = record.details.get("program");
         section(out, "What was scored", program.and(output.as_ref()).as_slice(), |out, own| {
             writeln!(out, "{}", quoted(own))
@@ -122,7 +121,7 @@ impl ShownRow {
         let log = program.and_then(|own| own["stderr"].as_str()).filter(|log| !log.is_empty());
         section(out, "The program's stderr", log.as_slice(), |out, log| writeln!(out, "{}", quoted(log)))?;
         let others: Vec<_> =
-            record.details.iter().filter(|(key, _)| ![TRACE, PATCH_RECEIPT].contains(&key.as_str())).collect();
+            record.details.iter().filter(|(key, _)| !self.suite.explained_details().contains(&key.as_str())).collect();
         section(out, "Findings", &others, |out, (key, value)| writeln!(out, "  {key}: {value}"))?;
 
         let figure = |spec: &MetricSpec| {
@@ -175,67 +174,4 @@ impl fmt::Display for ShownRow {
         self.write(&mut text)?;
         f.write_str(&printable(&text))
     }
-}
-
-fn detail<T: DeserializeOwned>(record: &RowRecord, key: &str) -> Option<T> {
-    T::deserialize(record.details.get(key)?).ok()
-}
-
-/// A margin keeps a model's text from passing for the report's.
-fn quoted(text: &str) -> String {
-    text.trim_end().split('\n').map(|line| format!("    | {line}")).collect::<Vec<_>>().join("\n")
-}
-
-fn section<T>(
-    out: &mut String,
-    title: &str,
-    items: &[T],
-    write: impl Fn(&mut String, &T) -> fmt::Result,
-) -> fmt::Result {
-    if !items.is_empty() {
-        writeln!(out, "\n{title}")?;
-    }
-    items.iter().try_for_each(|item| write(out, item))
-}
-
-fn write_claim(out: &mut String, claim: &ClaimTrace) -> fmt::Result {
-    let ClaimTrace { id, subject, value, escalations, bytes_fetched, .. } = claim;
-    let verdict = match (claim.recovered, claim.supported) {
-        (true, _) => "recovered",
-        (false, true) => "supported, with a broken path",
-        (false, false) => "unsupported",
-    };
-    let doubt = if claim.contradicted { ", contradicted" } else { "" };
-    let cost = format!("{}, {}", counted(*escalations, "escalation"), counted(*bytes_fetched, "byte"));
-    writeln!(out, "  {}: {subject} = {value:?}, {verdict}{doubt} ({cost})", id.escape_debug())?;
-    for path in &claim.paths {
-        let end = match &path.end {
-            End::Span { source, span: [start, end], quote, supports } => {
-                format!(
-                    "{source}[{start}..{end}] {quote:?} {}",
-                    if *supports { "supports it" } else { "does not support it" }
-                )
-            }
-            End::NotInSource { source, quote } => format!("{quote:?} is not in {source:?}"),
-            End::Summary => "a summary, which is no source".to_owned(),
-            End::Broken => "nothing".to_owned(),
-        };
-        writeln!(
-            out,
-            "    {}-> {end}",
-            path.via.iter().map(|hop| format!("-> {} ", hop.escape_debug())).collect::<String>()
-        )?;
-    }
-    Ok(())
-}
-
-fn write_patch(out: &mut String, patch: &PatchReceipt) -> fmt::Result {
-    patch.commit.iter().try_for_each(|commit| writeln!(out, "  commit {commit}"))?;
-    writeln!(out, "  before {}", patch.tree_before)?;
-    patch.refusal.iter().try_for_each(|refusal| writeln!(out, "  refused: {refusal}"))?;
-    patch.tree_after.iter().try_for_each(|tree| writeln!(out, "  after  {tree}\n{}", quoted(&patch.diff)))?;
-    patch.tests.iter().try_for_each(|test| {
-        let verdict = if test.passed { "passed" } else { "failed" };
-        writeln!(out, "  {} {verdict}: {}, {}\n{}", test.requirement, test.command, test.ending, quoted(&test.output))
-    })
 }

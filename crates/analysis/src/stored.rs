@@ -1,75 +1,39 @@
 //! A run's tasks, results and transcripts, for the commands that need more than its figures.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rtin_core::manifest::{Layout, Row};
-use rtin_core::metric::Metrics;
 use rtin_core::program::Program;
 use rtin_core::row::RowRecord;
-use rtin_core::secret;
 use rtin_core::transcript::Transcript;
 use rtin_ledger::note::Note;
-use rtin_ledger::run::{Depth, Replayed, Standing, replay};
+use rtin_ledger::run::{Depth, Standing, replay};
 use rtin_ledger::{BlobReader, RunState};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::receipt::stored_digest;
-use crate::table::Table;
+use crate::analysis::Analysis;
+use crate::suite::SuiteAnalysis;
+use crate::table::{Rescoring, Table};
 use crate::{AnalysisError, Bundle};
-
-/// What takes the place of a result's own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scores {
-    pub attempt: u32,
-    pub answer: Option<String>,
-    pub metrics: Metrics,
-    pub details: BTreeMap<String, Value>,
-}
-
-/// By row. Each rescoring is against the rows as their workers signed them, so only the latest counts.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Rescoring(pub BTreeMap<u32, Scores>);
-
-impl Rescoring {
-    pub(crate) fn latest(run: &Replayed) -> Result<Self, AnalysisError> {
-        let scores = |note: &Note| if let Note::Rescored { scores, .. } = note { Some(*scores) } else { None };
-        match run.notes.iter().rev().find_map(scores) {
-            Some(blob) => Ok(serde_json::from_slice(&run.chain.locate(blob)?.read()?)?),
-            None => Ok(Self::default()),
-        }
-    }
-
-    pub(crate) fn applied_to<'a>(&self, record: &'a RowRecord) -> Cow<'a, RowRecord> {
-        let Some(scores) = self.0.get(&record.index).filter(|own| own.attempt == record.attempt) else {
-            return Cow::Borrowed(record);
-        };
-        let mut record = RowRecord { answer: scores.answer.clone(), ..record.clone() };
-        record.metrics.extend(scores.metrics.clone());
-        record.details.extend(scores.details.clone());
-        Cow::Owned(record)
-    }
-}
 
 /// The attempt that ended a row, and the name of its worker.
 pub type Winner = (RowRecord, String);
 
 pub struct Stored {
     pub(crate) table: Table,
+    pub(crate) suite: &'static dyn SuiteAnalysis,
     blobs: std::cell::RefCell<BlobReader>,
 }
 
 impl Stored {
     pub fn open(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        stored_digest(bundle)?;
-        Ok(Self::of(Table::of(bundle.store(), Depth::Fold)?))
+        bundle.receipt_digest()?;
+        Ok(Self::of(bundle.analyse(Depth::Fold)?))
     }
 
-    pub(crate) fn of(table: Table) -> Self {
-        Self { table, blobs: Default::default() }
+    pub(crate) fn of(Analysis { table, suite }: Analysis) -> Self {
+        Self { table, suite, blobs: Default::default() }
     }
 
     /// From here on, rows are as their workers signed them.
@@ -111,19 +75,7 @@ impl Stored {
                 return Ok(Some(format!("programs.{label}.{key}")));
             }
         }
-        for line in self.tasks()?.iter().filter(|line| line.contains("\"repository\"")) {
-            let task: Value = serde_json::from_str(line)?;
-            for (path, file) in task["repository"]["files"].as_object().into_iter().flatten() {
-                if secret::is_in_dotenv(path, file.as_str().unwrap_or("")) {
-                    return Ok(Some(format!("{path} of task {}", task["id"])));
-                }
-            }
-            let environment = BTreeMap::deserialize(&task["repository"]["environment"]).unwrap_or_default();
-            if let Some(name) = secret::first_in(&environment) {
-                return Ok(Some(format!("repository.environment.{name} of task {}", task["id"])));
-            }
-        }
-        Ok(None)
+        Ok(self.tasks()?.iter().find_map(|line| self.suite.secret_in(line)))
     }
 
     /// Whether two versions of the suite scored its rows, and no rescoring has followed.
@@ -170,9 +122,4 @@ impl Stored {
         })?;
         visited.and_then(|()| visit_ready(&mut early))
     }
-}
-
-/// What a task of either suite asks.
-pub(crate) fn question_of(task: &Value) -> &str {
-    task["input"].as_str().or(task["query"].as_str()).unwrap_or("")
 }

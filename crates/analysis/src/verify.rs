@@ -10,9 +10,8 @@ use rtin_ledger::run::Depth;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::bundle::{RECEIPT, SIGNED_RECEIPT, SIGNER};
 use crate::receipt::{ANALYSIS_VERSION, Preamble, Statement, digest_of};
-use crate::table::Table;
+use crate::receipt::{RECEIPT, SIGNED_RECEIPT, SIGNER};
 use crate::{AnalysisError, Bundle, Receipt};
 
 /// Platforms may round `powf` differently.
@@ -50,7 +49,7 @@ pub fn fingerprint(key: &str, base: &Path) -> Result<Digest, AnalysisError> {
 /// `trusted` holds key fingerprints. With none, any signer is accepted.
 pub fn verify(bundle: &Bundle, trusted: &[Digest]) -> Result<Verified, AnalysisError> {
     if ![RECEIPT, SIGNED_RECEIPT].iter().any(|file| bundle.path(file).exists()) {
-        let is_sealed = Table::of(bundle.store(), Depth::Audit)?.state().ending().is_some();
+        let is_sealed = bundle.analyse(Depth::Audit)?.table.state().ending().is_some();
         return Err(if is_sealed {
             AnalysisError::in_file(RECEIPT, "it is missing")
         } else {
@@ -62,11 +61,12 @@ pub fn verify(bundle: &Bundle, trusted: &[Digest]) -> Result<Verified, AnalysisE
     if digest_of(&text, preamble.receipt_digest) != Some(preamble.receipt_digest) {
         return Err(AnalysisError::in_file(RECEIPT, "its `receipt_digest` is not the digest of its text"));
     }
-    let derived = Receipt::derive(&Table::of(bundle.store(), Depth::Audit)?)?;
+    let derived = bundle.analyse(Depth::Audit)?.receipt()?;
     preamble.check_head(Some(derived.raw_artifact_refs.ledger_head))?;
     derived.ending.ok_or(AnalysisError::Unfinished)?;
 
-    let recomputed = preamble.analysis_version == ANALYSIS_VERSION;
+    let has_suite = bundle.suites.of(&derived.suite_id).id() == derived.suite_id;
+    let recomputed = preamble.analysis_version == ANALYSIS_VERSION && has_suite;
     let stated: Value = serde_json::from_str(&text)?;
     let expected = serde_json::to_value(Receipt { receipt_digest: preamble.receipt_digest, ..derived.clone() })?;
     for pointer in if recomputed { &[""][..] } else { &FACTS } {

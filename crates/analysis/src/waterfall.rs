@@ -10,8 +10,7 @@ use rtin_core::transcript::Transcript;
 use rtin_ledger::run::{Depth, replay};
 use serde::Serialize;
 
-use crate::receipt::stored_digest;
-use crate::report::plain_table;
+use crate::figures::plain_table;
 use crate::{AnalysisError, Bundle};
 use rtin_ledger::BlobReader;
 
@@ -62,7 +61,7 @@ fn note_on(part: Part<'_>, record: &RowRecord, worker: &str) -> String {
 impl Waterfall {
     /// `wanted` names the row as `show` takes it.
     pub fn of(bundle: &Bundle, wanted: &str) -> Result<Self, AnalysisError> {
-        stored_digest(bundle)?;
+        bundle.receipt_digest()?;
         let (mut index, mut attempts) = (None, Vec::new());
         let run = replay(bundle.store(), Depth::Fold, |state, attempt| {
             let index =

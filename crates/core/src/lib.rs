@@ -4,7 +4,6 @@ pub mod budget;
 pub mod digest;
 pub mod embedder;
 pub mod envelope;
-pub mod evidence;
 pub mod keys;
 pub mod limits;
 pub mod manifest;

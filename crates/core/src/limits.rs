@@ -11,6 +11,8 @@ pub const REPOSITORY_BYTES: usize = 32 * MIB;
 /// The files of one program, and one request from it.
 pub const PROGRAM_BYTES: usize = 32 * MIB;
 pub const PROGRAM_CALLS: u32 = 10_000;
+/// Before one task.
+pub const WORKED_EXAMPLES: u32 = 1024;
 pub const NAME_CHARS: usize = 256;
 pub const ROWS_PER_RUN: u64 = 5_000_000;
 /// A shard travels in one lease, so it has to fit in one message.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::model::{Finish, Prompt, ToolCall};
-use crate::program::{Errand, Exit};
+use crate::program::{Exit, ProgramRequest};
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -89,7 +89,7 @@ pub trait Meter: Send + Sync {
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop>;
 
     /// Starts the row's program, with this meter as its endpoint.
-    async fn run_program(&self, _errand: Errand<'_>) -> Result<Exit, Stop> {
+    async fn run_program(&self, _start: ProgramRequest<'_>) -> Result<Exit, Stop> {
         Err(Stop::Unrunnable { code: "program", message: "this worker does not run programs".into() })
     }
 }

@@ -39,8 +39,6 @@ pub const SCHEMA_TOKENS: &str = "schema_tokens";
 /// These two also count a prompt that a limit kept from being sent.
 pub const OFFERED_SCHEMA_TOKENS: &str = "offered_schema_tokens";
 pub const OFFERED_INPUT_TOKENS: &str = "offered_input_tokens";
-pub const TOOL_SET_COVERAGE: &str = "full_coverage";
-pub const UNAUTHORIZED_EXECUTIONS: &str = "unauthorized_executions";
 
 /// Stored as a number, a `[numerator, denominator]` pair, or the reason why it is unknown.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -123,7 +123,7 @@ pub struct Request {
     pub temperature: f64,
     /// Below 2^31, which every server accepts.
     pub seed: u32,
-    /// Texts at which the reply ends. Only a program sets this, or `tool_choice`.
+    /// Texts at which the reply ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stop: Vec<String>,
     /// In the form of the chat completions API.

@@ -14,6 +14,7 @@ pub const DEFAULT_REVISION: &str = "main";
 pub mod lacks {
     pub const SCHEMAS: &str = "schemas";
     pub const TOOLS: &str = "tools";
+    pub const SAMPLING: &str = "sampling";
     pub const CONTEXT: &str = "context";
     pub const PREFIX_CACHE: &str = "prefix_cache";
     pub const MEMORY_FIGURES: &str = "memory_figures";
@@ -184,6 +185,9 @@ impl Pin {
             return Some("an openai endpoint cannot be held to cache = \"cold\"; set the server's own `kind`".into());
         }
         let needs = |need| spec.needs.contains(&need);
+        if needs(Need::Sampling) && self.settings.contains_key(lacks::SAMPLING) {
+            return Some("a condition's `temperature` or `top_p` would not be sent; remove `send_sampling`".into());
+        }
         let unmet = [
             (lacks::PREFIX_CACHE, !spec.settings.is_cold(), "the study has a warm cache; set the same `cache` in both"),
             (

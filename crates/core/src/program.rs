@@ -78,7 +78,7 @@ impl Manifest {
 }
 
 /// One start of a program. A suite makes it from what any condition may see.
-pub struct Errand<'a> {
+pub struct ProgramRequest<'a> {
     pub sample: u32,
     /// For stdin.
     pub text: &'a str,

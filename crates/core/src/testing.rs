@@ -8,6 +8,7 @@ use crate::manifest::*;
 use crate::metric::{self, Metric, MetricGroup, MetricSpec, Scale};
 use crate::pin::{Assurance, Pin};
 use crate::row::{Outcome, ROW_FORMAT, RowRecord};
+use crate::sandbox::{Job, Ran, Sandbox, SandboxError};
 
 pub const MODEL: &str = "model";
 /// The content of the one task page that [`manifest`] names. It also serves as a transcript of one call.
@@ -22,11 +23,14 @@ pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
         format: MANIFEST_FORMAT,
         name: "test".into(),
         study_digest: Digest::ZERO,
-        suite: SuiteId { id: "test".into(), version: "1".into() },
+        suite: SuiteId { id: ORDINARY.into(), version: "1".into() },
         protocol: serde_json::Value::Null,
         seed: 1,
         models: vec![ModelSpec::named(MODEL)],
-        conditions: labels.iter().map(|id| Condition { label: id.clone(), id: id.clone(), max_calls: 8 }).collect(),
+        conditions: labels
+            .iter()
+            .map(|id| Condition { label: id.clone(), id: id.clone(), max_calls: 8, ..Condition::default() })
+            .collect(),
         lineups: vec![Lineup { model: MODEL.into(), roles: BTreeMap::new(), conditions: labels, reference: false }],
         budgets: Vec::new(),
         catalog_sizes: Vec::new(),
@@ -37,10 +41,11 @@ pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
         hypotheses: Vec::new(),
         statistics: Statistics { iterations: 2000, seed: 1, widened: true },
         disclosures: Vec::new(),
-        tool_use: None,
+        suite_data: Default::default(),
         baselines: Vec::new(),
         breakdowns: Vec::new(),
-        recursion: None,
+        thresholds: None,
+        scorer: Default::default(),
         choices: Choices::new(),
         corpus: Corpus {
             source: "test".into(),
@@ -101,5 +106,15 @@ pub fn record(run_id: &str, configuration_digest: Digest, row: Row<'_>, lease: u
         trace_id: None,
         served_as: BTreeMap::new(),
         suite_version: None,
+    }
+}
+
+/// The real sandbox is tested through the program.
+pub struct NoSandbox;
+
+#[async_trait::async_trait]
+impl Sandbox for NoSandbox {
+    async fn run(&self, _: Job) -> Result<Vec<Ran>, SandboxError> {
+        Err(SandboxError::Unavailable("there is none".into()))
     }
 }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Packet;
 use crate::model::{Completion, Request};
 
 pub const TRANSCRIPT_FORMAT: u32 = 1;
@@ -15,6 +14,15 @@ pub struct Transcript {
     pub output: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packets: Vec<Packet>,
+}
+
+/// What one step of the scored sample handed to the next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Packet {
+    /// The step's name, such as `beginning` or `child-1`.
+    pub cell: String,
+    /// An object, a prose summary, or null from a step that failed.
+    pub body: serde_json::Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,8 +2,9 @@
 
 use rtin_core::Digest;
 use rtin_core::budget::Spend;
-use rtin_core::manifest::{Choices, Manifest};
+use rtin_core::manifest::{Choices, Condition, Manifest};
 use rtin_core::sketch::Sketch;
+use rtin_core::text::letters_and_digits;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,7 +15,7 @@ pub struct Basis {
     pub is_held_out: bool,
     /// Of all the prompt files. This and the next two decide only against a run that has no `choices`.
     pub prompts: Option<Digest>,
-    /// Of the recursion trigger's thresholds, if some condition reads them.
+    /// Of the suite's thresholds, if some condition reads them.
     pub thresholds: Option<Digest>,
     /// Of the study's own programs, if it has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,11 +39,14 @@ pub struct Basis {
     pub is_reproduction: bool,
 }
 
-/// Conditions go by what they run, so that a new label makes no new question.
+/// Conditions go by what they run, so that a new label makes no new question. A baseline also goes by its label, so that
+/// a new wording of its prompt makes none either.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     condition: String,
     baseline: String,
+    #[serde(default)]
+    baseline_label: Option<String>,
     /// `None` for a run with no hypothesis, which shows every metric.
     metric: Option<String>,
 }
@@ -50,26 +54,48 @@ pub struct Question {
 impl Question {
     fn repeats(&self, earlier: &Self) -> bool {
         let is_reversed = self.baseline == earlier.condition && self.condition == earlier.baseline;
-        (self.baseline == earlier.baseline || is_reversed)
+        let has_same_label = self.baseline_label.is_some() && self.baseline_label == earlier.baseline_label;
+        (self.baseline == earlier.baseline || has_same_label || is_reversed)
             && (earlier.metric.is_none() || earlier.metric == self.metric)
     }
 }
 
+/// The solver, and the model if the condition names one.
+fn solver_and_model(manifest: &Manifest, condition: &Condition) -> String {
+    match condition.model.as_deref().and_then(|name| manifest.model(name)) {
+        Some(model) => format!("{} on {}", condition.id, model.id),
+        None => condition.id.clone(),
+    }
+}
+
+fn identity(manifest: &Manifest, condition: &Condition) -> String {
+    let mut identity = solver_and_model(manifest, condition);
+    for text in condition.templates.texts() {
+        identity += &format!(" {}", Digest::of(letters_and_digits(text)).short());
+    }
+    identity
+}
+
+fn question(manifest: &Manifest, condition: &str, baseline: &str, metric: Option<&String>) -> Option<Question> {
+    let (condition, baseline) = (manifest.condition(condition)?, manifest.condition(baseline)?);
+    Some(Question {
+        condition: identity(manifest, condition),
+        baseline: identity(manifest, baseline),
+        baseline_label: Some(format!("{}: {}", baseline.label, solver_and_model(manifest, baseline))),
+        metric: metric.cloned(),
+    })
+}
+
 fn questions_of(manifest: &Manifest) -> Vec<Question> {
-    let id_of = |label: &str| {
-        let condition = manifest.conditions.iter().find(|condition| condition.label == label);
-        condition.map_or(label, |condition| &condition.id).to_owned()
-    };
     let mut questions = Vec::new();
     for claim in &manifest.hypotheses {
-        let (condition, baseline) = (id_of(&claim.condition), id_of(manifest.baseline_of(claim)));
-        questions.push(Question { condition, baseline, metric: Some(claim.metric.clone()) });
+        questions.extend(question(manifest, &claim.condition, manifest.baseline_of(claim), Some(&claim.metric)));
     }
     if questions.is_empty() {
         let first = manifest.conditions.first().map(|condition| &condition.label);
         for baseline in first.into_iter().chain(manifest.baselines.iter().skip(1)) {
             for condition in manifest.conditions.iter().filter(|condition| condition.label != *baseline) {
-                questions.push(Question { condition: condition.id.clone(), baseline: id_of(baseline), metric: None });
+                questions.extend(question(manifest, &condition.label, baseline, None));
             }
         }
     }
@@ -80,8 +106,8 @@ impl Basis {
     pub fn of(manifest: &Manifest) -> Self {
         let corpus = &manifest.corpus;
         let is_sampled = manifest.models.iter().any(|model| model.temperature > 0.0)
+            || manifest.conditions.iter().any(|condition| condition.sampling.temperature > Some(0.0))
             || manifest.budgets.iter().any(|budget| budget.spend == Spend::Fill);
-        let is_triggered = manifest.recursion.as_ref().is_some_and(|recursion| !recursion.triggered.is_empty());
         Self {
             name: manifest.name.clone(),
             corpus: match corpus.source.starts_with("builtin:") {
@@ -90,7 +116,7 @@ impl Basis {
             },
             is_held_out: corpus.is_held_out(),
             prompts: manifest.blobs.get("prompts").copied(),
-            thresholds: is_triggered.then(|| Digest::of(manifest.protocol["trigger"].to_string())),
+            thresholds: manifest.thresholds,
             programs: manifest.programs().next().map(|_| Digest::of_parts(manifest.programs().map(|(_, blob)| blob.0))),
             material: Digest::of_parts([manifest.study_digest.0, corpus.digest.0]),
             sketch: corpus.sketch.clone(),
@@ -121,7 +147,7 @@ impl Basis {
         if self.choices.is_empty() || earlier.choices.is_empty() {
             let pairs = [
                 ("a prompt", self.prompts.zip(earlier.prompts)),
-                ("`protocol.trigger`", self.thresholds.zip(earlier.thresholds)),
+                ("a threshold", self.thresholds.zip(earlier.thresholds)),
                 ("a program", self.programs.zip(earlier.programs)),
             ];
             let changed = pairs.into_iter().find(|(_, pair)| pair.is_some_and(|(now, before)| now != before));

@@ -14,14 +14,25 @@ pub fn add_general(manifest: &mut Manifest) {
     for (_, program) in manifest.programs() {
         chosen.push(("a program".to_owned(), program.short()));
     }
-    for spec in &manifest.models {
+    let mut sampled: Vec<_> = Vec::new();
+    for lineup in &manifest.lineups {
+        for name in lineup.roles.values() {
+            sampled.extend(manifest.model(name).map(|spec| (spec.clone(), &[][..])));
+        }
+        for condition in lineup.conditions.iter().filter_map(|label| manifest.condition(label)) {
+            let spec = manifest.model(&lineup.model).map(|spec| condition.sampling.applied_to(spec));
+            sampled.extend(spec.map(|spec| (spec, &condition.sampling.stop[..])));
+        }
+    }
+    for (spec, stop) in &sampled {
         let (id, settings) = (&spec.id, &spec.settings);
         let sampling = json!([
             spec.temperature,
             settings.top_p,
             settings.top_k,
             settings.reasoning_effort,
-            settings.chat_template_args
+            settings.chat_template_args,
+            stop
         ]);
         chosen.push((format!("the sampling of {id}"), sampling.to_string()));
         chosen.push((format!("the `seed` for {id}"), manifest.seed.to_string()));

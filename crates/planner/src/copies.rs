@@ -5,18 +5,12 @@ use std::collections::HashMap;
 use rtin_core::Digest;
 use rtin_core::manifest::TaskEntry;
 
-use crate::corpus::Listed;
+use crate::listed::Listed;
 
 /// The tasks in which shared sentences are looked for.
 const TASKS_SURVEYED: usize = 256;
 /// So much of a question tells it from others.
 const QUESTION_BYTES: usize = 2048;
-
-/// The question after a list's number, such as `12. `, if it has one.
-pub fn without_number(question: &str) -> Option<&str> {
-    let rest = question.trim_start().strip_prefix(|c: char| c.is_ascii_digit())?;
-    rest.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['.', ')'])?.strip_prefix(' ')
-}
 
 fn sentences(task: &impl Listed) -> Vec<String> {
     let question = task.shown().first().copied().unwrap_or("");

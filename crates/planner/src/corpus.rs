@@ -1,67 +1,21 @@
 //! Chooses a study's tasks and freezes them into pages.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use rtin_core::Digest;
 use rtin_core::manifest::{Corpus, Page, TaskEntry, TaskGroup};
-use rtin_core::metric::Metrics;
 use rtin_core::sketch::Sketch;
 use rtin_core::study::{Split, Study};
 use rtin_core::text::counted;
-use rtin_suites::heldout::corpus::identity::normal_form;
-use serde::Serialize;
 
-use crate::copies::{bare_contents, cluster_copies, without_number};
+use crate::copies::{bare_contents, cluster_copies};
+use crate::listed::{Listed, Listing};
 use crate::sample::proportional_subset;
+use crate::suite::Planning;
 
 /// A worker fetches a whole page to run one task of it, and in a large cluster that is all it gets of the page.
 const PAGE_BYTES: usize = 64 << 10;
-
-/// What the manifest says of a task besides its id and stratum.
-pub struct Listing {
-    pub labels: BTreeMap<String, String>,
-    pub unanswered: Metrics,
-    pub cluster: Option<String>,
-    /// The same for tasks whose prompts begin alike.
-    pub prefix: Option<Digest>,
-}
-
-/// A task of any suite.
-pub trait Listed: Serialize {
-    fn id(&self) -> &str;
-
-    /// Its stratum, and its part of that stratum if there are parts. Resampling happens within a cell.
-    fn cell(&self) -> (&str, &str);
-
-    fn listing(&self) -> Listing;
-
-    /// The texts that a model is shown. The first is the question.
-    fn shown(&self) -> Vec<&str>;
-
-    /// The answers that would pass, where they are text.
-    fn targets(&self) -> &[String] {
-        &[]
-    }
-
-    /// What the task itself says of its split.
-    fn split(&self) -> Option<Split> {
-        None
-    }
-
-    /// The same for two copies of a task, whatever their ids, case, spacing and numbering.
-    fn content(&self) -> Digest {
-        if let [question] = self.shown()[..]
-            && let Some(unnumbered) = without_number(question)
-        {
-            // The number may be part of the question, and then the answers differ.
-            return Digest::of_parts([normal_form(unnumbered)].iter().chain(self.targets()));
-        }
-        Digest::of_parts(
-            self.shown().into_iter().map(|text| normal_form(text).trim_end_matches(['.', '?', '!', ' ']).to_owned()),
-        )
-    }
-}
 
 /// A study's tasks.
 pub struct Selection<T> {
@@ -71,13 +25,18 @@ pub struct Selection<T> {
     bare_sketch: Sketch,
 }
 
-/// Applies `tasks.limit`. `stored_ids` are the tasks of a run that is being resumed, which stay its tasks.
-pub fn select<T: Listed>(
-    mut tasks: Vec<T>,
-    study: &Study,
-    stored_ids: Option<&HashSet<&str>>,
-    warnings: &mut Vec<String>,
-) -> Selection<T> {
+/// The same for two copies of a task. `templated` names the other fields that a model is shown.
+pub(crate) fn content_of(task: &impl Listed, templated: &BTreeSet<String>) -> Digest {
+    let mut content = task.content();
+    for value in templated.iter().filter_map(|name| task.field(name)) {
+        content = Digest::of_parts([&content.0, value.to_string().as_bytes()]);
+    }
+    content
+}
+
+/// Applies `tasks.limit`.
+pub fn select<T: Listed>(mut tasks: Vec<T>, planning: &mut Planning<'_>) -> Selection<T> {
+    let Planning { study, stored, warnings, .. } = planning;
     let sketch = Sketch::of(tasks.iter().map(Listed::content));
     let bare_sketch = Sketch::of(bare_contents(&tasks));
     let Some(limit) = study.tasks.limit else { return Selection { tasks, sketch, bare_sketch } };
@@ -85,7 +44,10 @@ pub fn select<T: Listed>(
         let count = counted(tasks.len() as u64, "task");
         warnings.push(format!("`tasks.limit` is {limit}, and {} has {count}", study.tasks.source));
     }
-    if let Some(ids) = stored_ids.filter(|ids| tasks.iter().any(|task| ids.contains(task.id()))) {
+    // In format 1 the limit chose other tasks, and a run that is resumed keeps its own.
+    let stored_tasks = stored.filter(|stored| stored.format == 1).map_or(&[][..], |stored| &stored.corpus.tasks);
+    let ids: HashSet<&str> = stored_tasks.iter().map(|task| task.id.as_str()).collect();
+    if tasks.iter().any(|task| ids.contains(task.id())) {
         tasks.retain(|task| ids.contains(task.id()));
     }
     Selection { tasks: proportional_subset(tasks, limit as usize, study.seed), sketch, bare_sketch }
@@ -110,9 +72,10 @@ fn number_of(numbers: &mut HashMap<Digest, u32>, key: Digest) -> u32 {
 }
 
 /// Returns the corpus and the content of its pages.
-pub fn freeze(
+pub(crate) fn freeze(
     Selection { tasks, sketch, bare_sketch }: &Selection<impl Listed>,
     study: &Study,
+    templated: &BTreeSet<String>,
     warnings: &mut Vec<String>,
 ) -> serde_json::Result<(Corpus, Vec<Vec<u8>>)> {
     let (mut groups, mut entries) = (Vec::new(), Vec::new());
@@ -144,7 +107,7 @@ pub fn freeze(
     let pages: Vec<_> =
         contents.iter().map(|(first_task, page)| Page { digest: Digest::of(page), first_task: *first_task }).collect();
     let digest = Digest::of_parts(pages.iter().map(|page| page.digest.0));
-    let copies = cluster_copies(&mut entries, &tasks.iter().map(Listed::content).collect::<Vec<_>>());
+    let copies = cluster_copies(&mut entries, &Vec::from_iter(tasks.iter().map(|task| content_of(task, templated))));
     if copies > 0 {
         warnings.push(format!(
             "copies of a task count as one, and {} has {} too many",
@@ -170,14 +133,14 @@ pub fn freeze(
 
 #[cfg(test)]
 mod tests {
-    use rtin_suites::tsp::Task;
+    use rtin_eval::Task;
 
     use super::*;
 
     fn tasks(strata: &[(&str, usize)]) -> Vec<Task> {
         let task = |stratum: &str, n| {
             let fields =
-                serde_json::json!({"id": format!("{stratum}{n}"), "input": "q", "target": ["a"], "stratum": stratum});
+                serde_json::json!({"id": format!("{stratum}{n}"), "input": "q", "match": "exact", "stratum": stratum});
             serde_json::from_value(fields).unwrap()
         };
         strata.iter().flat_map(|(stratum, count)| (0..*count).map(move |n| task(stratum, n))).collect()
@@ -203,10 +166,10 @@ mod tests {
     fn pages_hold_every_task_once_in_order() {
         let mut all = tasks(&[("a", 5)]);
         all.iter_mut().for_each(|task| task.input = "q".repeat(PAGE_BYTES * 2 / 5));
-        let study = "name = 's'\nsuite = 'tsp'\nconditions = ['C0']\ntasks.source = 't'\nmodel.id = 'm'\nmodel.runtime.kind = 'fixture'";
+        let study = "name = 's'\ntasks.source = 't'\nmodel.id = 'm'\nmodel.runtime.kind = 'fixture'";
         let study = Study::from_table(&study.parse().unwrap()).unwrap();
-        let selection = select(all.clone(), &study, None, &mut Vec::new());
-        let (corpus, pages) = freeze(&selection, &study, &mut Vec::new()).unwrap();
+        let selection = Selection { tasks: all.clone(), sketch: Sketch::default(), bare_sketch: Sketch::default() };
+        let (corpus, pages) = freeze(&selection, &study, &BTreeSet::new(), &mut Vec::new()).unwrap();
         assert_eq!(corpus.pages.iter().map(|page| page.first_task).collect::<Vec<_>>(), [0, 2, 4]);
         let text = String::from_utf8(pages.concat()).unwrap();
         assert_eq!(text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Task>>(), all);

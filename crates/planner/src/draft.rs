@@ -1,125 +1,34 @@
-//! A study that has passed every check, and lacks only its models' commits and its candidate sets.
+//! A study that has passed every check, and lacks only its models' commits and what its suite completes later.
 
-use std::collections::{BTreeMap, HashSet};
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use rtin_core::Digest;
-use rtin_core::manifest::recursion::Recursion;
-use rtin_core::manifest::tool_use::ToolUse;
+use rtin_core::embedder::Embedder;
 use rtin_core::manifest::{
-    Choices, Condition, Corpus, Layout, LayoutError, Lineup, MANIFEST_FORMAT, Manifest, ModelSpec, Need, Statistics,
-    SuiteId,
+    Contrast, Layout, LayoutError, MANIFEST_FORMAT, Manifest, ModelSpec, Need, ORDINARY, SuiteId,
 };
-use rtin_core::metric::MetricSpec;
 use rtin_core::study::{NamedModel, Study, settings_digest};
-use rtin_core::text::{has_phrase, suggest};
-use rtin_suites::PROMPTS_BLOB;
-use rtin_suites::heldout::CANDIDATES_BLOB;
-use serde::Serialize;
+use rtin_core::text::has_phrase;
 
-use crate::corpus::{self, Listed, Selection};
 use crate::estimate::Estimate;
-use crate::heldout::{self, HeldoutStudy, Retrieved};
 use crate::input::{InputError, TomlFile};
-use crate::leaks::{Keys, LEAK_ADVICE};
-use crate::prompts::StudyPrompts;
-use crate::prospects::{self, SampleSize};
-use crate::tsp::{self, TspStudy};
-use crate::{choices, hypotheses, programs};
+use crate::leaks::LEAK_ADVICE;
+use crate::purpose::{Purpose, for_purpose};
+use crate::suite::{CompletionError, EmbedderChoice, Plan, Planners, Planning, Prepared, SuitePlanner};
+use crate::{choices, hypotheses, ordinary, programs, prospects, suite_keys};
 
 const MAX_ATTEMPTS: u32 = 3;
-const BOOTSTRAP_ITERATIONS: u32 = 10_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// The models are served here, as `[model.runtime]` says.
-    Run,
-    /// Workers serve the models their own way, so `[model.runtime]` is neither checked nor sent.
-    Submit,
-    /// Every model is the fixture, with its own script if it has one.
-    Rehearse,
-}
-
-pub(crate) enum Material {
-    Tsp(Box<TspStudy>),
-    Heldout(Box<HeldoutStudy>),
-}
-
-/// A suite's share of the manifest.
-pub(crate) struct Prepared {
-    pub suite: SuiteId,
-    pub protocol: serde_json::Value,
-    pub conditions: Vec<Condition>,
-    pub lineups: Vec<Lineup>,
-    pub baselines: Vec<String>,
-    pub breakdowns: Vec<String>,
-    pub recursion: Option<Recursion>,
-    pub metrics: Vec<MetricSpec>,
-    pub catalog_sizes: Vec<u32>,
-    pub statistics: Statistics,
-    pub tool_use: Option<ToolUse>,
-    /// What the suite asks of every model's server.
-    pub needs: Vec<Need>,
-    pub corpus: Corpus,
-    pub pages: Vec<Vec<u8>>,
-    pub blobs: BTreeMap<&'static str, Vec<u8>>,
-    /// What the study's own files hold beyond its settings and tasks. A resume needs the same.
-    pub identity: Vec<Vec<u8>>,
-    pub choices: Choices,
-    /// What no program or prompt may hold.
-    pub keys: Keys,
-    /// The text of the prompt files that the study replaces.
-    pub own_prompts: String,
-}
-
-impl Prepared {
-    /// With no condition or metric yet, and every model running all that the study lists.
-    pub fn new(
-        (id, version): (&str, &str),
-        study: &Study,
-        settings: &impl Serialize,
-        prompts: &StudyPrompts,
-        selection: &Selection<impl Listed>,
-        warnings: &mut Vec<String>,
-    ) -> serde_json::Result<Self> {
-        let (corpus, pages) = corpus::freeze(selection, study, warnings)?;
-        let lineup = |model: NamedModel| Lineup {
-            model: model.name,
-            roles: BTreeMap::new(),
-            conditions: study.conditions.clone(),
-            reference: false,
-        };
-        Ok(Self {
-            suite: SuiteId { id: id.to_owned(), version: version.to_owned() },
-            protocol: serde_json::to_value(settings)?,
-            conditions: Vec::new(),
-            lineups: study.named_models().into_iter().map(lineup).collect(),
-            baselines: Vec::new(),
-            breakdowns: Vec::new(),
-            recursion: None,
-            metrics: Vec::new(),
-            catalog_sizes: Vec::new(),
-            statistics: Statistics { iterations: BOOTSTRAP_ITERATIONS, seed: study.seed, widened: true },
-            tool_use: None,
-            needs: Vec::new(),
-            corpus,
-            pages,
-            blobs: [(PROMPTS_BLOB, serde_json::to_vec(&prompts.files)?)].into(),
-            identity: vec![serde_json::to_vec(&prompts.replaced)?],
-            choices: Choices::new(),
-            keys: Keys::of(&selection.tasks),
-            own_prompts: prompts.replaced.values().map(String::as_str).collect(),
-        })
-    }
-}
 
 pub struct Draft {
     pub file: TomlFile,
+    /// Those on which some row runs.
     pub models: Vec<NamedModel>,
     pub warnings: Vec<String>,
     layout: Layout,
     blobs: Vec<Vec<u8>>,
-    material: Material,
+    plan: Box<dyn Plan>,
 }
 
 pub struct Frozen {
@@ -129,121 +38,46 @@ pub struct Frozen {
 }
 
 impl Draft {
-    pub fn read(path: &Path, purpose: Purpose) -> Result<Self, InputError> {
-        Self::of(TomlFile::read(path)?, purpose)
-    }
-
-    pub fn of(file: TomlFile, purpose: Purpose) -> Result<Self, InputError> {
-        Self::continuing(file, purpose, None)
+    pub fn read(path: &Path, purpose: Purpose, suites: Planners) -> Result<Self, InputError> {
+        Self::of(TomlFile::read(path)?, purpose, suites, None)
     }
 
     /// `stored` is the manifest of a run that this study is to resume.
-    pub fn continuing(file: TomlFile, purpose: Purpose, stored: Option<&Manifest>) -> Result<Self, InputError> {
-        // In format 1, `tasks.limit` chose other tasks.
-        let stored_ids: Option<HashSet<&str>> = stored
-            .filter(|stored| stored.format == 1)
-            .map(|stored| stored.corpus.tasks.iter().map(|task| task.id.as_str()).collect());
-        let table = for_purpose(&file.table, purpose);
-        let mut study = Study::from_table(&table).map_err(|error| file.locate(error))?;
+    pub fn of(
+        file: TomlFile,
+        purpose: Purpose,
+        suites: Planners,
+        stored: Option<&Manifest>,
+    ) -> Result<Self, InputError> {
+        let locate = |error| file.locate(error);
+        let mut table = for_purpose(&file.table, purpose);
+        let suite = suites.of(&table).map_err(locate)?;
+        let settings = settings_digest(&table, suite.map_or(&[], |suite| suite.locations()));
+        let suite_keys = suites.take_keys(&mut table, suite).map_err(locate)?;
+        let mut study = Study::from_table(&table).map_err(|error| locate(suite_keys::with_suggestion(error, suite)))?;
         if study.tasks.split.is_some() && study.tasks.source.starts_with("builtin:") {
             return Err(file.error_at("tasks.split", "a built-in corpus names its own split; remove this key"));
         }
-        let mut warnings = Vec::new();
-        let (prepared, material) = match study.suite.as_str() {
-            rtin_suites::tsp::ID => tsp::prepare(&file, &study, stored_ids.as_ref(), &mut warnings)?,
-            rtin_suites::heldout::ID => {
-                heldout::prepare(&file, &mut study, purpose, stored_ids.as_ref(), &mut warnings)?
-            }
-            other => {
-                let fix = suggest(other, &[rtin_suites::tsp::ID, rtin_suites::heldout::ID]);
-                return Err(file.error_at("suite", format!("unknown suite \"{other}\"; {fix}")));
-            }
-        };
-        let Prepared {
-            suite,
-            protocol,
-            conditions,
-            lineups,
-            baselines,
-            breakdowns,
-            recursion,
-            mut metrics,
-            catalog_sizes,
-            statistics,
-            tool_use,
-            mut needs,
-            corpus,
-            pages,
-            blobs,
-            mut identity,
-            choices,
-            keys,
-            own_prompts,
-        } = prepared;
-        let is_leak_disclosed = study.disclosures.iter().any(|text| has_phrase(text, "check 9"));
-        let keys = Some(&keys).filter(|_| !is_leak_disclosed);
-        if let Some(leak) = keys.and_then(|keys| keys.leak_in(&own_prompts)) {
-            return Err(file.error_at("prompts", format!("{leak}; {LEAK_ADVICE}")));
-        }
-        let programs = programs::freeze(&file, &study, keys)?;
-        identity.extend(programs.values().cloned());
-        metrics.extend((!programs.is_empty()).then(rtin_core::program::failure_rate));
-        let blobs: BTreeMap<_, _> =
-            blobs.into_iter().map(|(name, blob)| (name.to_owned(), blob)).chain(programs).collect();
-        let hypotheses = hypotheses::register(&study, &lineups, &metrics).map_err(|error| file.locate(error))?;
-        for (n, claim) in hypotheses.iter().enumerate() {
-            if let Material::Tsp(tsp) = &material
-                && let Some(why) = tsp.never_measures(claim, &conditions)
-            {
-                return Err(file.error_at(
-                    format!("hypothesis[{n}].metric"),
-                    format!("it would be null in every row, since {why}"),
-                ));
-            }
-        }
-        warnings.extend(hypotheses::doubts(&study, &metrics));
+        name_solvers(&mut study, suite);
 
-        let models = study.named_models();
-        needs.extend(study.budget.iter().any(|budget| budget.peak_memory.is_some()).then_some(Need::MemoryFigures));
-        let spec = |model: &NamedModel| {
-            // A reference model is held to no memory limit.
-            let is_limited =
-                lineups.iter().any(|lineup| !lineup.reference && lineup.models().contains(&model.name.as_str()));
-            let needs = needs.iter().copied().filter(|need| is_limited || *need != Need::MemoryFigures).collect();
-            ModelSpec { needs, ..model.table.frozen(&model.name, None) }
+        let mut planning = Planning { file: &file, study, purpose, stored, warnings: Vec::new(), suite_keys };
+        let (mut prepared, plan) = match suite {
+            Some(suite) => suite.prepare(&mut planning)?,
+            None => ordinary::prepare(&mut planning)?,
         };
-        let mut manifest = Manifest {
-            format: MANIFEST_FORMAT,
-            name: study.name.clone(),
-            study_digest: Digest::of_parts([settings_digest(&table).0.to_vec()].into_iter().chain(identity)),
-            suite,
-            protocol,
-            seed: study.seed,
-            models: models.iter().map(spec).collect(),
-            conditions,
-            lineups,
-            budgets: study.budget.iter().map(|budget| budget.frozen()).collect(),
-            catalog_sizes,
-            repeats: study.repeats,
-            max_attempts: MAX_ATTEMPTS,
-            blobs: blobs.iter().map(|(name, blob)| (name.clone(), Digest::of(blob))).collect(),
-            metrics,
-            hypotheses,
-            statistics,
-            disclosures: study.disclosures.clone(),
-            corpus,
-            tool_use,
-            baselines,
-            breakdowns,
-            recursion,
-            choices,
-        };
-        choices::add_general(&mut manifest);
+        add_programs_and_check_for_leaks(&planning, &mut prepared)?;
+        let models = models_in_use(&mut planning, &prepared)?;
+        let Planning { study, mut warnings, .. } = planning;
+        let (manifest, blobs) = assemble(&study, suite, settings, &models, prepared);
         let too_large =
             |error: LayoutError| file.error_at("repeats", format!("{error}; lower it or set `tasks.limit`"));
         let layout = Layout::new(manifest).map_err(too_large)?;
-        let blobs = pages.into_iter().chain(blobs.into_values()).collect();
-        let mut draft = Self { file, models, warnings, layout, blobs, material };
+        check_output_limits(&file, &study, &layout)?;
+
+        let claims = hypotheses::register(&study, &layout, &*plan).map_err(locate)?;
+        let layout = Layout::new(Manifest { hypotheses: claims, ..layout.into_manifest() }).map_err(too_large)?;
+        warnings.extend(hypotheses::doubts(&study, &layout.manifest().metrics));
+        let mut draft = Self { file, models, warnings, layout, blobs, plan };
         draft.warnings.extend(draft.prospects());
         Ok(draft)
     }
@@ -259,80 +93,163 @@ impl Draft {
             );
         }
         for claim in &manifest.hypotheses {
-            if let Some(obstacle) = prospects::obstacle(manifest, &self.models, claim, |label| self.sample_size(label))
-            {
+            if let Some(obstacle) = prospects::obstacle(&self.layout, &self.models, claim, &*self.plan) {
                 warnings.push(format!("the hypothesis on {} {obstacle}", claim.condition));
+            }
+            if self
+                .layout
+                .sides_of(claim)
+                .is_some_and(|[row, baseline]| Contrast::between(row, baseline).varies.is_empty())
+            {
+                warnings.push(format!("{} and its baseline differ in nothing but their seeds", claim.condition));
             }
         }
         warnings
     }
 
-    /// `None` where it depends on what the model does.
-    fn sample_size(&self, label: &str) -> Option<SampleSize> {
-        let Material::Tsp(study) = &self.material else { return None };
-        study.sample_size(self.layout.manifest().conditions.iter().find(|condition| condition.label == label)?)
-    }
-
-    /// The manifest as it will be frozen, but for commits and candidate sets.
+    /// The manifest as it will be frozen, but for commits and what [`Self::complete`] adds.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// `None` for another suite.
-    pub fn heldout(&self) -> Option<&HeldoutStudy> {
-        if let Material::Heldout(study) = &self.material { Some(study) } else { None }
+    /// What the study's suite keeps of it. `None` for another suite.
+    pub fn plan<P: Plan>(&self) -> Option<&P> {
+        (&*self.plan as &dyn Any).downcast_ref()
     }
 
     pub fn estimate(&self) -> Result<Estimate, InputError> {
-        let estimate = Estimate::of(&self.layout, |condition, catalog_size| match &self.material {
-            Material::Tsp(study) => study.workload(condition),
-            Material::Heldout(study) => study.workload(condition, catalog_size),
-        });
-        estimate.map_err(|error| self.file.error_at("prompts", error.to_string()))
+        Estimate::of(&self.layout, &*self.plan).map_err(|error| self.file.error_at("prompts", error.to_string()))
     }
 
-    /// `commits` holds what each Hub model's revision resolved to, by the model's name. `retrieved` is what
-    /// [`HeldoutStudy::retrieve`] gave, for a study that retrieves.
-    pub fn freeze(
-        mut self,
-        commits: &BTreeMap<String, String>,
-        retrieved: Option<Retrieved>,
-    ) -> serde_json::Result<Frozen> {
+    /// The model that [`Self::complete`] needs, if any.
+    pub fn embedder(&self) -> Option<EmbedderChoice> {
+        self.plan.embedder()
+    }
+
+    /// Does the suite's slow work, which a new run needs before it is frozen.
+    pub fn complete(&mut self, embedder: Option<&dyn Embedder>) -> Result<(), CompletionError> {
         let mut manifest = self.layout.manifest().clone();
+        let blobs = self.plan.complete(&mut manifest, embedder)?;
+        if !blobs.is_empty() {
+            self.layout = Layout::new(manifest).map_err(|error| self.file.error_at("suite", error.to_string()))?;
+            self.blobs.extend(blobs);
+        }
+        Ok(())
+    }
+
+    /// `commits` holds what each Hub model's revision resolved to, by the model's name.
+    pub fn freeze(self, commits: &BTreeMap<String, String>) -> serde_json::Result<Frozen> {
+        let mut manifest = self.layout.into_manifest();
         for model in &mut manifest.models {
             model.commit = commits.get(&model.name).cloned();
-        }
-        if let Some((Retrieved { candidates, cost }, tool_use)) = retrieved.zip(manifest.tool_use.as_mut()) {
-            let blob = serde_json::to_vec(&candidates)?;
-            manifest.blobs.insert(CANDIDATES_BLOB.to_owned(), Digest::of(&blob));
-            self.blobs.push(blob);
-            tool_use.retrieval = Some(cost);
-            heldout::evidence::discount_other_retrievers(&mut manifest);
         }
         Ok(Frozen { manifest: serde_json::to_vec(&manifest)?, blobs: self.blobs })
     }
 }
 
-fn for_purpose(table: &toml::Table, purpose: Purpose) -> toml::Table {
-    let mut table = table.clone();
-    for (key, value) in &mut table {
-        let models = match (key.as_str(), value) {
-            ("model", model) => vec![model],
-            ("models", toml::Value::Table(models)) => models.iter_mut().map(|(_, model)| model).collect(),
-            _ => continue,
-        };
-        for model in models.into_iter().filter_map(toml::Value::as_table_mut) {
-            match purpose {
-                Purpose::Run => {}
-                Purpose::Submit => _ = model.remove("runtime"),
-                Purpose::Rehearse => {
-                    let script = model.get("runtime").and_then(|runtime| runtime.get("script")).cloned();
-                    let keys = [("kind", Some("fixture".into())), ("script", script)].into_iter();
-                    let runtime = keys.filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-                    model.insert("runtime".into(), toml::Value::Table(runtime));
-                }
-            }
+/// A table with no `solver` that is named after a program, or after a condition of the stated suite, runs that.
+fn name_solvers(study: &mut Study, suite: Option<&dyn SuitePlanner>) {
+    let suite = suite.filter(|_| study.suite.is_some());
+    for table in study.conditions.iter_mut().filter(|table| table.solver.is_none()) {
+        if study.programs.contains_key(&table.name) || suite.is_some_and(|suite| suite.has_solver(&table.name)) {
+            table.solver = Some(table.name.clone());
         }
     }
-    table
+}
+
+fn add_programs_and_check_for_leaks(
+    Planning { file, study, .. }: &Planning<'_>,
+    prepared: &mut Prepared,
+) -> Result<(), InputError> {
+    let is_leak_disclosed = study.disclosures.iter().any(|text| has_phrase(text, "check 9"));
+    let keys = Some(&prepared.keys).filter(|_| !is_leak_disclosed);
+    for (key, text) in prepared.given_texts.iter().filter(|(_, text)| !text.is_empty()) {
+        if let Some(leak) = keys.and_then(|keys| keys.leak_in(text)) {
+            return Err(file.error_at(key, format!("{leak}; {LEAK_ADVICE}")));
+        }
+    }
+    let programs = programs::freeze(file, study, prepared.task_file.as_deref(), keys)?;
+    prepared.identity.extend(programs.values().cloned());
+    prepared.metrics.extend((!programs.is_empty()).then(rtin_core::program::failure_rate));
+    prepared.blobs.extend(programs);
+    Ok(())
+}
+
+fn models_in_use(planning: &mut Planning<'_>, prepared: &Prepared) -> Result<Vec<NamedModel>, InputError> {
+    for condition in &prepared.conditions {
+        if !prepared.lineups.iter().any(|lineup| lineup.conditions.contains(&condition.label)) {
+            let problem = format!("every model is kept for other uses, so {} has none; add [model]", condition.label);
+            return Err(planning.file.error_at("model", problem));
+        }
+    }
+    let is_used = |model: &NamedModel| prepared.lineups.iter().any(|lineup| lineup.models().contains(&&*model.name));
+    let (used, unused): (Vec<_>, Vec<_>) = planning.study.named_models().into_iter().partition(is_used);
+    planning.warnings.extend(unused.iter().map(|model| format!("no condition runs on {}", model.name)));
+    Ok(used)
+}
+
+fn model_spec(study: &Study, model: &NamedModel, prepared: &Prepared) -> ModelSpec {
+    let mut needs = prepared.needs.clone();
+    let lineups: Vec<_> = prepared.lineups.iter().filter(|lineup| lineup.models().contains(&&*model.name)).collect();
+    // A reference model is held to no memory limit.
+    if study.budget.iter().any(|budget| budget.peak_memory.is_some()) && lineups.iter().any(|lineup| !lineup.reference)
+    {
+        needs.push(Need::MemoryFigures);
+    }
+    let mut tables = lineups.iter().flat_map(|lineup| &lineup.conditions).filter_map(|label| study.condition(label));
+    if tables.any(|table| table.temperature.is_some() || table.top_p.is_some()) {
+        needs.push(Need::Sampling);
+    }
+    ModelSpec { needs, ..model.table.frozen(&model.name, None) }
+}
+
+/// The manifest, with no hypothesis yet, and every blob that it names.
+fn assemble(
+    study: &Study,
+    suite: Option<&dyn SuitePlanner>,
+    settings: Digest,
+    models: &[NamedModel],
+    prepared: Prepared,
+) -> (Manifest, Vec<Vec<u8>>) {
+    let (id, version) = suite.map_or((ORDINARY, rtin_eval::VERSION), |suite| (suite.id(), suite.version()));
+    let mut manifest = Manifest {
+        format: MANIFEST_FORMAT,
+        name: study.name.clone(),
+        models: models.iter().map(|model| model_spec(study, model, &prepared)).collect(),
+        study_digest: Digest::of_parts([settings.0.to_vec()].into_iter().chain(prepared.identity)),
+        suite: SuiteId { id: id.to_owned(), version: version.to_owned() },
+        protocol: prepared.protocol,
+        seed: study.seed,
+        conditions: prepared.conditions,
+        lineups: prepared.lineups,
+        budgets: study.budget.iter().map(|budget| budget.frozen()).collect(),
+        catalog_sizes: prepared.catalog_sizes,
+        repeats: study.repeats,
+        max_attempts: MAX_ATTEMPTS,
+        blobs: prepared.blobs.iter().map(|(name, blob)| (name.clone(), Digest::of(blob))).collect(),
+        metrics: prepared.metrics,
+        hypotheses: Vec::new(),
+        statistics: prepared.statistics,
+        disclosures: study.disclosures.clone(),
+        corpus: prepared.corpus,
+        suite_data: prepared.suite_data,
+        baselines: if study.baselines.len() > 1 { study.baselines.clone() } else { Vec::new() },
+        breakdowns: prepared.breakdowns,
+        choices: prepared.choices,
+        thresholds: prepared.thresholds,
+        scorer: study.scorer.clone(),
+    };
+    choices::add_general(&mut manifest);
+    (manifest, prepared.pages.into_iter().chain(prepared.blobs.into_values()).collect())
+}
+
+fn check_output_limits(file: &TomlFile, study: &Study, layout: &Layout) -> Result<(), InputError> {
+    for row in layout.arms() {
+        let context = row.model.context_tokens.filter(|context| *context < row.model.max_output_tokens);
+        if let Some((table, context)) = study.condition(&row.condition.label).zip(context) {
+            let problem = format!("must be from 1 to the model's context_tokens ({context})");
+            return Err(file.error_at(table.key_of("max_output_tokens"), problem));
+        }
+    }
+    Ok(())
 }

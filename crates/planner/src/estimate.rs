@@ -2,10 +2,12 @@
 
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
-use rtin_core::manifest::tool_use::MARGIN;
-use rtin_core::manifest::{Condition, Layout, Lineup, Manifest, ModelSpec};
-use rtin_suites::PromptError;
+use rtin_core::manifest::{Layout, Lineup, Manifest, ModelSpec, Row};
+use rtin_eval::templates::PromptError;
 use serde::Serialize;
+
+use crate::suite::Plan;
+use crate::workload::Workload;
 
 /// The share of tasks on which two conditions are taken to disagree, for the likelier of the two figures.
 const USUAL_DISAGREEMENT: f64 = 0.3;
@@ -19,7 +21,7 @@ pub struct Estimate {
     pub clusters: usize,
     pub arms: Vec<ArmEstimate>,
     pub smallest_detectable_difference: Detectable,
-    /// For a tool-use study.
+    /// For a suite whose protocol registers a margin.
     pub non_inferiority: Option<Precision>,
 }
 
@@ -30,22 +32,6 @@ pub struct Precision {
     pub worst_case_half_width: f64,
     /// The independent tasks at which that half-width is the margin.
     pub tasks_for_margin: u64,
-}
-
-/// What one condition sends at one catalog size.
-pub(crate) struct Workload {
-    pub usual_calls: u32,
-    /// The tokens of each task's first prompt, and of its largest before any reply.
-    pub prompts: Vec<(u64, u64)>,
-    pub children: Option<Children>,
-}
-
-/// Of a condition that can work in pieces.
-pub(crate) struct Children {
-    /// The most that they make in one sample.
-    pub calls: u32,
-    /// For each task, the largest child's prompt at the finest division.
-    pub prompts: Vec<u64>,
 }
 
 /// One model, condition, budget and catalog size. Tokens are estimated at four bytes each.
@@ -86,63 +72,63 @@ impl Detectable {
     }
 }
 
+impl ArmEstimate {
+    /// `row` is the arm's first.
+    fn of(manifest: &Manifest, row: Row<'_>, Workload { usual_calls, prompts, children }: &Workload) -> Self {
+        let Row { model, condition, budget, .. } = row;
+        let (repeats, live) = (u64::from(manifest.repeats), live_tokens(manifest, row.lineup, model, budget));
+        let mut arm = Self {
+            model: model.name.clone(),
+            condition: condition.label.clone(),
+            budget: budget.map(|budget| budget.name.clone()),
+            catalog_size: row.catalog_size,
+            rows: prompts.len() as u64 * repeats,
+            tokens_low: 0,
+            tokens_high: 0,
+            over_context: Vec::new(),
+            over_budget: Vec::new(),
+        };
+        for (position, (task, prompt)) in manifest.corpus.tasks.iter().zip(prompts).enumerate() {
+            let child = children.as_ref().map(|children| (children.prompts[position], children.calls.into()));
+            let peak = child.map_or(prompt.0, |(child, _)| child.min(prompt.0));
+            if model.context_tokens.is_some_and(|context| peak >= context.into()) {
+                arm.over_context.push(task.id.clone());
+                continue;
+            }
+            let (low, high) = sample_tokens(model, *prompt, (*usual_calls, condition.max_calls), child);
+            let fits = peak < live && budget.is_none_or(|budget| affords(budget, low, *usual_calls));
+            let (low, high) = (spend(budget, low, *usual_calls), spend(budget, high, condition.max_calls));
+            arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
+            arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
+            arm.over_budget.extend((!fits).then(|| task.id.clone()));
+        }
+        arm
+    }
+}
+
 impl Estimate {
-    pub(crate) fn of(
-        layout: &Layout,
-        workload: impl Fn(&Condition, Option<u32>) -> Result<Option<Workload>, PromptError>,
-    ) -> Result<Self, PromptError> {
+    pub(crate) fn of(layout: &Layout, plan: &dyn Plan) -> Result<Self, PromptError> {
         let manifest = layout.manifest();
         let tasks = &manifest.corpus.tasks;
-        let budgets: Vec<_> =
-            if manifest.budgets.is_empty() { vec![None] } else { manifest.budgets.iter().map(Some).collect() };
-        let mut sized = Vec::new();
-        for size in (0..manifest.catalog_sizes.len().max(1)).map(|n| manifest.catalog_sizes.get(n).copied()) {
-            for condition in &manifest.conditions {
-                sized.extend(workload(condition, size)?.map(|workload| (condition, size, workload)));
+        let mut rows: Vec<_> = layout.arms().collect();
+        rows.sort_by_key(|row| {
+            let budget = manifest.budgets.iter().position(|budget| Some(budget) == row.budget);
+            (row.shard, budget, manifest.catalog_sizes.iter().position(|size| Some(*size) == row.catalog_size))
+        });
+        let (mut workloads, mut arms) = (std::collections::BTreeMap::new(), Vec::new());
+        for row in rows {
+            let key = (&row.condition.label, row.catalog_size);
+            if let std::collections::btree_map::Entry::Vacant(entry) = workloads.entry(key) {
+                entry.insert(plan.workload(row.condition, row.catalog_size)?);
             }
-        }
-
-        let repeats = u64::from(manifest.repeats);
-        let mut arms = Vec::new();
-        let lineups = manifest.lineups.iter().filter_map(|lineup| Some((lineup, manifest.model(&lineup.model)?)));
-        for ((lineup, model), budget) in lineups.flat_map(|own| budgets.iter().map(move |budget| (own, *budget))) {
-            let live = live_tokens(manifest, lineup, model, budget);
-            let own = sized.iter().filter(|(condition, ..)| lineup.conditions.contains(&condition.label));
-            for (condition, catalog_size, Workload { usual_calls, prompts, children }) in own {
-                let mut arm = ArmEstimate {
-                    model: model.name.clone(),
-                    condition: condition.label.clone(),
-                    budget: budget.map(|budget| budget.name.clone()),
-                    catalog_size: *catalog_size,
-                    rows: tasks.len() as u64 * repeats,
-                    tokens_low: 0,
-                    tokens_high: 0,
-                    over_context: Vec::new(),
-                    over_budget: Vec::new(),
-                };
-                for (position, (task, prompt)) in tasks.iter().zip(prompts).enumerate() {
-                    let child = children.as_ref().map(|children| (children.prompts[position], children.calls.into()));
-                    let peak = child.map_or(prompt.0, |(child, _)| child.min(prompt.0));
-                    if model.context_tokens.is_some_and(|context| peak >= context.into()) {
-                        arm.over_context.push(task.id.clone());
-                        continue;
-                    }
-                    let (low, high) = sample_tokens(model, *prompt, (*usual_calls, condition.max_calls), child);
-                    let fits = peak < live && budget.is_none_or(|budget| affords(budget, low, *usual_calls));
-                    let (low, high) = (spend(budget, low, *usual_calls), spend(budget, high, condition.max_calls));
-                    arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
-                    arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
-                    arm.over_budget.extend((!fits).then(|| task.id.clone()));
-                }
-                arms.push(arm);
-            }
+            arms.extend(workloads[&key].as_ref().map(|workload| ArmEstimate::of(manifest, row, workload)));
         }
         let clusters = manifest.corpus.clusters();
         let smallest_detectable_difference = Detectable::with(clusters);
-        let non_inferiority = manifest.tool_use.as_ref().map(|_| Precision {
-            margin: MARGIN,
+        let non_inferiority = plan.margin().map(|margin| Precision {
+            margin,
             worst_case_half_width: 1.96 / (clusters as f64).sqrt(),
-            tasks_for_margin: (1.96 / MARGIN).powi(2).round() as u64,
+            tasks_for_margin: (1.96 / margin).powi(2).round() as u64,
         });
         Ok(Self {
             rows: layout.row_count(),

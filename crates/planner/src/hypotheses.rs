@@ -1,79 +1,117 @@
 //! Registers a study's hypotheses, with every default written out.
 
-use rtin_core::manifest::{CostView, Hypothesis, Lineup};
+use rtin_core::manifest::{CostView, Hypothesis, Layout, Row};
 use rtin_core::metric::{self, MetricSpec, Scale};
 use rtin_core::study::{HypothesisTable, Study, StudyError};
 use rtin_core::text::suggest;
 
-pub fn register(study: &Study, lineups: &[Lineup], metrics: &[MetricSpec]) -> Result<Vec<Hypothesis>, StudyError> {
-    let tables = study.hypothesis.iter().enumerate();
-    tables.map(|(n, table)| register_one(&format!("hypothesis[{n}]"), table, study, lineups, metrics)).collect()
+use crate::suite::Plan;
+
+pub fn register(study: &Study, layout: &Layout, plan: &dyn Plan) -> Result<Vec<Hypothesis>, StudyError> {
+    let mut claims = Vec::new();
+    for (position, table) in study.hypothesis.iter().enumerate() {
+        claims.push(Registration { key: format!("hypothesis[{position}]"), table, study, layout }.claim(plan)?);
+    }
+    Ok(claims)
 }
 
-fn known(key: String, name: &str, names: &[&str]) -> Result<String, StudyError> {
-    if names.contains(&name) {
-        return Ok(name.to_owned());
-    }
-    Err(StudyError::at(key, format!("the study has no \"{name}\"; {}", suggest(name, names))))
+struct Registration<'a> {
+    key: String,
+    table: &'a HypothesisTable,
+    study: &'a Study,
+    layout: &'a Layout,
 }
 
-fn register_one(
-    key: &str,
-    table: &HypothesisTable,
-    study: &Study,
-    lineups: &[Lineup],
-    metrics: &[MetricSpec],
-) -> Result<Hypothesis, StudyError> {
-    let at = |name: &str| format!("{key}.{name}");
-    let choose = |name: &str, names: &[&str]| StudyError::at(at(name), format!("say which: {}", names.join(", ")));
-
-    let studied = || lineups.iter().filter(|lineup| !lineup.reference);
-    let conditions = study.conditions.iter().filter(|label| studied().any(|lineup| lineup.conditions.contains(label)));
-    let conditions: Vec<_> = conditions.map(String::as_str).collect();
-    let mut baselines: Vec<_> = study.baselines.iter().map(String::as_str).collect();
-    baselines.extend(conditions.first().filter(|_| baselines.is_empty()));
-    let baseline = table.baseline.as_deref().unwrap_or(baselines[0]);
-    let Some(place) = baselines.iter().position(|label| *label == baseline) else {
-        return Err(StudyError::at(at("baseline"), format!("add \"{baseline}\" to the study's `baselines`")));
-    };
-    if baselines[..=place].contains(&table.condition.as_str()) {
-        return Err(StudyError::at(at("condition"), "this is the baseline; name a condition to compare with it"));
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut distinct = Vec::new();
+    for name in names {
+        if !distinct.contains(&name) {
+            distinct.push(name);
+        }
     }
-    let condition = known(at("condition"), &table.condition, &conditions)?;
+    distinct
+}
 
-    let metric_names: Vec<_> = metrics.iter().map(|spec| spec.name.as_str()).collect();
-    let metric = known(at("metric"), table.metric.as_deref().unwrap_or(metric::PASSED), &metric_names)?;
-    let is_rate = metrics.iter().any(|spec| spec.name == metric && spec.scale.is_rate());
-    if is_rate && table.margin.abs() >= 1.0 {
-        return Err(StudyError::at(at("margin"), "a rate's margin is a fraction, such as 0.05 for five points"));
+fn budget_name<'a>(row: &Row<'a>) -> Option<&'a str> {
+    row.budget.map(|budget| budget.name.as_str())
+}
+
+impl<'a> Registration<'a> {
+    fn error(&self, key: &str, problem: impl Into<String>) -> StudyError {
+        StudyError::at(format!("{}.{key}", self.key), problem)
     }
 
-    let budgets: Vec<_> = study.budget.iter().map(|budget| budget.name.as_str()).collect();
-    let budget = match (&table.budget, budgets.as_slice()) {
-        (Some(name), _) => Some(known(at("budget"), name, &budgets)?),
-        (None, []) => None,
-        (None, [only]) => Some((*only).to_owned()),
-        (None, _) => return Err(choose("budget", &budgets)),
-    };
+    fn require_known(&self, key: &str, name: &str, names: &[&str]) -> Result<(), StudyError> {
+        let unknown = || self.error(key, format!("the study has no \"{name}\"; {}", suggest(name, names)));
+        if names.contains(&name) { Ok(()) } else { Err(unknown()) }
+    }
 
-    let mut models: Vec<_> = studied().map(|lineup| lineup.model.as_str()).collect();
-    models.dedup();
-    let model = match (&table.model, models.as_slice()) {
-        (Some(name), _) => known(at("model"), name, &models)?,
-        (None, [first, others @ ..]) if others.is_empty() || study.model.is_some() => (*first).to_owned(),
-        (None, _) => return Err(choose("model", &models)),
-    };
-    let default_view = metrics.iter().find(|spec| spec.name == metric).map(CostView::default_for);
-    Ok(Hypothesis {
-        model,
-        condition,
-        baseline: (baselines.len() > 1).then(|| baseline.to_owned()),
-        metric,
-        budget,
-        direction: table.direction.unwrap_or_default(),
-        margin: table.margin,
-        view: table.view.or(default_view),
-    })
+    /// The first row of one side. A model or budget that the condition names itself needs no saying.
+    fn side(&self, key: &str, label: &str, budget: Option<&String>) -> Result<Row<'a>, StudyError> {
+        let mut rows: Vec<_> = self.layout.arms().filter(|row| !row.lineup.reference).collect();
+        self.require_known(key, label, &distinct(rows.iter().map(|row| row.condition.label.as_str())))?;
+        if let Some(model) = &self.table.model {
+            self.require_known("model", model, &distinct(rows.iter().map(|row| row.lineup.model.as_str())))?;
+        }
+        if let Some(budget) = budget {
+            self.require_known("budget", budget, &distinct(rows.iter().filter_map(budget_name)))?;
+        }
+        rows.retain(|row| row.condition.label == label);
+
+        let models = distinct(rows.iter().map(|row| row.lineup.model.as_str()));
+        let model = match self.table.model.as_deref().filter(|name| models.contains(name)) {
+            Some(stated) => stated,
+            None if models.len() == 1 || self.study.model.is_some() => models[0],
+            None => return Err(self.error("model", format!("say which: {}", models.join(", ")))),
+        };
+        rows.retain(|row| row.lineup.model == model);
+
+        let budgets = distinct(rows.iter().filter_map(budget_name));
+        match rows.iter().find(|row| budget.is_some() && budget_name(row) == budget.map(String::as_str)) {
+            Some(row) => Ok(*row),
+            None if budgets.len() <= 1 => Ok(rows[0]),
+            None => Err(self.error("budget", format!("say which: {}", budgets.join(", ")))),
+        }
+    }
+
+    fn claim(&self, plan: &dyn Plan) -> Result<Hypothesis, StudyError> {
+        let (table, manifest) = (self.table, self.layout.manifest());
+        // With only another budget named, a condition is compared with itself.
+        let usual = if table.baseline_budget.is_some() { &table.condition } else { &manifest.conditions[0].label };
+        let baseline_budget = table.baseline_budget.as_ref().or(table.budget.as_ref());
+        let row = self.side("condition", &table.condition, table.budget.as_ref())?;
+        let baseline = self.side("baseline", table.baseline.as_ref().unwrap_or(usual), baseline_budget)?;
+        if row.index == baseline.index {
+            return Err(self.error("condition", "this is the baseline; name a condition to compare with it"));
+        }
+
+        let metric = table.metric.as_deref().unwrap_or(metric::PASSED);
+        let names: Vec<_> = manifest.metrics.iter().map(|spec| spec.name.as_str()).collect();
+        self.require_known("metric", metric, &names)?;
+        let spec = manifest.metric(metric);
+        if spec.is_some_and(|spec| spec.scale.is_rate()) && table.margin.abs() >= 1.0 {
+            return Err(self.error("margin", "a rate's margin is a fraction, such as 0.05 for five points"));
+        }
+        if let Some(why) = [row, baseline].iter().find_map(|side| plan.never_measures(metric, side.condition)) {
+            return Err(self.error("metric", format!("it would be null in every row, since {why}")));
+        }
+        // Tokens of two models never match, so a contrast of models is about quality.
+        let is_one_model = row.model.weights_name() == baseline.model.weights_name();
+        let default_view = if is_one_model { spec.map(CostView::default_for) } else { Some(CostView::None) };
+        let (key, baseline_key) = (row.key(), baseline.key());
+        Ok(Hypothesis {
+            model: key.model,
+            condition: key.condition,
+            budget: key.budget,
+            baseline: Some(baseline_key.condition),
+            baseline_model: Some(baseline_key.model),
+            baseline_budget: baseline_key.budget,
+            metric: metric.to_owned(),
+            direction: table.direction.unwrap_or_default(),
+            margin: table.margin,
+            view: table.view.or(default_view),
+        })
+    }
 }
 
 /// Hypotheses that would hold when the condition does worse, perhaps unmeant.

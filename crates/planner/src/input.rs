@@ -26,13 +26,13 @@ impl fmt::Display for InputError {
 }
 
 impl InputError {
-    pub(crate) fn new(file: &Path, line: Option<usize>, problem: impl Into<String>) -> Self {
+    pub fn new(file: &Path, line: Option<usize>, problem: impl Into<String>) -> Self {
         Self { file: file.to_owned(), line, problem: problem.into() }
     }
 }
 
 /// The file's text, with every line ending as `\n`.
-pub(crate) fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputError> {
+pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputError> {
     let unreadable = |error: std::io::Error| InputError::new(path, None, format!("cannot be read: {error}"));
     let too_long = || InputError::new(path, None, format!("is over the limit of {} bytes", grouped(most_bytes as u64)));
     let file = std::fs::File::open(path).map_err(unreadable)?;
@@ -88,7 +88,7 @@ impl TomlFile {
         Err(self.error_at(key, format!("{} does not exist; the path is relative to the study file", path.display())))
     }
 
-    pub(crate) fn unwritable(&self, error: serde_json::Error) -> InputError {
+    pub fn unwritable(&self, error: serde_json::Error) -> InputError {
         InputError::new(&self.path, None, format!("cannot be frozen: {error}"))
     }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rtin_core::text::letters_and_digits;
 
-use crate::corpus::Listed;
+use crate::listed::Listed;
 
 /// Evenly spaced tasks are looked for, since the material may be 32 MiB.
 const TASKS_TRIED: usize = 256;

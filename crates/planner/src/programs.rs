@@ -11,21 +11,27 @@ use rtin_core::study::{ProgramTable, Study, from_table};
 use rtin_core::text::{self, grouped};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::heldout::TASKS_FILE;
 use crate::input::{InputError, TomlFile};
 use crate::leaks::{Keys, LEAK_ADVICE};
 
 /// A worker starts many at once, and they share its cores.
 const SECONDS: u32 = 600;
 
-/// Each program's blob, by its name. None may hold `keys`.
-pub fn freeze(file: &TomlFile, study: &Study, keys: Option<&Keys>) -> Result<BTreeMap<String, Vec<u8>>, InputError> {
-    let source = file.folder().join(&study.tasks.source);
-    let task_file = if source.is_dir() { source.join(TASKS_FILE) } else { source }.canonicalize().ok();
+/// The blob of each condition that is a program, by the blob's name. None may hold `keys`, or the task file.
+pub fn freeze(
+    file: &TomlFile,
+    study: &Study,
+    task_file: Option<&Path>,
+    keys: Option<&Keys>,
+) -> Result<BTreeMap<String, Vec<u8>>, InputError> {
     let mut blobs = BTreeMap::new();
-    for (label, table) in &study.programs {
-        let key = format!("programs.{label}");
-        let program = read(file, &key, table, task_file.as_deref())?;
+    for condition in &study.conditions {
+        let Some(table) = study.programs.get(condition.solver()) else { continue };
+        let (label, key) = (&condition.name, format!("programs.{}", condition.solver()));
+        if condition.solver.is_none() {
+            return Err(file.error_at(key, "the default solver has this name; choose another"));
+        }
+        let program = read(file, &key, table, task_file)?;
         if let Some((place, name)) = program.stored_secret() {
             let problem = format!(
                 "{name} seems to hold a secret, and a bundle stores the whole program; export the value on the worker, \

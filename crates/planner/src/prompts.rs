@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rtin_core::limits;
 use rtin_core::study::Study;
 use rtin_core::text::suggest;
-use rtin_suites::{PromptError, PromptFiles};
+use rtin_eval::templates::{PromptError, PromptFiles};
 
 use crate::input::{InputError, TomlFile, read_text};
 

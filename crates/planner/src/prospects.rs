@@ -2,12 +2,14 @@
 
 use rtin_analysis::statistics::{FEWEST_CLUSTERS, unseen_share};
 use rtin_core::budget::{DEFAULT_TOLERANCE, Spend};
-use rtin_core::manifest::{CostView, Hypothesis, Manifest};
+use rtin_core::manifest::{CostView, Hypothesis, Layout};
 use rtin_core::metric;
 use rtin_core::study::{ModelTable, NamedModel, RuntimeKind};
 use rtin_core::text::counted;
 
-const FEWEST_FOR_A_VOTE: u32 = 3;
+use crate::suite::Plan;
+
+const FEWEST_FOR_A_VOTE: u32 = rtin_eval::vote::FEWEST_FOR_A_VOTE as u32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Obstacle {
@@ -33,14 +35,6 @@ pub enum Obstacle {
     TooFewSamples(String),
 }
 
-/// What one sample of a condition takes, where the suite can tell.
-#[derive(Clone, Copy)]
-pub struct SampleSize {
-    pub calls: u32,
-    /// The mean of its first prompts.
-    pub prompt_tokens: u64,
-}
-
 /// The key without which an endpoint's rows lack the metric.
 fn lacking_for(metric: &str, ModelTable { memory, runtime, .. }: &ModelTable) -> Option<&'static str> {
     let has_price = runtime.price_per_million_tokens.is_some() || runtime.price_per_gpu_hour.is_some();
@@ -52,24 +46,19 @@ fn lacking_for(metric: &str, ModelTable { memory, runtime, .. }: &ModelTable) ->
     }
 }
 
-/// `size_of` takes a condition's label.
-pub fn obstacle(
-    manifest: &Manifest,
-    models: &[NamedModel],
-    claim: &Hypothesis,
-    size_of: impl Fn(&str) -> Option<SampleSize>,
-) -> Option<Obstacle> {
+pub fn obstacle(layout: &Layout, models: &[NamedModel], claim: &Hypothesis, plan: &dyn Plan) -> Option<Obstacle> {
+    let manifest = layout.manifest();
     let clusters = manifest.corpus.clusters();
     let scale = manifest.metrics.iter().find(|spec| spec.name == claim.metric)?.scale;
-    let baseline = manifest.baseline_of(claim);
-    let (own, other) =
-        (manifest.lineup_of(&claim.model, &claim.condition)?, manifest.lineup_of(&claim.model, baseline)?);
+    let [row, baseline] = layout.sides_of(claim)?;
     let lacks_memory = |model: &NamedModel| {
         model.name == claim.model && model.table.runtime.kind == RuntimeKind::Openai && model.table.memory.is_none()
     };
     match claim.view {
         _ if clusters < FEWEST_CLUSTERS => return Some(Obstacle::TooFewTasks(clusters)),
-        Some(CostView::Compute) if !manifest.is_one_model(own, other) => return Some(Obstacle::DifferentModels),
+        Some(CostView::Compute) if !manifest.is_one_model(row.lineup, baseline.lineup) => {
+            return Some(Obstacle::DifferentModels);
+        }
         Some(CostView::Memory) if models.iter().any(lacks_memory) => return Some(Obstacle::NoMemoryFigures),
         _ => {}
     }
@@ -89,10 +78,10 @@ pub fn obstacle(
         return None;
     }
 
-    let (winner, loser) =
-        if claim.favours_condition(scale) { (&*claim.condition, baseline) } else { (baseline, &*claim.condition) };
-    let budget = manifest.budgets.iter().find(|budget| Some(&budget.name) == claim.budget.as_ref());
-    let (winner_size, loser_size) = (size_of(winner), size_of(loser)?);
+    let (winner, loser) = if claim.favours_condition(scale) { (row, baseline) } else { (baseline, row) };
+    let budget = loser.budget;
+    let (winner_size, loser_size) = (plan.sample_size(winner.condition), plan.sample_size(loser.condition)?);
+    let (winner, loser) = (winner.condition.label.as_str(), loser.condition.label.as_str());
     let tolerance = budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance);
     let is_dearer = winner_size.map(|size| f64::from(size.calls) * (1.0 - tolerance) > f64::from(loser_size.calls));
     let Some(budget) = budget.filter(|budget| budget.spend == Spend::Fill) else {

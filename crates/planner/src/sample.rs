@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rtin_core::Digest;
 
-use crate::corpus::Listed;
+use crate::listed::Listed;
 
 /// Merges lists so that any prefix of the result has each in proportion to its length. A list's seeded offset decides
 /// how its share is rounded, so even a list of one has its fair chance.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rtin_analysis::Bundle;
+use rtin_analysis::suite::Analysers;
 use rtin_core::manifest::Layout;
 use rtin_planner::{Draft, Purpose};
 
@@ -21,7 +22,15 @@ const MOST_GROWTH: f64 = 1.3;
 fn at_size(rows: usize, original: &Arc<Original>) -> [(f64, u64); 3] {
     let mut machine = study("http://127.0.0.1", rows / ROWS_PER_TASK, 1);
     machine.edit("study.toml", r#"["C0"]"#, &format!("[\"C0\", \"C1\"]\nrepeats = {}", ROWS_PER_TASK / 2));
-    let manifest = Draft::read(&machine.path("study.toml"), Purpose::Submit).unwrap().layout().manifest().clone();
+    let manifest = Draft::read(
+        &machine.path("study.toml"),
+        Purpose::Submit,
+        rtin_planner::suite::Planners(&[&rtin_tsp::TspSuite]),
+    )
+    .unwrap()
+    .layout()
+    .manifest()
+    .clone();
     let (layout, coordinator) = (Arc::new(Layout::new(manifest).unwrap()), machine.start_coordinator(""));
     let runtime = tokio::runtime::Runtime::new().unwrap();
     for number in 0..WORKERS {
@@ -45,7 +54,7 @@ pub fn measure(verdicts: &mut Verdicts) {
     let nginx = Nginx::start();
     let machine = study(&nginx.url, 1, 1);
     machine.ok("run study.toml --out out");
-    let original = Arc::new(Original::of(&Bundle::at(machine.path("out"))));
+    let original = Arc::new(Original::of(&Bundle::at(machine.path("out"), Analysers(&[&rtin_tsp::TspSuite]))));
     let [few, many] = SIZES.map(|rows| at_size(rows, &original));
     for (name, (few, many)) in ["coordinator", "verify", "report"].into_iter().zip(few.into_iter().zip(many)) {
         verdicts.judge(

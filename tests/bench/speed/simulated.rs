@@ -78,7 +78,7 @@ pub async fn work(number: usize, address: String, original: Arc<Original>, layou
         name: format!("worker-{number}"),
         public_key: key.public().as_bytes().to_vec(),
         proof: Envelope::sign(CHALLENGE_TYPE, connection.cluster.challenge.clone(), &key).signature,
-        suites: rtin_suites::versions(),
+        suites: rtin_eval::runner::Runners(&[&rtin_tsp::TspSuite]).versions(),
         models: vec![original.pin.clone().into()],
         slots: SLOTS,
         ..Hello::default()

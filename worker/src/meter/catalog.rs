@@ -4,7 +4,7 @@ use rtin_core::meter::{Call, Stop};
 use rtin_core::metric;
 use rtin_core::model::{PromptSize, Usage};
 
-use super::{RowMeter, Seat};
+use super::{RowMeter, ServedModel};
 
 /// A prompt that a condition wanted to send.
 pub(super) struct Offer {
@@ -30,7 +30,7 @@ impl Offer {
 
 impl<'a> RowMeter<'a> {
     /// Notes the call before it is admitted, and returns its place among the offers.
-    pub(super) async fn offer(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<usize, Stop> {
+    pub(super) async fn offer(&self, call: &Call, seat: ServedModel<'a>, size: PromptSize) -> Result<usize, Stop> {
         let mut offer = Offer { size: size.likely(), without_catalog: None, is_answered: false, input: size.likely() };
         if let Some(bare) = &call.without_catalog {
             let size = self.size(seat, bare, call.schema.as_deref()).await?;

@@ -6,7 +6,7 @@ use rtin_core::meter::{Call, Meter, Stop};
 use rtin_core::model::{PromptSize, Usage};
 
 use super::cut_offs::Bound;
-use super::{RowMeter, Seat};
+use super::{RowMeter, ServedModel};
 
 /// Some servers cut a long prompt without a word. A count this far below the floor is not a tokenizer's doing.
 const TRUNCATION_SLACK: u64 = 512;
@@ -28,7 +28,7 @@ impl<'a> RowMeter<'a> {
     }
 
     /// `None` without a memory limit, or without the figures to enforce one. A reference model is held to none.
-    pub(super) fn tokens_within_memory(&self, seat: Seat<'_>) -> Option<u64> {
+    pub(super) fn tokens_within_memory(&self, seat: ServedModel<'_>) -> Option<u64> {
         let spare = self
             .row
             .budget
@@ -38,7 +38,7 @@ impl<'a> RowMeter<'a> {
         Some(seat.memory()?.tokens_cached_in(spare))
     }
 
-    pub(super) fn most_live_tokens(&self, seat: Seat<'_>) -> u64 {
+    pub(super) fn most_live_tokens(&self, seat: ServedModel<'_>) -> u64 {
         self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.context_tokens().unwrap_or(ASSUMED_CONTEXT_TOKENS))
     }
 
@@ -57,7 +57,12 @@ impl<'a> RowMeter<'a> {
     }
 
     /// Reserves the call. Returns the prompt size that it is admitted on, its bound on output, and what set that.
-    pub(super) fn admit(&self, call: &Call, seat: Seat<'a>, size: PromptSize) -> Result<(u64, u32, Bound), Stop> {
+    pub(super) fn admit(
+        &self,
+        call: &Call,
+        seat: ServedModel<'a>,
+        size: PromptSize,
+    ) -> Result<(u64, u32, Bound), Stop> {
         let mut account = self.account();
         let scale = account.estimate_scale.get(seat.spec.name.as_str()).copied().unwrap_or(1.0);
         let prompt = (size.likely() as f64 * scale).ceil() as u64;
@@ -109,7 +114,7 @@ impl<'a> RowMeter<'a> {
     /// A call admitted on an estimate may turn out to have passed the budget. Its reply then does not count.
     pub(super) fn check_reported(
         &self,
-        seat: Seat<'_>,
+        seat: ServedModel<'_>,
         has_tools: bool,
         size: PromptSize,
         usage: Usage,
@@ -119,7 +124,7 @@ impl<'a> RowMeter<'a> {
             let cause = format!(
                 "the server took {cached} tokens from its cache, though cache = \"cold\"; start it without one"
             );
-            self.brakes.halt(&cause);
+            self.shutdown.halt(&cause);
             return Err(Stop::Interrupted(cause));
         }
         let is_exact = matches!(size, PromptSize::Exact(_));

@@ -7,7 +7,7 @@ use rtin_core::metric::{self, Metric, Metrics};
 use rtin_core::model::{Finish, ServedAs, Usage};
 use rtin_core::transcript::CallRecord;
 
-use super::{Account, Charge, RowMeter, Seat, catalog, milliseconds};
+use super::{Account, Charge, RowMeter, ServedModel, catalog, milliseconds};
 use crate::device::Bill;
 use crate::hosted::Hosted;
 
@@ -23,7 +23,7 @@ pub struct Statement {
 }
 
 /// Each model is paid for by the token or by the GPU-hour. `None` unless all are.
-fn cost(seats: &[Seat<'_>], charges: &[Charge<'_>], bill: &Bill) -> Option<f64> {
+fn cost(seats: &[ServedModel<'_>], charges: &[Charge<'_>], bill: &Bill) -> Option<f64> {
     let is_priced =
         |hosted: &Hosted| hosted.price.is_some() || (hosted.gpu_hour_usd.is_some() && !hosted.claim.devices.is_empty());
     seats.iter().all(|seat| is_priced(seat.hosted)).then_some(())?;

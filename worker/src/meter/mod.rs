@@ -28,9 +28,9 @@ pub use self::cut_offs::CutOffs;
 pub use self::identity::ServedNames;
 pub use self::metrics::Statement;
 pub use self::truncation::PromptCounts;
-use crate::brakes::Brakes;
 use crate::device::{Monitor, Tab};
 use crate::hosted::Hosted;
+use crate::shutdown::Shutdown;
 
 /// Below this, the samples that fill a budget would be all but the same.
 const LEAST_TEMPERATURE_THAT_VARIES: f64 = 0.2;
@@ -39,10 +39,10 @@ const COUNTING_TRIES: u32 = 8;
 
 /// What a worker's rows of one run have in common.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct RunContext<'a> {
     pub manifest: &'a Manifest,
     pub hosted: &'a [Hosted],
-    pub brakes: &'a Brakes,
+    pub shutdown: &'a Shutdown,
     pub monitor: &'a Monitor,
     pub cut_offs: &'a CutOffs,
     pub served_names: &'a ServedNames,
@@ -52,12 +52,12 @@ pub struct Surroundings<'a> {
 
 /// One of the row's models, and what serves it here.
 #[derive(Clone, Copy)]
-pub struct Seat<'a> {
+pub struct ServedModel<'a> {
     pub spec: &'a ModelSpec,
     pub hosted: &'a Hosted,
 }
 
-impl Seat<'_> {
+impl ServedModel<'_> {
     fn memory(&self) -> Option<MemoryModel> {
         self.spec.memory.or(self.hosted.model.pin().memory)
     }
@@ -70,7 +70,7 @@ impl Seat<'_> {
 
 /// What a program may choose for one call, and a built-in condition leaves to the study.
 #[derive(Clone, Debug, Default)]
-pub struct Wishes {
+pub struct CallOptions {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub stop: Vec<String>,
@@ -80,7 +80,7 @@ pub struct Wishes {
 }
 
 struct Charge<'a> {
-    seat: Seat<'a>,
+    seat: ServedModel<'a>,
     record: CallRecord,
     /// `None` when nobody knows.
     usage: Option<Usage>,
@@ -110,8 +110,8 @@ struct Account<'a> {
 pub struct RowMeter<'a> {
     row: Row<'a>,
     seed: u64,
-    seats: Vec<Seat<'a>>,
-    brakes: &'a Brakes,
+    seats: Vec<ServedModel<'a>>,
+    shutdown: &'a Shutdown,
     cut_offs: &'a CutOffs,
     served_names: &'a ServedNames,
     tab: Tab<'a>,
@@ -128,11 +128,11 @@ impl<'a> RowMeter<'a> {
     /// `None` when this worker does not serve one of the row's models.
     pub fn new(
         row: Row<'a>,
-        Surroundings { manifest, hosted, brakes, monitor, cut_offs, served_names, seed }: Surroundings<'a>,
+        RunContext { manifest, hosted, shutdown, monitor, cut_offs, served_names, seed }: RunContext<'a>,
     ) -> Option<Self> {
         let seat = |name| {
-            let spec = manifest.model(name)?;
-            Some(Seat { spec, hosted: Hosted::serving(hosted, spec)? })
+            let spec = if name == row.model.name { row.model } else { manifest.model(name)? };
+            Some(ServedModel { spec, hosted: Hosted::serving(hosted, spec)? })
         };
         let seats: Vec<_> = row.lineup.models().into_iter().map(seat).collect::<Option<_>>()?;
         Some(Self {
@@ -141,7 +141,7 @@ impl<'a> RowMeter<'a> {
             served_names,
             tab: monitor.open_tab(seats.iter().flat_map(|seat| seat.hosted.claim.devices.clone()).collect()),
             seats,
-            brakes,
+            shutdown,
             cut_offs,
             began: Instant::now(),
             is_program: manifest.is_program(&row.condition.label),
@@ -159,7 +159,7 @@ impl<'a> RowMeter<'a> {
 
     /// Resolves when the worker can wait for its rows no longer.
     pub async fn interrupted(&self) -> Stop {
-        self.brakes.interrupted.cancelled().await;
+        self.shutdown.interrupted.cancelled().await;
         Stop::Interrupted("the worker was stopped".into())
     }
 
@@ -167,7 +167,7 @@ impl<'a> RowMeter<'a> {
         self.account.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn seat(&self, role: &str) -> Seat<'a> {
+    fn seat(&self, role: &str) -> ServedModel<'a> {
         let name = self.row.lineup.model_for(role);
         self.seats.iter().copied().find(|seat| seat.spec.name == name).unwrap_or(self.seats[0])
     }
@@ -195,7 +195,7 @@ impl<'a> RowMeter<'a> {
     /// Counting can wait on a server's restart.
     async fn size(
         &self,
-        seat: Seat<'a>,
+        seat: ServedModel<'a>,
         prompt: &Prompt,
         schema: Option<&serde_json::Value>,
     ) -> Result<PromptSize, Stop> {
@@ -210,8 +210,8 @@ impl<'a> RowMeter<'a> {
         }
     }
 
-    pub async fn complete(&self, call: Call, wishes: Wishes) -> Result<Completion, Stop> {
-        let completed = self.admit_and_send(call, wishes).await;
+    pub async fn complete(&self, call: Call, options: CallOptions) -> Result<Completion, Stop> {
+        let completed = self.admit_and_send(call, options).await;
         if let Err(Stop::Fault(_) | Stop::Unrunnable { code: "rejected" | "truncated" | "server_crash", .. }) =
             completed
         {
@@ -220,14 +220,15 @@ impl<'a> RowMeter<'a> {
         completed
     }
 
-    async fn admit_and_send(&self, call: Call, wishes: Wishes) -> Result<Completion, Stop> {
+    async fn admit_and_send(&self, call: Call, options: CallOptions) -> Result<Completion, Stop> {
         let seat = self.seat(call.role);
         let size = self.size(seat, &call.prompt, call.schema.as_deref()).await?;
         let offer = self.offer(&call, seat, size).await?;
         let (admitted_tokens, max_tokens, bound) = self.admit(&call, seat, size)?;
         let Call { step, sample, prompt, schema, .. } = call;
         let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
-        let Wishes { temperature, top_p, stop, tool_choice, seed_name } = wishes;
+        let CallOptions { temperature, top_p, mut stop, tool_choice, seed_name } = options;
+        stop.extend(self.row.condition.sampling.stop.iter().cloned());
         let seed =
             Digest::of_parts([&format!("{}/{sample}", self.seed), seed_name.as_ref().unwrap_or(&step)]).seed() >> 33;
         let temperature =
@@ -281,7 +282,7 @@ impl<'a> RowMeter<'a> {
     }
 
     fn stop_for(&self, error: ModelError) -> Stop {
-        let is_stopping = self.brakes.interrupted.is_cancelled();
+        let is_stopping = self.shutdown.interrupted.is_cancelled();
         match error {
             ModelError::ContextOverflow(message) => Stop::ContextOverflow(message),
             ModelError::Rejected(message) | ModelError::TurnedAway { message, cause: Absence::Denied }
@@ -297,7 +298,7 @@ impl<'a> RowMeter<'a> {
                 message: format!("{message}, and twice more with this call alone"),
             },
             ModelError::Unavailable(cause) => {
-                self.brakes.halt(&cause);
+                self.shutdown.halt(&cause);
                 Stop::Interrupted(cause)
             }
             unjudged => Stop::Interrupted(unjudged.to_string()),
@@ -308,7 +309,7 @@ impl<'a> RowMeter<'a> {
 #[async_trait]
 impl Meter for RowMeter<'_> {
     async fn call(&self, call: Call) -> Result<Reply, Stop> {
-        let Completion { text, tool_calls, finish, .. } = self.complete(call, Wishes::default()).await?;
+        let Completion { text, tool_calls, finish, .. } = self.complete(call, CallOptions::default()).await?;
         Ok(Reply { text, tool_calls, finish })
     }
 

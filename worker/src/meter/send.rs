@@ -7,7 +7,7 @@ use rtin_core::model::{Absence, Completion, ModelError, PromptSize, Request};
 use rtin_core::transcript::CallRecord;
 
 use super::truncation::{Count, probe_for};
-use super::{Charge, RowMeter, Seat, milliseconds};
+use super::{Charge, RowMeter, ServedModel, milliseconds};
 use crate::health::{pause_before, rest_asked_by};
 use crate::hosted::{Hosted, usage_of};
 
@@ -34,7 +34,7 @@ impl<'a> RowMeter<'a> {
     /// Waits for the server and a slot, then calls. `sent` is set when the request leaves.
     async fn send(
         &self,
-        seat: Seat<'a>,
+        seat: ServedModel<'a>,
         request: &Request,
         is_alone: bool,
         sent: &mut Option<Instant>,
@@ -51,7 +51,7 @@ impl<'a> RowMeter<'a> {
             Ok(result)
         };
         let stopped = || Ok(Err(ModelError::Failed { message: "the worker was stopped".into(), usage: None }));
-        self.brakes.interrupted.run_until_cancelled(sending).await.unwrap_or_else(stopped)
+        self.shutdown.interrupted.run_until_cancelled(sending).await.unwrap_or_else(stopped)
     }
 
     /// Ends a wait for the server when the worker stops or is benched. The row then runs elsewhere, at no cost.
@@ -59,8 +59,8 @@ impl<'a> RowMeter<'a> {
         tokio::select! {
             biased;
             done = waiting => Ok(done),
-            () = self.brakes.interrupted.cancelled() => Err(Stop::Interrupted("the worker was stopped".into())),
-            () = self.brakes.benched.notified() => Err(Stop::Interrupted("the worker was benched".into())),
+            () = self.shutdown.interrupted.cancelled() => Err(Stop::Interrupted("the worker was stopped".into())),
+            () = self.shutdown.benched.notified() => Err(Stop::Interrupted("the worker was benched".into())),
         }
     }
 
@@ -111,7 +111,7 @@ impl<'a> RowMeter<'a> {
     /// Whether the server read only a part of the call's prompt. A probe is the infrastructure's cost, not the row's.
     pub(super) async fn was_cut(
         &self,
-        seat: Seat<'a>,
+        seat: ServedModel<'a>,
         call: &CallRecord,
         estimated: u64,
         reported: u64,
@@ -137,7 +137,7 @@ impl<'a> RowMeter<'a> {
     /// Writes the last try's result into `record`. After a `Stop` there is nothing to charge.
     async fn send_until_answered(
         &self,
-        seat: Seat<'a>,
+        seat: ServedModel<'a>,
         record: &mut CallRecord,
     ) -> Result<Result<Completion, ModelError>, Stop> {
         let (queued, mut setbacks) = (Instant::now(), Setbacks::default());
@@ -154,7 +154,7 @@ impl<'a> RowMeter<'a> {
             (record.completion, record.error) =
                 (result.as_ref().ok().cloned(), result.as_ref().err().map(ToString::to_string));
             let resends = match &result {
-                _ if self.brakes.interrupted.is_cancelled() => Ok(false),
+                _ if self.shutdown.interrupted.is_cancelled() => Ok(false),
                 Ok(_) | Err(ModelError::ContextOverflow(_) | ModelError::Unavailable(_)) => Ok(false),
                 Err(ModelError::Crashed(_)) => {
                     setbacks.crashes += 1;
@@ -179,7 +179,7 @@ impl<'a> RowMeter<'a> {
     /// `record` has the request, and nothing yet of its result.
     pub(super) async fn send_and_settle(
         &self,
-        seat: Seat<'a>,
+        seat: ServedModel<'a>,
         mut record: CallRecord,
         size: PromptSize,
     ) -> Result<Completion, Stop> {
@@ -192,7 +192,7 @@ impl<'a> RowMeter<'a> {
     }
 
     /// A server called a call of about this many tokens too long.
-    fn note_overflow(&self, seat: Seat<'a>, tokens: u64) {
+    fn note_overflow(&self, seat: ServedModel<'a>, tokens: u64) {
         let (context, mut account) = (seat.context_tokens(), self.account());
         account.was_refused |= context.is_none_or(|context| tokens <= context);
         account.overflowed_early |= context.is_some_and(|context| 2 * tokens <= context);

@@ -84,12 +84,12 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
     let runtime =
         RuntimeTable { price_per_million_tokens: Some(Price { input: 1e6, output: 2e6 }), ..RuntimeTable::default() };
     let hosted = &[Hosted::new(Arc::new(model), &runtime, Default::default(), None)];
-    let (brakes, cut_offs) = &Default::default();
+    let (shutdown, cut_offs) = &Default::default();
     let monitor = &Monitor::start(Default::default(), Vec::new()).unwrap();
-    let surroundings = Surroundings {
+    let surroundings = RunContext {
         manifest: layout.manifest(),
         hosted,
-        brakes,
+        shutdown,
         monitor,
         cut_offs,
         served_names: &Default::default(),
@@ -116,7 +116,7 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
         }
     }
     let Statement { metrics, calls, .. } = meter.close(Duration::ZERO).await;
-    Metered { stop, metrics, calls, halted: brakes.cause().is_some() }
+    Metered { stop, metrics, calls, halted: shutdown.cause().is_some() }
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use rtin_core::model::{Completion, Finish, Message, Prompt, Speaker, ToolCall, U
 use serde_json::{Value, json};
 
 use super::endpoint::{event_stream, json_reply};
-use crate::meter::Wishes;
+use crate::meter::CallOptions;
 
 const HEEDED: [&str; 14] = [
     "model",
@@ -36,7 +36,7 @@ pub struct Asked {
     pub prompt: Prompt,
     pub schema: Option<Arc<Value>>,
     pub max_tokens: Option<u32>,
-    pub wishes: Wishes,
+    pub options: CallOptions,
     pub choices: u32,
     /// The same request then gets the same seed again.
     pub is_seeded: bool,
@@ -170,7 +170,7 @@ pub fn read(body: &Value) -> Result<Asked, String> {
         max_tokens: number("max_completion_tokens", most.clone())?
             .or(number("max_tokens", most)?)
             .map(|most| most as u32),
-        wishes: Wishes {
+        options: CallOptions {
             temperature: number("temperature", 0.0..=2.0)?,
             top_p: number("top_p", 0.0..=1.0)?,
             stop: stops.filter(|stop| !stop.is_empty()).map(str::to_owned).collect(),

@@ -19,10 +19,10 @@ use rtin_core::manifest::Row;
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
 use rtin_core::metric::Metric;
 use rtin_core::model::Prompt;
-use rtin_core::program::{Errand, Exit, FAILURE_RATE, Program, TASK_FILE};
+use rtin_core::program::{Exit, FAILURE_RATE, Program, ProgramRequest, TASK_FILE};
 use rtin_core::sandbox::{Ending, File, Job, Ran, Sandbox};
 use rtin_core::secret::Redactor;
-use rtin_suites::Verdict;
+use rtin_eval::RowResult;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -99,11 +99,11 @@ impl<'a, 'row> Host<'a, 'row> {
         Ok((secrets, redactor))
     }
 
-    pub async fn run_row(self, opened: &'a Opened, task: &str, row: Row<'a>) -> Verdict {
+    pub async fn run_row(self, opened: &'a Opened, task: &str, row: Row<'a>) -> RowResult {
         let manifest = opened.layout.manifest();
         let (secrets, redactor) = match self.own_secrets() {
             Ok(own) => own,
-            Err(stop) => return Verdict { stop: Some(stop), ..Verdict::default() },
+            Err(stop) => return stop.into(),
         };
         let hosting = Hosting {
             seed: self.meter.map_or(0, RowMeter::seed),
@@ -114,7 +114,7 @@ impl<'a, 'row> Host<'a, 'row> {
             redactor,
             remarks: Mutex::default(),
         };
-        let mut verdict = opened.protocol.run(task, row, &hosting).await;
+        let mut verdict = opened.runner.run(task, row, &hosting).await.unwrap_or_else(RowResult::from);
         let remarks = hosting.remarks();
         verdict.details.insert("program".to_owned(), serde_json::json!(*remarks));
         verdict.metrics.insert(FAILURE_RATE.to_owned(), Metric::Ratio(remarks.failures, remarks.starts));
@@ -131,18 +131,18 @@ impl<'row> Hosting<'_, 'row> {
         self.remarks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn job(&self, errand: &mut Errand<'_>, endpoint: &Endpoint) -> Job {
+    fn job(&self, start: &mut ProgramRequest<'_>, endpoint: &Endpoint) -> Job {
         let Program { command, mut environment, limits, files: mut tree, .. } = self.host.program.clone();
         environment.extend(self.secrets.clone());
-        let mut task = errand.task.take();
-        task["text"] = errand.text.into();
+        let mut task = start.task.take();
+        task["text"] = start.text.into();
         task["budget"] = self.host.meter.map_or_else(rehearsal::allowance, RowMeter::allowance);
-        task["seed"] = (rtin_core::Digest::of(format!("{}/{}", self.seed, errand.sample)).seed() >> 33).into();
+        task["seed"] = (rtin_core::Digest::of(format!("{}/{}", self.seed, start.sample)).seed() >> 33).into();
         tree.insert(TASK_FILE.to_owned(), File::Text(task.to_string()));
         let url = format!("http://127.0.0.1:{}/v1", endpoint.port);
         let variables = [("OPENAI_BASE_URL", &*url), ("OPENAI_API_KEY", &endpoint.key), ("OPENAI_MODEL", self.model)];
         environment.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        let (stdin, endpoint) = (errand.text.to_owned(), Some(endpoint.port));
+        let (stdin, endpoint) = (start.text.to_owned(), Some(endpoint.port));
         Job { tree, environment, limits, commands: vec![command], stdin, endpoint, ..Job::default() }
     }
 
@@ -195,13 +195,13 @@ impl Meter for Hosting<'_, '_> {
         self.meter()?.room_for(role, prompt).await
     }
 
-    async fn run_program(&self, mut errand: Errand<'_>) -> Result<Exit, Stop> {
+    async fn run_program(&self, mut start: ProgramRequest<'_>) -> Result<Exit, Stop> {
         let mut endpoint =
             Endpoint::open().await.map_err(|error| Stop::Fault(format!("the program has no endpoint: {error}")))?;
         let time_is_up = CancellationToken::new();
         let mut running =
-            self.host.sandbox.run_until(self.job(&mut errand, &endpoint), Box::pin(time_is_up.cancelled()));
-        let mut conversation = Conversation::new(self, errand);
+            self.host.sandbox.run_until(self.job(&mut start, &endpoint), Box::pin(time_is_up.cancelled()));
+        let mut conversation = Conversation::new(self, start);
         // Waiting on the model is not the program's time.
         let mut time_left = Duration::from_secs(self.host.program.limits.seconds.into());
         let ran = loop {

@@ -7,7 +7,7 @@ use rtin_core::Digest;
 use rtin_core::manifest::{Manifest, ManifestError};
 use rtin_core::meter::Stop;
 use rtin_core::sandbox::Sandbox;
-use rtin_suites::OpenError;
+use rtin_eval::runner::{OpenError, Runners};
 use serde_json::{Value, json};
 
 use super::Host;
@@ -34,12 +34,13 @@ pub async fn rehearse(
     blobs: &[Vec<u8>],
     sandbox: &Arc<dyn Sandbox>,
     secrets: &BTreeMap<String, String>,
+    suites: Runners,
 ) -> Result<(), RehearsalError> {
     let layout = Manifest::open(manifest)?;
     let by_digest: BTreeMap<_, _> = blobs.iter().map(|blob| (Digest::of(blob), blob.as_slice())).collect();
     let blob = |digest: &Digest| by_digest.get(digest).copied().unwrap_or_default();
     let named = layout.manifest().blobs.iter().map(|(name, digest)| (name.clone(), blob(digest).to_vec())).collect();
-    let opened = Opened::new(layout, &named, sandbox)?;
+    let opened = Opened::new(layout, &named, sandbox, suites)?;
     let page = opened.layout.manifest().corpus.pages.first().map(|page| String::from_utf8_lossy(blob(&page.digest)));
     let task = page.as_deref().and_then(|page| page.lines().next()).unwrap_or("");
     for (label, program) in &opened.programs {

@@ -12,7 +12,7 @@ fn with(more: Value) -> Result<chat::Asked, String> {
 #[test]
 fn a_key_that_would_change_the_reply_is_heeded_or_refused() {
     let asked = with(json!({"stop": "\n", "n": 3, "logprobs": false, "presence_penalty": 0.0, "user": "me"})).unwrap();
-    assert_eq!((asked.wishes.stop, asked.choices), (vec!["\n".to_owned()], 3));
+    assert_eq!((asked.options.stop, asked.choices), (vec!["\n".to_owned()], 3));
     let refused = [
         (json!({"presence_penalty": 0.5}), "`presence_penalty` is not supported"),
         (json!({"reasoning_effort": "high"}), "`reasoning_effort` is not supported"),

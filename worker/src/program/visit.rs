@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use rtin_core::meter::{Call, Stop};
 use rtin_core::model::{Completion, Finish};
-use rtin_core::program::Errand;
+use rtin_core::program::ProgramRequest;
 use rtin_core::text::excerpt;
 use rtin_core::{Digest, limits};
 use serde_json::{Value, json};
@@ -15,13 +15,13 @@ use super::Hosting;
 use super::chat::{self, Asked, Header};
 use super::endpoint::{Visit, json_reply, refusal};
 use super::responses;
-use crate::meter::Wishes;
+use crate::meter::CallOptions;
 
 const MODELS_REMEMBERED: usize = 8;
 
-pub struct Conversation<'a, 'row, 'errand> {
+pub struct Conversation<'a, 'row, 'start> {
     hosting: &'a Hosting<'a, 'row>,
-    errand: Errand<'errand>,
+    start: ProgramRequest<'start>,
     calls: u32,
     /// How often each request has been made. Seeds derive from this, since requests may come in any order.
     repeats: HashMap<Digest, u32>,
@@ -58,9 +58,9 @@ fn cut_at_stop(completion: &mut Completion, stops: &[String]) {
     }
 }
 
-impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
-    pub fn new(hosting: &'a Hosting<'a, 'row>, errand: Errand<'errand>) -> Self {
-        Self { hosting, errand, calls: 0, repeats: HashMap::new(), course: Course::default() }
+impl<'a, 'row, 'start> Conversation<'a, 'row, 'start> {
+    pub fn new(hosting: &'a Hosting<'a, 'row>, start: ProgramRequest<'start>) -> Self {
+        Self { hosting, start, calls: 0, repeats: HashMap::new(), course: Course::default() }
     }
 
     /// An error ends the row, whatever the program would do about it.
@@ -91,7 +91,7 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
         let parsed = || serde_json::from_slice::<Value>(body).map_err(|error| format!("the body is not JSON: {error}"));
         let header =
             Header { number: self.calls + 1, model: self.hosting.model, created: jiff::Timestamp::now().as_second() };
-        match (route, &mut self.errand.tools) {
+        match (route, &mut self.start.tools) {
             ("POST /v1/chat/completions", _) => {
                 let asked = chat::read(&parsed()?)?;
                 Ok(chat::reply(&asked, header, &self.complete(&asked, body).await?))
@@ -131,14 +131,14 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
             let call = Call {
                 role: "main",
                 step: format!("call-{}", self.calls + 1),
-                sample: self.errand.sample,
+                sample: self.start.sample,
                 prompt: asked.prompt.clone(),
                 without_catalog: None,
                 schema: asked.schema.clone(),
                 max_tokens: asked.max_tokens,
             };
             let seed_name = Some(format!("{request}/{}", if asked.is_seeded { choice } else { repeats }));
-            let completed = meter.complete(call, Wishes { seed_name, ..asked.wishes.clone() }).await;
+            let completed = meter.complete(call, CallOptions { seed_name, ..asked.options.clone() }).await;
             let mut completion = completed
                 .map_err(|stop| match stop {
                     Stop::Unrunnable { code: "unbounded", message } => {
@@ -147,11 +147,11 @@ impl<'a, 'row, 'errand> Conversation<'a, 'row, 'errand> {
                     other => other,
                 })
                 .map_err(Trouble::Stopped)?;
-            cut_at_stop(&mut completion, &asked.wishes.stop);
+            cut_at_stop(&mut completion, &asked.options.stop);
             if completion.finish == Finish::Length && !completion.text.trim().is_empty() {
                 self.course.cut_off_replies.push(completion.text.trim().to_owned());
             }
-            self.errand.tools.iter_mut().for_each(|tools| tools.on_reply());
+            self.start.tools.iter_mut().for_each(|tools| tools.on_reply());
             completions.push(completion);
             self.repeats.insert(request, repeats + 1);
             (self.calls, self.course.refusal) = (self.calls + 1, None);

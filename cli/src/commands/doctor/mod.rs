@@ -11,9 +11,10 @@ use rtin_worker::device::Node;
 use serde::Serialize;
 
 use crate::args::Doctor;
-use crate::console::{print, print_json};
 use crate::models::Wanted;
 use crate::settings;
+use crate::suites;
+use rtin_suite::console::{print, print_json};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,7 +72,7 @@ pub async fn doctor(args: Doctor) -> anyhow::Result<()> {
         .transpose()?
         .unwrap_or_default();
     // A worker's file may be a study whose tasks lie on another machine.
-    let study = args.config.as_deref().and_then(|path| Draft::read(path, Purpose::Run).ok());
+    let study = args.config.as_deref().and_then(|path| Draft::read(path, Purpose::Run, suites::planners()).ok());
 
     let mut checks = machine::gpus(&Node::default(), &named);
     if let Some(file) = &file {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use rtin_analysis::rating::{self, Item, MOST_LEVELS};
+use rtin_analysis::blinding::{self, MOST_LEVELS};
+use rtin_analysis::rating::{self, Item};
 use rtin_analysis::stored::Stored;
 use rtin_analysis::{Bundle, sealing};
 use rtin_core::Digest;
@@ -18,8 +19,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::args::Rate;
-use crate::exit::bad_input;
 use crate::settings;
+use rtin_suite::command::bad_input;
 
 const NAME_CHARS: usize = 100;
 const COMMENT_CHARS: usize = 4000;
@@ -80,21 +81,21 @@ impl Desk {
         if items.is_empty() {
             return Err(bad_input("the run has no completed row to rate"));
         }
-        let rubric = match (rating::rubric(stored.notes()), given) {
+        let rubric = match (blinding::rubric(stored.notes()), given) {
             (Some(frozen), Some(given)) if *frozen != given => {
                 return Err(bad_input("the run's rubric is frozen, and this one differs; leave --rubric out"));
             }
             (Some(frozen), _) => frozen.clone(),
             (None, given) => given.unwrap_or_else(usual_rubric),
         };
-        let is_frozen = rating::rubric(stored.notes()).is_some();
+        let is_frozen = blinding::rubric(stored.notes()).is_some();
         let folder = settings::state_folder()?.join("ratings");
         fs_err::create_dir_all(&folder)?;
         let journal =
             folder.join(Digest::of_parts([stored.state().run_id(), &rater, &json!(rubric).to_string()]).hex());
         let mut pending: Vec<Rating> =
             if journal.exists() { serde_json::from_slice(&fs_err::read(&journal)?)? } else { Vec::new() };
-        let own = rating::all(stored.notes()).into_iter().filter(|rating| rating.rater == rater);
+        let own = blinding::ratings(stored.notes()).into_iter().filter(|rating| rating.rater == rater);
         let mut rated: HashSet<_> = own.map(|rating| rating.row).collect();
         pending.retain(|rating| rated.insert(rating.row));
         Ok(Self { bundle, key, rater, rubric, is_frozen, items, rated, journal, pending, committed: 0 })

@@ -17,9 +17,10 @@ use tokio::net::TcpListener;
 
 use self::desk::Desk;
 use crate::args::Rate;
-use crate::console::{print, say};
-use crate::exit::bad_input;
+use crate::suites;
 use crate::{settings, signals};
+use rtin_suite::command::bad_input;
+use rtin_suite::console::{print, say};
 
 const FILES: [(&str, &str, &str); 3] = [
     ("", "text/html; charset=utf-8", include_str!("assets/rate.html")),
@@ -40,7 +41,7 @@ fn with_desk(desk: &Mutex<Desk>, work: impl FnOnce(&mut Desk) -> anyhow::Result<
 }
 
 pub async fn rate(args: Rate) -> anyhow::Result<()> {
-    let bundle = Bundle::open(&args.bundle)?;
+    let bundle = Bundle::open(&args.bundle, suites::analysers())?;
     let _lock = settings::lock(bundle.folder())?;
     let desk = Arc::new(Mutex::new(Desk::open(bundle, &args)?));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).await;

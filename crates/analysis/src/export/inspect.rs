@@ -9,10 +9,10 @@ use rtin_core::transcript::CallRecord;
 use rtin_ledger::event::Ending;
 use serde_json::{Value, json};
 
-use super::row_fields;
+use super::fields::row_fields;
 use crate::AnalysisError;
 use crate::report::Report;
-use crate::stored::{Stored, Winner, question_of};
+use crate::stored::{Stored, Winner};
 
 fn arm_name(model: &str, condition: &str, budget: &Option<String>, size: Option<u32>) -> String {
     let parts = [Some(condition.to_owned()), budget.clone(), size.map(|size| size.to_string()), Some(model.to_owned())];
@@ -109,7 +109,7 @@ fn sample(stored: &Stored, task: &Value, row: Row<'_>, winner: Option<&Winner>) 
     Ok(json!({
         "id": format!("{}/{}", key.task_id, arm_name(&key.model, &key.condition, &key.budget, key.catalog_size)),
         "epoch": key.repeat + 1,
-        "input": question_of(task),
+        "input": stored.suite.question(task),
         "target": Some(&task["target"]).filter(|own| own.is_string() || own.is_array()).unwrap_or(&json!("")),
         "messages": messages,
         "output": output,

@@ -12,7 +12,7 @@ use parquet::schema::types::Type;
 use rtin_core::metric;
 use serde_json::Value;
 
-use super::row_fields;
+use super::fields::row_fields;
 use crate::AnalysisError;
 use crate::stored::Stored;
 

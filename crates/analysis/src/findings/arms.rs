@@ -6,9 +6,8 @@ use rtin_core::metric::{Metric, MetricGroup};
 use rtin_core::row::{Outcome, OutcomeCounts};
 use serde::{Deserialize, Serialize};
 
-use super::Cost;
 use crate::statistics::{Design, mean, standard_deviation};
-use crate::table::Table;
+use crate::table::{Cost, Ratio, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
@@ -20,19 +19,6 @@ pub struct Arm {
     pub metrics: BTreeMap<String, Summary>,
     /// Attempts that gave no row its result.
     pub waste: Cost,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ratio {
-    pub numerator: u64,
-    pub denominator: u64,
-}
-
-impl Ratio {
-    pub(crate) fn add(&mut self, part: u64, whole: u64) {
-        (self.numerator, self.denominator) =
-            (self.numerator.saturating_add(part), self.denominator.saturating_add(whole));
-    }
 }
 
 /// Over tasks, each taken as the mean of its repeats.
@@ -55,7 +41,7 @@ pub struct Summary {
     pub pooled: Option<Ratio>,
 }
 
-pub(super) fn summarise(table: &Table, design: &Design) -> Vec<Arm> {
+pub(crate) fn summarise(table: &Table, design: &Design) -> Vec<Arm> {
     let specs = &table.state().manifest().metrics;
     let describe = |(arm, row): (usize, rtin_core::manifest::Row<'_>)| {
         let mut rows = OutcomeCounts::default();

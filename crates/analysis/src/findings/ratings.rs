@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::rating;
+use crate::blinding;
 use crate::statistics::{agreement, mean};
 use crate::table::{Series, Table};
 
@@ -35,8 +35,8 @@ pub struct RatedArm {
 }
 
 impl Ratings {
-    pub(super) fn of(table: &Table) -> Option<Self> {
-        let (rubric, ratings) = (rating::rubric(&table.run.notes)?, rating::all(&table.run.notes));
+    pub(crate) fn of(table: &Table) -> Option<Self> {
+        let (rubric, ratings) = (blinding::rubric(&table.run.notes)?, blinding::ratings(&table.run.notes));
         let mut by_row: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
         for rating in &ratings {
             by_row.entry(rating.row).or_default().push(rating.score.saturating_sub(1) as usize);
@@ -61,7 +61,7 @@ impl Ratings {
             rows: by_row.len(),
             rows_rated_twice: by_row.values().filter(|scores| scores.len() > 1).count(),
             disagreements: by_row.values().filter(|scores| scores.iter().any(|own| *own != scores[0])).count(),
-            alpha: agreement::alpha(by_row.values().map(Vec::as_slice), rubric.scale.len().min(rating::MOST_LEVELS)),
+            alpha: agreement::alpha(by_row.values().map(Vec::as_slice), rubric.scale.len().min(blinding::MOST_LEVELS)),
             conditions: table.series().into_iter().filter_map(arm).collect(),
         })
     }

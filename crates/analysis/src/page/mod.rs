@@ -12,20 +12,19 @@ use rtin_ledger::run::Depth;
 use serde_json::{Value, json};
 
 use crate::export::row_fields;
-use crate::receipt::stored_digest;
 use crate::report::Report;
 use crate::stored::Stored;
-use crate::table::Table;
 use crate::{AnalysisError, Bundle, Receipt};
 
 const STYLE: &str = include_str!("assets/report.css");
-const SCRIPT: &str = concat!(
+/// The suite's script goes between these two.
+const PIECES: &str = concat!(
     include_str!("assets/dom.js"),
     include_str!("assets/charts.js"),
     include_str!("assets/rows.js"),
     include_str!("assets/transcripts.js"),
-    include_str!("assets/report.js"),
 );
+const LAYOUT: &str = include_str!("assets/report.js");
 /// A larger run's page has its findings alone.
 const MOST_ROWS: u32 = 50_000;
 /// Later tasks' transcripts are left to `rtinctl show`.
@@ -69,12 +68,17 @@ pub struct Page {
 
 impl Page {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        let (receipt_digest, table) = (stored_digest(bundle)?, Table::of(bundle.store(), Depth::Transcripts)?);
-        let receipt = Receipt::derive(&table)?;
+        let (receipt_digest, analysis) = (bundle.receipt_digest()?, bundle.analyse(Depth::Transcripts)?);
+        let receipt = analysis.receipt()?;
         Ok(Self {
-            report: Report::of_receipt(&table.state().manifest().metrics, receipt.clone(), receipt_digest),
+            report: Report::of_receipt(
+                bundle,
+                &analysis.table.state().manifest().metrics,
+                receipt.clone(),
+                receipt_digest,
+            ),
             receipt,
-            stored: Stored::of(table),
+            stored: Stored::of(analysis),
         })
     }
 
@@ -108,7 +112,8 @@ impl Page {
 
     pub fn write(&self, mut out: impl Write) -> Result<(), AnalysisError> {
         let (stored, summary) = (&self.stored, inert(&self.summary()?));
-        let [script, style] = [SCRIPT, STYLE].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
+        let source = [PIECES, stored.suite.page_script(), LAYOUT].concat();
+        let [script, style] = [&source, STYLE].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
         let title = stored.state().manifest().name.replace('&', "&amp;").replace('<', "&lt;");
         let fixture = if stored.state().uses_fixture() { "Fixture run: " } else { "" };
         write!(
@@ -130,7 +135,7 @@ impl Page {
         let rows =
             if self.lists_rows() { write_tasks(stored, &mut out)? } else { r#"{"columns":[],"rows":[]}"#.into() };
         writeln!(out, r#"<script type="application/json" id="rows">{rows}</script>"#)?;
-        writeln!(out, "<script>{SCRIPT}</script>")?;
+        writeln!(out, "<script>{source}</script>")?;
         Ok(out.flush()?)
     }
 }

@@ -5,8 +5,8 @@ use rtin_core::metric;
 use rtin_core::text::counted;
 
 use super::Report;
-use super::figures::{amount, interval_by, points};
-use crate::findings::Comparison;
+use crate::contrasts::Comparison;
+use crate::figures::{amount, interval_by, points};
 use crate::receipt::{ModelRecord, ResultState};
 use crate::verdict::{Judgement, Verdict};
 
@@ -18,7 +18,11 @@ impl Report {
     }
 
     fn unit_of(&self, metric: &String) -> (fn(f64) -> String, &'static str) {
-        if self.rate_metrics.contains(metric) { (points, " points") } else { (amount, "") }
+        if self.metrics.iter().any(|spec| spec.name == *metric && spec.scale.is_rate()) {
+            (points, " points")
+        } else {
+            (amount, "")
+        }
     }
 
     pub(super) fn claim_in_words(&self, claim: &Hypothesis) -> String {
@@ -45,7 +49,7 @@ impl Report {
     }
 
     fn tested(&self, claim: &Hypothesis) -> Option<&Comparison> {
-        self.comparison(|pair| pair.is_subject_of(claim), &claim.metric)
+        self.findings.comparison(|pair| pair.is_subject_of(claim), &claim.metric)
     }
 
     pub(super) fn verdict_in_words(&self, judgement: &Judgement) -> String {
@@ -79,7 +83,7 @@ impl Report {
             (state, Some((Judgement { hypothesis: claim, verdict, cost_ratio, .. }, found))) => {
                 let (show, unit) = self.unit_of(&claim.metric);
                 let is_above = claim.direction == Direction::Above;
-                let (own, baseline) = (&claim.condition, &found.pair.baseline);
+                let [own, baseline] = found.pair.names();
                 let mut said = match (claim.metric == metric::PASSED, is_above) {
                     (true, true) => format!("{own} passes more tasks than {baseline}"),
                     (true, false) => format!("{own} passes fewer tasks than {baseline}"),
@@ -115,6 +119,7 @@ impl Report {
                 self.claim_in_words(&primary.hypothesis),
                 self.verdict_in_words(primary)
             ));
+            sentences.push(format!("The two sides differ in {}.", primary.contrast.in_words()));
         }
         let models: Vec<_> = self.models.iter().map(|model| model.spec.name.as_str()).collect();
         sentences.push(format!(

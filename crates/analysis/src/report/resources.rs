@@ -4,8 +4,8 @@ use std::fmt::{self, Write};
 
 use rtin_core::metric;
 
-use super::figures::{amount, bytes, or_unknown};
-use super::terminal::plain_table;
+use crate::figures::plain_table;
+use crate::figures::{amount, bytes, or_unknown};
 use crate::findings::Arm;
 
 type Column = (&'static str, &'static str, fn(f64) -> String);

@@ -5,9 +5,9 @@ use rtin_core::text::printable;
 
 use super::Report;
 use super::answer::FIXTURE;
-use super::figures::{UNKNOWN, amount, interval, or_unknown, percent, points, standing, worded_interval};
-use super::terminal::view;
-use crate::findings::{Arm, Views};
+use crate::contrasts::Views;
+use crate::figures::{UNKNOWN, amount, interval, or_unknown, percent, points};
+use crate::findings::Arm;
 
 /// The first line is the header.
 type Cells = Vec<Vec<String>>;
@@ -34,15 +34,15 @@ fn tables(report: &Report) -> Vec<(String, Cells)> {
         ]
     };
     let comparison = |Views { pair, compute, .. }: &Views| {
-        let found = report.comparison(|own| own == pair, metric::PASSED)?;
+        let found = report.findings.comparison(|own| own == pair, metric::PASSED)?;
         Some(vec![
             pair.model.clone(),
-            format!("{} less {}", pair.condition, pair.baseline),
+            pair.names().join(" less "),
             setting(&pair.budget, pair.catalog_size),
             points(found.estimate),
-            worded_interval(found, points),
-            view(compute),
-            standing(found).to_owned(),
+            found.worded_interval(points),
+            compute.to_string(),
+            found.standing().to_owned(),
         ])
     };
     let findings = &report.findings;

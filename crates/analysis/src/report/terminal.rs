@@ -3,33 +3,41 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
-use comfy_table::{Table, presets};
-use rtin_core::manifest::recursion::CHILD_CELLS;
 use rtin_core::metric;
 use rtin_core::text::{counted, grouped, printable};
 
 use super::Report;
-use super::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, points, standing, worded_interval};
 use super::resources::write_resources;
-use crate::findings::{Arm, Breakdown, Comparison, Cost, Match, Pair, RatedArm, Ratings, Summary, View, Views};
-use crate::receipt::ModelRecord;
+use crate::contrasts::{Comparison, Pair, Views};
+use crate::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, plain_table, points};
+use crate::findings::{Arm, Breakdown, RatedArm, Ratings, Summary};
+use crate::table::Cost;
 use crate::verdict::Judgement;
 
 /// Rates that have a column of their own in the first table.
 const SHOWN_BY_CONDITION: [&str; 3] = [metric::PASSED, metric::CUT_OFF_RATE, metric::UNPARSABLE_RATE];
 
 const COMPARISONS_ABREAST: usize = 3;
-const SHOWN_FOR_SPLITS: [&str; 3] = [CHILD_CELLS, "merge_conflicts", "failed_children"];
+/// Conditions that are shown in one table.
+struct Section<'a> {
+    heading: String,
+    /// Each with the name that tells it from the others.
+    arms: Vec<(String, &'a Arm)>,
+}
 
-/// Aligned columns with no borders. Cells may hold anyone's text.
-pub fn plain_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header.iter().map(|cell| printable(cell)));
-    for row in rows {
-        table.add_row(row.iter().map(|cell| printable(cell)));
+impl Section<'_> {
+    fn name_of(&self, model: &str, condition: &str, budget: &Option<String>) -> Option<&str> {
+        let is_it = |arm: &Arm| arm.model == model && arm.condition == condition && arm.budget == *budget;
+        self.arms.iter().find(|(_, arm)| is_it(arm)).map(|(name, _)| name.as_str())
     }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
+
+    fn condition_of(&self, pair: &Pair) -> Option<&str> {
+        self.name_of(&pair.model, &pair.condition, &pair.budget)
+    }
+
+    fn baseline_of(&self, pair: &Pair) -> Option<&str> {
+        self.name_of(&pair.baseline_model, &pair.baseline, &pair.baseline_budget)
+    }
 }
 
 impl fmt::Display for Report {
@@ -45,19 +53,11 @@ impl Report {
         let findings = &self.findings;
         writeln!(out, "{} (run {})", self.name, self.run_id)?;
         writeln!(out, "{}: {}", self.result_state.name(), self.result_reason)?;
-        for model in &self.models {
-            if let Some(found) = &findings.tool_use {
-                self.write_tool_use(out, model, found)?;
-                continue;
-            }
-            let mut settings: Vec<Vec<&Arm>> = Vec::new();
-            for arm in findings.conditions.iter().filter(|arm| arm.model == model.spec.name) {
-                match settings.iter_mut().find(|arms| arms[0].budget == arm.budget) {
-                    Some(arms) => arms.push(arm),
-                    None => settings.push(vec![arm]),
-                }
-            }
-            settings.iter().try_for_each(|arms| self.write_setting(out, model, arms))?;
+        let of_suite: Vec<_> =
+            self.models.iter().filter_map(|model| self.suite.tables(model, findings, &self.metrics)).collect();
+        *out += &of_suite.concat();
+        for section in self.sections().iter().filter(|_| of_suite.is_empty()) {
+            self.write_section(out, section)?;
         }
         write_resources(out, &findings.conditions)?;
         findings.ratings.iter().try_for_each(|ratings| write_ratings(out, ratings))?;
@@ -77,76 +77,104 @@ impl Report {
         self.receipt_digest.iter().try_for_each(|digest| writeln!(out, "\nReceipt {digest}"))
     }
 
-    /// `arms` are the conditions of one model and budget.
-    fn write_setting(&self, out: &mut String, model: &ModelRecord, arms: &[&Arm]) -> fmt::Result {
-        let budget = &arms[0].budget;
-        write_model(out, model, budget)?;
-        writeln!(out, ", {}", counted(self.findings.tasks.into(), "task"))?;
+    /// One for each model and budget or, where a comparison spans two of those, one for all.
+    fn sections(&self) -> Vec<Section<'_>> {
+        let arms = &self.findings.conditions;
+        if self.findings.views.iter().any(|views| !views.pair.has_one_setting()) {
+            let heading: Vec<_> = self.models.iter().map(|model| model.heading(None)).collect();
+            let name = |arm: &Arm| {
+                let model = (self.models.len() > 1 && arm.model != arm.condition).then(|| format!(" on {}", arm.model));
+                let budget = arm.budget.as_ref().map(|budget| format!(" at {budget}"));
+                format!("{}{}{}", arm.condition, model.unwrap_or_default(), budget.unwrap_or_default())
+            };
+            return vec![Section {
+                heading: heading.join(" and "),
+                arms: arms.iter().map(|arm| (name(arm), arm)).collect(),
+            }];
+        }
+        let mut sections: Vec<Section<'_>> = Vec::new();
+        for model in &self.models {
+            for arm in arms.iter().filter(|arm| arm.model == model.spec.name) {
+                let (heading, entry) = (model.heading(arm.budget.as_deref()), (arm.condition.clone(), arm));
+                match sections.iter_mut().find(|section| section.heading == heading) {
+                    Some(section) => section.arms.push(entry),
+                    None => sections.push(Section { heading, arms: vec![entry] }),
+                }
+            }
+        }
+        sections
+    }
+
+    fn write_section(&self, out: &mut String, section: &Section<'_>) -> fmt::Result {
+        writeln!(out, "\n{}, {}", section.heading, counted(self.findings.tasks.into(), "task"))?;
         let header =
             ["condition", "passed", "95% interval", "tokens", "calls", "peak memory", "cut off", "unparsable", "rows"];
-        writeln!(out, "\n{}", plain_table(&header, arms.iter().map(|arm| condition_row(arm))))?;
-
-        let is_here = |pair: &Pair| (&pair.model, &pair.budget) == (&model.spec.name, budget);
-        let views: Vec<_> = self.findings.views.iter().filter(|views| is_here(&views.pair)).collect();
-        let mut baselines: Vec<_> = arms.iter().map(|arm| &arm.condition).collect();
-        baselines.retain(|label| views.iter().any(|views| views.pair.baseline == **label));
-        for baseline in baselines {
+        writeln!(out, "\n{}", plain_table(&header, section.arms.iter().map(|(name, arm)| condition_row(name, arm))))?;
+        for (baseline, _) in &section.arms {
             let against = format!("against {baseline}");
-            let header =
-                [against.as_str(), "passed, points", "95% interval", "compute (tokens)", "memory (KV cache)", "test"];
-            let own = views.iter().filter(|views| views.pair.baseline == *baseline);
-            writeln!(out, "\n{}", plain_table(&header, own.map(|views| self.comparison_row(views))))?;
+            let header = [
+                &*against,
+                "passed, points",
+                "95% interval",
+                "compute (tokens)",
+                "memory (KV cache)",
+                "test",
+                "varies",
+            ];
+            let mut rows = Vec::new();
+            for views in self.findings.views.iter().filter(|views| section.baseline_of(&views.pair) == Some(baseline)) {
+                rows.extend(section.condition_of(&views.pair).map(|name| self.comparison_row(name, views)));
+            }
+            if !rows.is_empty() {
+                writeln!(out, "\n{}", plain_table(&header, rows))?;
+            }
         }
-        let breakdowns: Vec<_> = self.findings.breakdowns.iter().filter(|own| is_here(&own.pair)).collect();
-        write_breakdowns(out, &breakdowns)?;
-
-        let is_shown = |name: &&String| {
-            let is_measured =
-                arms.iter().any(|arm| arm.metrics.get(*name).is_some_and(|summary| summary.mean.is_some()));
-            is_measured && !SHOWN_BY_CONDITION.contains(&name.as_str())
-        };
-        let rate_row = |name: &String| {
-            [name.clone()]
-                .into_iter()
-                .chain(arms.iter().map(|arm| arm.metrics.get(name).map_or(String::new(), rate)))
-                .collect()
-        };
-        let header: Vec<_> =
-            ["mean over tasks (pooled)"].into_iter().chain(arms.iter().map(|arm| arm.condition.as_str())).collect();
-        let mean_row = |name: &str| {
-            let means = arms.iter().map(|arm| or_unknown(arm.metrics.get(name).and_then(|own| own.mean), amount));
-            [name.to_owned()].into_iter().chain(means).collect()
-        };
-        let has_children = arms.iter().any(|arm| arm.metrics.get(CHILD_CELLS).is_some_and(|own| own.mean > Some(0.0)));
-        let topology = SHOWN_FOR_SPLITS.into_iter().filter(|_| has_children).map(mean_row);
-        writeln!(
-            out,
-            "\n{}",
-            plain_table(&header, self.rate_metrics.iter().filter(is_shown).map(rate_row).chain(topology))
-        )
+        let is_here = |breakdown: &&Breakdown| section.condition_of(&breakdown.pair).is_some();
+        write_breakdowns(out, &self.findings.breakdowns.iter().filter(is_here).collect::<Vec<_>>())?;
+        self.write_other_metrics(out, section)
     }
 
-    pub(super) fn comparison(&self, wanted: impl Fn(&Pair) -> bool, metric: &str) -> Option<&Comparison> {
-        self.findings.comparisons.iter().find(|comparison| comparison.metric == metric && wanted(&comparison.pair))
+    fn write_other_metrics(&self, out: &mut String, section: &Section<'_>) -> fmt::Result {
+        let summaries = |name: &str| Vec::from_iter(section.arms.iter().filter_map(|(_, arm)| arm.metrics.get(name)));
+        let mut rows = Vec::new();
+        for spec in
+            self.metrics.iter().filter(|spec| spec.scale.is_rate() && !SHOWN_BY_CONDITION.contains(&&*spec.name))
+        {
+            if summaries(&spec.name).iter().any(|summary| summary.mean.is_some()) {
+                rows.push([spec.name.clone()].into_iter().chain(summaries(&spec.name).into_iter().map(rate)).collect());
+            }
+        }
+        let amounts = self.suite.reported_amounts();
+        if amounts.first().is_some_and(|name| summaries(name).iter().any(|summary| summary.mean > Some(0.0))) {
+            for name in amounts {
+                let means = summaries(name).into_iter().map(|summary| or_unknown(summary.mean, amount));
+                rows.push([(*name).to_owned()].into_iter().chain(means).collect());
+            }
+        }
+        let header = ["mean over tasks (pooled)"].into_iter().chain(section.arms.iter().map(|(name, _)| name.as_str()));
+        if rows.is_empty() { Ok(()) } else { writeln!(out, "\n{}", plain_table(&header.collect::<Vec<_>>(), rows)) }
     }
 
-    fn comparison_row(&self, views: &Views) -> Vec<String> {
-        let passed = self.comparison(|pair| *pair == views.pair, metric::PASSED);
+    fn comparison_row(&self, name: &str, views: &Views) -> Vec<String> {
+        let passed = self.findings.comparison(|pair| *pair == views.pair, metric::PASSED);
+        let varies: Vec<_> = views.contrast.varies.iter().map(|factor| format!("{factor:?}").to_lowercase()).collect();
         vec![
-            views.pair.condition.clone(),
+            name.to_owned(),
             or_unknown(passed.map(|passed| passed.estimate), points),
-            passed.map_or(UNKNOWN.to_owned(), |passed| worded_interval(passed, points)),
-            view(&views.compute),
-            view(&views.memory),
-            passed.map_or("", standing).to_owned(),
+            passed.map_or(UNKNOWN.to_owned(), |passed| passed.worded_interval(points)),
+            views.compute.to_string(),
+            views.memory.to_string(),
+            passed.map_or("", Comparison::standing).to_owned(),
+            if varies.is_empty() { "nothing".to_owned() } else { varies.join(", ") },
         ]
     }
 
     fn write_hypothesis(&self, out: &mut String, judgement: &Judgement) -> fmt::Result {
         writeln!(
             out,
-            "Hypothesis: {}.\n  {}",
+            "Hypothesis: {}.\n  The two sides differ in {}.\n  {}",
             self.claim_in_words(&judgement.hypothesis),
+            judgement.contrast.in_words(),
             self.verdict_in_words(judgement)
         )
     }
@@ -194,7 +222,7 @@ fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result 
             let row = |value: &String| {
                 [value.clone()].into_iter().chain(pairs.iter().map(|pair| cell(pair, value))).collect()
             };
-            let names = pairs.iter().map(|pair| format!("{} - {}", pair.condition, pair.baseline));
+            let names = pairs.iter().map(|pair| pair.names().join(" - "));
             let header: Vec<_> = [format!("points by {by}")].into_iter().chain(names).collect();
             let rows = own().map(|own| &own.value).collect::<BTreeSet<_>>().into_iter().map(row);
             writeln!(out, "\n{}", plain_table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows))?;
@@ -203,17 +231,10 @@ fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result 
     Ok(())
 }
 
-/// The start of a heading.
-pub(super) fn write_model(out: &mut String, model: &ModelRecord, budget: &Option<String>) -> fmt::Result {
-    write!(out, "\n{}", model.spec.name)?;
-    model.pin.iter().try_for_each(|pin| write!(out, " ({}, pin {})", pin.runtime, pin.assurance.name()))?;
-    budget.iter().try_for_each(|budget| write!(out, ", budget {budget}"))
-}
-
-fn condition_row(arm: &Arm) -> Vec<String> {
+fn condition_row(name: &str, arm: &Arm) -> Vec<String> {
     let mean = |name: &str, show| or_unknown(arm.metrics.get(name).and_then(|summary| summary.mean), show);
     vec![
-        arm.condition.clone(),
+        name.to_owned(),
         mean(metric::PASSED, percent),
         arm.metrics
             .get(metric::PASSED)
@@ -235,21 +256,6 @@ fn rate(summary: &Summary) -> String {
             format!("{} ({}/{})", percent(mean), grouped(pooled.numerator), grouped(pooled.denominator))
         }
         (Some(mean), None) => format!("{} (n={})", percent(mean), grouped(summary.n.into())),
-    }
-}
-
-pub(super) fn view(view: &View) -> String {
-    let status = match view.status {
-        Match::Matched => "matched",
-        Match::Unmatched => "unmatched",
-        Match::Unmeasured => "unmeasured",
-    };
-    match view.ratio() {
-        Some(ratio) if view.metric == metric::PEAK_NEEDED_BYTES => format!("{status}, {ratio:.2}x with weights"),
-        Some(ratio) if view.different_models => format!("{status}, {ratio:.2}x of another model"),
-        Some(ratio) if view.has_idle_samples => format!("{status}, {ratio:.2}x without idle samples"),
-        Some(ratio) => format!("{status}, {ratio:.2}x"),
-        None => status.to_owned(),
     }
 }
 

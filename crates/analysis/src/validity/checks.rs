@@ -4,7 +4,7 @@ use rtin_core::pin::Assurance;
 use rtin_ledger::note::{EarlierRun, Note, runs_before, tuned_on};
 use serde::{Deserialize, Serialize};
 
-use crate::rating::{self, Labels};
+use crate::blinding::{self, Labels};
 use crate::table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +55,13 @@ fn disclosable(table: &Table, number: u32, (status, detail): Finding) -> Finding
 fn models(table: &Table) -> Finding {
     let manifest = table.state().manifest();
     match manifest.lineups.iter().all(|lineup| manifest.is_one_model(lineup, lineup)) {
+        true if manifest
+            .conditions
+            .iter()
+            .any(|condition| condition.model.is_some() || condition.templates != Default::default()) =>
+        {
+            stated(CheckStatus::Passed, "the study states each condition's prompt and model")
+        }
         true => stated(CheckStatus::Passed, "each comparison has one pin and one set of prompts"),
         false => stated(CheckStatus::Tripped, "some roles have another model"),
     }
@@ -111,7 +118,7 @@ fn tuning(table: &Table) -> Finding {
 }
 
 fn blinding(table: &Table) -> Finding {
-    let (labels, ratings) = (Labels::of(table.state().manifest()), rating::all(&table.run.notes));
+    let (labels, ratings) = (Labels::of(table.state().manifest()), blinding::ratings(&table.run.notes));
     match ratings.iter().find(|rating| labels.occur_in(&rating.shown)) {
         Some(rating) => (CheckStatus::Tripped, format!("the answer shown for row {} names a condition", rating.row)),
         None if ratings.is_empty() => stated(CheckStatus::NotApplicable, "the run has no ratings"),
@@ -126,13 +133,12 @@ fn records(table: &Table) -> Finding {
     }
 }
 
-fn evidence(table: &Table) -> Finding {
-    let is_retrieved = table.state().manifest().tool_use.as_ref().is_some_and(|own| own.retrieval.is_some());
-    match by_row(table, table.offences.unearned, "every packet and every pass came from a charged call") {
-        (CheckStatus::Passed, _) if is_retrieved => stated(
-            CheckStatus::Disclosed,
-            "candidate sets were made before the run, at the cost that its limitations give",
-        ),
+fn evidence(table: &Table, uncharged: Option<&str>) -> Finding {
+    let found = by_row(table, table.offences.unearned, "every packet and every pass came from a charged call");
+    if let (CheckStatus::Passed, Some(uncharged)) = (found.0, uncharged) {
+        return stated(CheckStatus::Disclosed, uncharged);
+    }
+    match found {
         (CheckStatus::Passed, _) if table.state().manifest().discloses(9) => {
             stated(CheckStatus::Disclosed, "programs and prompts were not searched for the tasks' answers")
         }
@@ -140,7 +146,8 @@ fn evidence(table: &Table) -> Finding {
     }
 }
 
-pub fn run_all(table: &Table) -> Vec<Check> {
+/// `uncharged` describes evidence that the suite gives conditions for nothing.
+pub fn run_all(table: &Table, uncharged: Option<&str>) -> Vec<Check> {
     let offences = &table.offences;
     let checks = [
         (
@@ -157,7 +164,10 @@ pub fn run_all(table: &Table) -> Vec<Check> {
         ("Benchmark tasks tuned the prompts without disclosure", disclosable(table, 6, tuning(table))),
         ("Human raters could see condition labels", blinding(table)),
         ("Raw rows or traces are missing", records(table)),
-        ("A condition got evidence that was neither charged nor disclosed", disclosable(table, 9, evidence(table))),
+        (
+            "A condition got evidence that was neither charged nor disclosed",
+            disclosable(table, 9, evidence(table, uncharged)),
+        ),
     ];
     let check = |(number, (condition, (status, detail))): (u32, (&str, _))| Check {
         number,

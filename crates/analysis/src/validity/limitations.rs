@@ -11,7 +11,8 @@ use rtin_ledger::basis::Basis;
 use rtin_ledger::note::Note;
 
 use super::checks::{self, Check, CheckStatus};
-use crate::findings::{Arm, Findings, Match, View, Views};
+use crate::contrasts::{Match, View, Views};
+use crate::findings::{Arm, Findings};
 use crate::statistics::Method;
 use crate::table::Table;
 
@@ -19,7 +20,7 @@ const FEW_CLUSTERS: u32 = 30;
 const RUNS_NAMED: usize = 5;
 const NOTABLE_CUT_OFF: f64 = 0.25;
 
-pub fn list(table: &Table, findings: &Findings, checks: &[Check]) -> Vec<String> {
+pub fn list(table: &Table, findings: &Findings, checks: &[Check], of_suite: Vec<String>) -> Vec<String> {
     let run = table.state();
     let mut all = of_models(run);
     all.extend(of_servers(table));
@@ -29,8 +30,8 @@ pub fn list(table: &Table, findings: &Findings, checks: &[Check]) -> Vec<String>
     all.extend(table.unread.iter().map(unread));
     all.extend(of_comparisons(findings));
     all.extend(of_history(table, checks));
-    all.extend(of_tool_use(run));
-    all.extend(of_tsp(run));
+    all.extend(run.manifest().lineups.iter().filter(|lineup| lineup.reference).map(of_reference));
+    all.extend(of_suite);
     all.extend(run.manifest().programs().map(|(label, _)| of_program(table, label)));
     all.extend(run.manifest().disclosures.iter().map(|disclosure| format!("Disclosed by the study: {disclosure}")));
     all
@@ -177,7 +178,7 @@ fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
         let count = counted(earlier.len() as u64, "earlier run");
         notes.push(format!("These tasks had {count}, of which the latest: {}.", named.join(", ")));
     }
-    // Retrieval, the other thing that is disclosed without the study's word, has a note of its own.
+    // What a suite discloses without the study's word has a note of its own.
     let is_disclosed =
         |check: &&Check| check.status == CheckStatus::Disclosed && table.state().manifest().discloses(check.number);
     notes.extend(
@@ -187,7 +188,7 @@ fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
             .map(|check| format!("Check {} rests on the study's disclosures: {}.", check.number, check.detail)),
     );
     let manifest = table.state().manifest();
-    let with_views = |claims: &[Hypothesis]| claims.iter().map(|claim| manifest.with_view(claim)).collect::<Vec<_>>();
+    let with_views = |claims: &[Hypothesis]| claims.iter().map(|claim| manifest.completed(claim)).collect::<Vec<_>>();
     notes.extend(table.run.notes.iter().find_map(|note| {
         let Note::Registered(study) = note else { return None };
         let changed = match study.material {
@@ -208,58 +209,11 @@ fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
     notes
 }
 
-fn of_tool_use(run: &RunState) -> Vec<String> {
-    let manifest = run.manifest();
-    let Some(frozen) = &manifest.tool_use else { return Vec::new() };
-    let mut notes = vec!["This measures retrieval, tool use, state, efficiency and safety. It does not show that final answers are factual.".to_owned()];
-    if manifest.corpus.source.starts_with("builtin:") {
-        notes.push(
-            "The tasks are model-written and model-labelled. The primary interval is conditional on their ten worlds."
-                .to_owned(),
-        );
-    }
-    if let Some(cost) = &frozen.retrieval {
-        let work = match (&cost.embedder, cost.catalog_tokens.zip(cost.query_tokens)) {
-            (Some(embedder), Some((catalog, queries))) => {
-                format!(
-                    "{} read {} of tools and {} of queries",
-                    embedder.model_id,
-                    counted(catalog, "token"),
-                    grouped(queries)
-                )
-            }
-            (None, Some(_)) => "BM25 used no model".to_owned(),
-            (_, None) => "they came from a rankings file, at a cost and by a method that the run cannot see".to_owned(),
-        };
-        notes.push(format!(
-            "No row is charged for the {}, made before the run: {work}.",
-            counted(cost.candidate_sets, "candidate set")
-        ));
-    }
-    if manifest.models.iter().any(|spec| {
-        run.pin(&spec.name)
-            .is_some_and(|pin| pin.assurance == Assurance::Declared && !pin.settings.contains_key(SERVER))
-    }) {
-        notes.push("Without a tokenizer, schema tokens are the tools' estimated share of the server's count, and a prompt that was not sent is an estimate.".to_owned());
-    }
-    notes
-}
-
-fn of_tsp(run: &RunState) -> Vec<String> {
-    let manifest = run.manifest();
-    let reference = |lineup: &Lineup| {
-        format!(
-            "{} is a stronger model, shown for scale. It is held to no memory limit, and is in no matched comparison.",
-            lineup.model
-        )
-    };
-    let mut notes: Vec<_> = manifest.lineups.iter().filter(|lineup| lineup.reference).map(reference).collect();
-    if manifest.tool_use.is_none() && manifest.corpus.source.starts_with("builtin:") {
-        notes.push(
-            "The tasks are model-written and model-labelled, and all but the repositories come from templates.".into(),
-        );
-    }
-    notes
+fn of_reference(lineup: &Lineup) -> String {
+    let model = &lineup.model;
+    format!(
+        "{model} is a stronger model, shown for scale. It is held to no memory limit, and is in no matched comparison."
+    )
 }
 
 fn of_program(table: &Table, label: &str) -> String {

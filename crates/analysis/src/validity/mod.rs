@@ -2,7 +2,6 @@
 
 pub mod checks;
 pub mod limitations;
-pub mod recount;
 pub mod state;
 #[cfg(test)]
 mod tests;

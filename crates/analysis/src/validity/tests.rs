@@ -16,9 +16,10 @@ use crate::receipt::ResultState;
 use crate::report::Report;
 use crate::sealing::amend;
 use crate::statistics::Design;
-use crate::stored::{Rescoring, Scores};
 use crate::table::Table;
-use crate::tests::{UNEARNED, baseline_is_worse, key, run, run_on, set, study};
+use crate::table::{Rescoring, Scores};
+use crate::testing::{UNEARNED, key, run, run_on, set, study};
+use crate::tests::baseline_is_worse;
 use crate::verdict::Verdict;
 use crate::verify::verify;
 
@@ -32,7 +33,7 @@ fn another_model_in_a_role_trips_check_2_unless_it_is_disclosed() {
         manifest.models.push(ModelSpec::named("other"));
         manifest.lineups[0].roles.insert("end".into(), "other".into());
         let run = run(manifest, |_, record| record.outcome = rtin_core::row::Outcome::Missing);
-        checks::run_all(&Table::of(run.bundle.store(), rtin_ledger::run::Depth::Fold).unwrap())[1].status
+        checks::run_all(&Table::of(run.bundle.store(), rtin_ledger::run::Depth::Fold).unwrap(), None)[1].status
     };
     assert_eq!([status(study(2)), status(disclosing(study(2)))], [CheckStatus::Tripped, CheckStatus::Disclosed]);
 }

@@ -3,8 +3,8 @@
 use rtin_core::manifest::{Direction, Hypothesis};
 use rtin_core::metric::Scale;
 
-use super::Verdict;
-use crate::findings::{Pairing, Views, difference};
+use super::reason::Verdict;
+use crate::contrasts::{Pairing, Views, difference};
 use crate::statistics::{Design, Estimate, Method};
 use crate::table::Table;
 

@@ -4,8 +4,8 @@ use rtin_core::budget::Spend;
 use rtin_core::manifest::CostView;
 
 use super::case::Case;
-use super::{CostClause, MatchCost, Reason, Verdict};
-use crate::findings::{Match, View};
+use super::reason::{CostClause, MatchCost, Reason, Verdict};
+use crate::contrasts::{Match, View};
 
 fn view<'a>(case: &'a Case<'_>) -> &'a View {
     if case.claim.view == Some(CostView::Memory) { &case.views.memory } else { &case.views.compute }

@@ -2,45 +2,25 @@
 
 mod case;
 mod cost;
-pub(crate) mod handicaps;
 mod reason;
 mod rules;
 
-use rtin_core::manifest::Hypothesis;
+use rtin_core::manifest::{Contrast, Hypothesis};
 use rtin_ledger::note::{runs_before, try_number};
 use serde::{Deserialize, Serialize};
 
 use self::case::Case;
-pub use self::reason::{CostClause, MatchCost, Reason};
-use crate::findings::Pairing;
+pub use self::reason::{CostClause, MatchCost, Reason, Verdict};
+use crate::contrasts::Pairing;
 use crate::statistics::Design;
 use crate::table::Table;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Holds,
-    /// The interval lies beyond the margin, but the better side spent more.
-    HoldsAtHigherCost,
-    Refuted,
-    Undecided,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Holds => "holds",
-            Self::HoldsAtHigherCost => "holds_at_higher_cost",
-            Self::Refuted => "refuted",
-            Self::Undecided => "undecided",
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
     #[serde(flatten)]
     pub hypothesis: Hypothesis,
+    #[serde(flatten)]
+    pub contrast: Contrast,
     pub verdict: Verdict,
     pub reason: String,
     /// [`Reason::code`].
@@ -78,7 +58,7 @@ pub(crate) fn judge_all(table: &Table, design: &Design, pairings: &[Pairing<'_>]
 /// Judges one hypothesis, while it shares the error rate with others to make `tests` in all.
 fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], position: usize, tests: usize) -> Judgement {
     let manifest = table.state().manifest();
-    let claim = manifest.with_view(&manifest.hypotheses[position]);
+    let claim = manifest.completed(&manifest.hypotheses[position]);
     let try_number = runs_before(&table.run.notes).map(|earlier| try_number(earlier, position));
     let tries = u64::from(try_number.unwrap_or(1));
     // The shares 1 / (t (t − 1)) add up to 1, so all later tries together have the error rate of the first.
@@ -96,6 +76,7 @@ fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], position: usi
     let (ci_low, ci_high) = case.as_ref().and_then(|case| case.estimate?.interval).unzip();
     Judgement {
         verdict,
+        contrast: case.as_ref().map(|case| case.pairing.contrast()).unwrap_or_default(),
         reason: format!("{reason}{said_of_tries}"),
         reason_code: reason.code().to_owned(),
         cost_ratio: case.as_ref().and_then(cost::ratio),

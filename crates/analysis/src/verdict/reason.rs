@@ -1,6 +1,29 @@
-//! Why a hypothesis has its verdict. One that withholds a verdict also says what to do next.
+//! Verdicts, and their reasons. One that withholds a verdict also says what to do next.
 
-use crate::report::figures::percent;
+use serde::{Deserialize, Serialize};
+
+use crate::figures::percent;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Holds,
+    /// The interval lies beyond the margin, but the better side spent more.
+    HoldsAtHigherCost,
+    Refuted,
+    Undecided,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Holds => "holds",
+            Self::HoldsAtHigherCost => "holds_at_higher_cost",
+            Self::Refuted => "refuted",
+            Self::Undecided => "undecided",
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Reason {

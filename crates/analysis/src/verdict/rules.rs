@@ -8,10 +8,11 @@ use rtin_ledger::event::Ending;
 use rtin_ledger::note::{picked_from, runs_before};
 
 use super::case::Case;
-use super::handicaps::{Excess, Handicap, excesses};
-use super::{Reason, Verdict, cost};
+use super::cost;
+use super::reason::{Reason, Verdict};
+use crate::contrasts::handicaps::{Excess, excesses};
 use crate::statistics::{Method, mean};
-use crate::table::Table;
+use crate::table::{Handicap, Table};
 
 /// The error says why there is no verdict.
 pub fn decide(table: &Table, case: Option<&Case<'_>>) -> Result<(Verdict, Reason), Reason> {
@@ -68,6 +69,9 @@ fn amounts_are_not_understated(case: &Case<'_>) -> Result<(), Reason> {
     let rows =
         table.rows_of_arms(case.sides()[lower]).filter(|row| table.has_handicap(*row, Handicap::ProgramFailed)).count();
     require(rows == 0, Reason::ProgramFailed { condition: case.labels()[lower].to_owned(), rows })?;
+    if is_the_question(case, Handicap::CutOff) {
+        return Ok(());
+    }
     let is_cut =
         |row: &u32| table.has_handicap(*row, Handicap::CutOff) || table.has_handicap(*row, Handicap::Shortened);
     let cut = case.sides().map(|arms| table.rows_of_arms(arms).filter(is_cut).count());
@@ -80,11 +84,20 @@ fn amounts_are_not_understated(case: &Case<'_>) -> Result<(), Reason> {
 /// A baseline that is shown more tools than it can hold fails for that alone, which says nothing of the condition.
 fn baseline_fits_its_catalog(case: &Case<'_>) -> Result<(), Reason> {
     let table = case.table;
-    let applies =
-        table.state().manifest().tool_use.is_some() && case.claim.metric == metric::PASSED && case.lower_side() == 1;
+    let applies = !table.state().manifest().catalog_sizes.is_empty()
+        && case.claim.metric == metric::PASSED
+        && case.lower_side() == 1;
     let has_overflowed =
         || table.rows_of_arms(case.sides()[1]).any(|row| table.outcome(row) == Outcome::ContextOverflow);
     require(!(applies && has_overflowed()), Reason::BaselineOverflowed)
+}
+
+/// Where two conditions differ in `max_output_tokens` alone, the replies that it cuts off are what is being measured.
+fn is_the_question(case: &Case<'_>, handicap: Handicap) -> bool {
+    let (row, baseline) = (case.pairing.row, case.pairing.baseline_row);
+    matches!(handicap, Handicap::CutOff | Handicap::Shortened)
+        && row.model.max_output_tokens != baseline.model.max_output_tokens
+        && case.pairing.contrast().differences.len() == 1
 }
 
 /// Rows without a result, and one side's excess of handicapped rows, are all scored against the verdict.
@@ -96,7 +109,8 @@ fn it_survives_doubtful_rows(case: &Case<'_>) -> Result<(), Reason> {
         return require(is_whole, Reason::RowsWithoutResult);
     }
     require(is_whole || survives(case, &[]), Reason::RowsWithoutResult)?;
-    let all = excesses(table, case.sides());
+    let mut all = excesses(table, case.sides());
+    all.retain(|excess| !is_the_question(case, excess.handicap));
     if all.is_empty() || survives(case, &all) {
         return Ok(());
     }

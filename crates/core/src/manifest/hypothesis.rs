@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lineup, Manifest};
+use super::{Layout, Manifest, Row};
 use crate::metric::{MetricSpec, Scale};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,16 +32,22 @@ impl CostView {
 /// Claims that the interval of `condition` minus the baseline lies wholly on the `direction` side of `margin`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hypothesis {
+    /// The condition's model.
     pub model: String,
     pub condition: String,
-    /// Stated only where the study has several.
+    /// Format 1 left out a baseline that was the first condition. [`Manifest::completed`] fills it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
+    /// `None` in format 1, where the baseline had the condition's model and budget.
+    #[serde(default)]
+    pub baseline_model: Option<String>,
+    #[serde(default)]
+    pub baseline_budget: Option<String>,
     pub metric: String,
     pub budget: Option<String>,
     pub direction: Direction,
     pub margin: f64,
-    /// Format 1 left the default out. [`Manifest::with_view`] fills it in.
+    /// Format 1 left the default out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<CostView>,
 }
@@ -67,19 +73,28 @@ impl Hypothesis {
 }
 
 impl Manifest {
-    /// The hypothesis with its view written out.
-    pub fn with_view(&self, claim: &Hypothesis) -> Hypothesis {
-        let default = self.metrics.iter().find(|spec| spec.name == claim.metric).map(CostView::default_for);
-        Hypothesis { view: claim.view.or(default), ..claim.clone() }
+    /// The hypothesis with all that format 1 left out.
+    pub fn completed(&self, claim: &Hypothesis) -> Hypothesis {
+        let mut completed = claim.clone();
+        completed.view = claim.view.or(self.metric(&claim.metric).map(CostView::default_for));
+        completed.baseline = Some(self.baseline_of(claim).to_owned());
+        if claim.baseline_model.is_none() {
+            (completed.baseline_model, completed.baseline_budget) = (Some(claim.model.clone()), claim.budget.clone());
+        }
+        completed
     }
 
     /// The label of the condition that the hypothesis compares with.
     pub fn baseline_of<'a>(&'a self, claim: &'a Hypothesis) -> &'a str {
         claim.baseline.as_ref().or(self.conditions.first().map(|first| &first.label)).map_or("", String::as_str)
     }
+}
 
-    /// The lineup in which a condition runs on a model.
-    pub fn lineup_of(&self, model: &str, label: &str) -> Option<&Lineup> {
-        self.lineups.iter().find(|lineup| lineup.model == model && lineup.conditions.iter().any(|own| own == label))
+impl Layout {
+    /// The first row of the hypothesis's condition, and of its baseline.
+    pub fn sides_of(&self, claim: &Hypothesis) -> Option<[Row<'_>; 2]> {
+        let claim = self.manifest().completed(claim);
+        let baseline = self.first_row_of(&claim.baseline_model?, &claim.baseline?, claim.baseline_budget.as_deref())?;
+        Some([self.first_row_of(&claim.model, &claim.condition, claim.budget.as_deref())?, baseline])
     }
 }

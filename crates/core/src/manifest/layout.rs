@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{Condition, Lineup, Manifest, TaskEntry, TaskGroup};
+use super::{Condition, Lineup, Manifest, ModelSpec, TaskEntry, TaskGroup};
 use crate::budget::Budget;
 use crate::row::RowKey;
 use crate::text::grouped;
@@ -26,11 +26,35 @@ pub enum LayoutError {
 #[derive(Debug)]
 pub struct Layout {
     manifest: Manifest,
-    /// For each lineup, the positions of its conditions in the manifest.
-    lineup_conditions: Vec<Vec<usize>>,
+    /// For each lineup, its conditions at each of their budgets.
+    series: Vec<Vec<Series>>,
     /// Where each lineup's rows begin within a task's, and last the number of rows in a task.
     offsets: Vec<u32>,
     blobs: HashSet<Digest>,
+}
+
+/// One condition on one lineup at one budget. Both are positions in the manifest.
+#[derive(Debug)]
+struct Series {
+    condition: usize,
+    budget: Option<usize>,
+    model: ModelSpec,
+}
+
+fn series_of(manifest: &Manifest, lineup: &Lineup) -> Option<Vec<Series>> {
+    let mut series = Vec::new();
+    for label in &lineup.conditions {
+        let position = manifest.conditions.iter().position(|condition| condition.label == *label)?;
+        let condition = &manifest.conditions[position];
+        for budget in manifest.budgets_of(condition) {
+            series.push(Series {
+                condition: position,
+                budget: manifest.budgets.iter().position(|listed| Some(listed) == budget),
+                model: condition.sampling.applied_to(manifest.model(&lineup.model)?),
+            });
+        }
+    }
+    Some(series)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +66,8 @@ pub struct Row<'a> {
     pub group: &'a TaskGroup,
     pub lineup: &'a Lineup,
     pub condition: &'a Condition,
+    /// The lineup's model, with the condition's sampling.
+    pub model: &'a ModelSpec,
     pub budget: Option<&'a Budget>,
     pub catalog_size: Option<u32>,
     pub repeat: u32,
@@ -63,14 +89,14 @@ impl Row<'_> {
 impl Layout {
     pub fn new(manifest: Manifest) -> Result<Self, LayoutError> {
         check_references(&manifest).map_err(LayoutError::Inconsistent)?;
-        let per_condition = [manifest.budgets.len().max(1), manifest.catalog_sizes.len().max(1)]
-            .into_iter()
-            .fold(u64::from(manifest.repeats), |product, axis| product.saturating_mul(axis as u64));
-        let shard_sizes: Vec<u64> = manifest
-            .lineups
-            .iter()
-            .map(|lineup| per_condition.saturating_mul(lineup.conditions.len() as u64))
-            .collect();
+        let per_series = u64::from(manifest.repeats).saturating_mul(manifest.catalog_sizes.len().max(1) as u64);
+        let (mut series, mut shard_sizes) = (Vec::new(), Vec::new());
+        for lineup in &manifest.lineups {
+            let of_lineup =
+                series_of(&manifest, lineup).ok_or(LayoutError::Inconsistent("a lineup names an unknown condition"))?;
+            shard_sizes.push(per_series.saturating_mul(of_lineup.len() as u64));
+            series.push(of_lineup);
+        }
         let per_task = shard_sizes.iter().fold(0, |sum: u64, size| sum.saturating_add(*size));
         let rows = per_task.saturating_mul(manifest.corpus.tasks.len() as u64);
         if rows > limits::ROWS_PER_RUN {
@@ -85,12 +111,7 @@ impl Layout {
             offset += size as u32;
             offsets.push(offset);
         }
-        let position = |label: &String| manifest.conditions.iter().position(|condition| condition.label == *label);
-        let lineup_conditions = (manifest.lineups.iter())
-            .map(|lineup| lineup.conditions.iter().map(position).collect())
-            .collect::<Option<_>>()
-            .ok_or(LayoutError::Inconsistent("a lineup names an unknown condition"))?;
-        Ok(Self { blobs: manifest.blob_digests().collect(), manifest, lineup_conditions, offsets })
+        Ok(Self { blobs: manifest.blob_digests().collect(), manifest, series, offsets })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -101,7 +122,11 @@ impl Layout {
         self.blobs.contains(&digest)
     }
 
-    fn rows_per_task(&self) -> u32 {
+    pub fn into_manifest(self) -> Manifest {
+        self.manifest
+    }
+
+    pub fn rows_per_task(&self) -> u32 {
         self.offsets[self.manifest.lineups.len()]
     }
 
@@ -142,7 +167,7 @@ impl Layout {
         };
         let repeat = take(manifest.repeats as usize) as u32;
         let catalog_size = manifest.catalog_sizes.get(take(manifest.catalog_sizes.len())).copied();
-        let budget = manifest.budgets.get(take(manifest.budgets.len()));
+        let series = &self.series[lineup][rest];
         Some(Row {
             index,
             shard: task_index * manifest.lineups.len() as u32 + lineup as u32,
@@ -150,10 +175,23 @@ impl Layout {
             task,
             group: &manifest.corpus.groups[task.group as usize],
             lineup: &manifest.lineups[lineup],
-            condition: &manifest.conditions[self.lineup_conditions[lineup][rest]],
-            budget,
+            condition: &manifest.conditions[series.condition],
+            model: &series.model,
+            budget: series.budget.map(|budget| &manifest.budgets[budget]),
             catalog_size,
             repeat,
+        })
+    }
+
+    /// The first row of each arm, which is one model, condition, budget and catalog size.
+    pub fn arms(&self) -> impl Iterator<Item = Row<'_>> {
+        (0..self.rows_per_task()).step_by(self.manifest.repeats as usize).filter_map(|index| self.row(index))
+    }
+
+    pub fn first_row_of(&self, model: &str, label: &str, budget: Option<&str>) -> Option<Row<'_>> {
+        self.arms().find(|row| {
+            let budget_name = row.budget.map(|budget| budget.name.as_str());
+            row.lineup.model == model && row.condition.label == label && budget_name == budget
         })
     }
 

@@ -2,15 +2,18 @@
 //!
 //! It holds all that a coordinator and the analysis need, and nothing of where a model is served.
 
+mod condition;
+mod contrast;
+mod format_1;
 mod hypothesis;
 mod layout;
-pub mod recursion;
-pub mod tool_use;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::condition::{Condition, PromptTemplates, Sampling};
+pub use self::contrast::{Contrast, Factor};
 pub use self::hypothesis::{CostView, Direction, Hypothesis};
 pub use self::layout::{Layout, LayoutError, Row};
 use crate::Digest;
@@ -21,6 +24,8 @@ use crate::pin::{self, Pin};
 use crate::sketch::Sketch;
 
 pub const MANIFEST_FORMAT: u32 = 2;
+/// The suite id of a study that names no suite.
+pub const ORDINARY: &str = "eval";
 /// What format 1 wrote as a model's context where the study stated none.
 const FORMAT_1_CONTEXT_TOKENS: u32 = 8192;
 
@@ -57,19 +62,29 @@ pub struct Manifest {
     pub statistics: Statistics,
     pub disclosures: Vec<String>,
     pub corpus: Corpus,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tool_use: Option<tool_use::ToolUse>,
+    /// What the suite's own analysis needs, by a name of the suite's choosing.
+    pub suite_data: serde_json::Map<String, serde_json::Value>,
     /// The labels that others are compared with, if not the first condition alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub baselines: Vec<String>,
     /// The task labels by which pass rates are broken down.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub breakdowns: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub recursion: Option<recursion::Recursion>,
     /// Empty in format 1.
-    #[serde(default)]
     pub choices: Choices,
+    /// The digest of the suite's tunable thresholds, by which the history knows them in a run that has no `choices`.
+    pub thresholds: Option<Digest>,
+    /// The study's `[scorer]` table.
+    pub scorer: serde_json::Map<String, serde_json::Value>,
+}
+
+/// What each part of a suite knows of it.
+pub trait SuiteName: Sync {
+    /// As a study's `suite` has it.
+    fn id(&self) -> &'static str;
+
+    /// A whole number, raised with any change to what a condition sends or how a reply is scored.
+    fn version(&self) -> &'static str;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +131,8 @@ pub enum Need {
     Schemas,
     Tools,
     MemoryFigures,
+    /// A condition sets its own temperature or `top_p`.
+    Sampling,
 }
 
 impl ModelSpec {
@@ -140,16 +157,6 @@ impl ModelSpec {
     pub fn weights_name(&self) -> (&str, &str) {
         (&self.id, self.commit.as_deref().or(self.revision.as_deref()).unwrap_or(pin::DEFAULT_REVISION))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Condition {
-    /// The name under which results are reported.
-    pub label: String,
-    /// What the suite runs.
-    pub id: String,
-    /// The most calls that one sample may make. The meter enforces it.
-    pub max_calls: u32,
 }
 
 /// A set of models, and the conditions that run on it. A shard is one task on one lineup.
@@ -184,16 +191,12 @@ pub struct Corpus {
     /// `heldout` if any task is, and `dev` if all are.
     pub split: Option<String>,
     /// Whether any task is for tuning.
-    #[serde(default)]
     pub has_dev_tasks: bool,
     /// Of every task from which `tasks.limit` chose.
-    #[serde(default)]
     pub sketch: Sketch,
     /// Likewise, without the sentences that most tasks share, such as an instruction that was added to each.
-    #[serde(default)]
     pub bare_sketch: Sketch,
     /// The share of tasks that one fixed reply would pass, such as always "A". `None` where no reply would pass any.
-    #[serde(default)]
     pub fixed_reply_pass_rate: Option<f64>,
     /// Of the tasks' content, however the file spelled it.
     pub digest: Digest,
@@ -281,13 +284,39 @@ impl Manifest {
             format: u32,
         }
         match serde_json::from_slice::<Versioned>(bytes)?.format {
-            1..=MANIFEST_FORMAT => Ok(Layout::new(serde_json::from_slice(bytes)?)?),
+            1 => Ok(Layout::new(format_1::read(bytes)?)?),
+            MANIFEST_FORMAT => Ok(Layout::new(serde_json::from_slice(bytes)?)?),
             other => Err(ManifestError::Format(other)),
         }
     }
 
     pub fn model(&self, name: &str) -> Option<&ModelSpec> {
         self.models.iter().find(|model| model.name == name)
+    }
+
+    pub fn condition(&self, label: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.label == label)
+    }
+
+    pub fn metric(&self, name: &str) -> Option<&MetricSpec> {
+        self.metrics.iter().find(|spec| spec.name == name)
+    }
+
+    /// The budgets at which a condition runs: the one that it names, or else all that no condition names.
+    pub fn budgets_of(&self, condition: &Condition) -> Vec<Option<&Budget>> {
+        let is_named = |name: &String| self.conditions.iter().any(|other| other.budget.as_ref() == Some(name));
+        let mut budgets = Vec::new();
+        for budget in &self.budgets {
+            if condition.budget.as_ref().map_or(!is_named(&budget.name), |name| *name == budget.name) {
+                budgets.push(Some(budget));
+            }
+        }
+        if budgets.is_empty() { vec![None] } else { budgets }
+    }
+
+    /// The entry of `suite_data` under this name, if it is there and has this form.
+    pub fn suite_data<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.suite_data.get(name)?).ok()
     }
 
     /// The lineup's models, with one for each set of weights.

@@ -1,22 +1,23 @@
 //! The study file, as people write it. `docs/study.md` describes every key.
 
+mod condition;
 mod model;
 mod model_rules;
 mod parse;
 mod rules;
 mod runtime;
 mod size;
-mod tool_use;
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+pub use self::condition::{ConditionTable, DEFAULT_SOLVER, OneOrMany};
 pub use self::model::{MemoryTable, ModelTable, PinTable};
 pub use self::parse::{StudyError, from_table, parse_toml};
+pub use self::rules::check_ranges;
 pub use self::runtime::{Dtype, GpuChoice, GpuName, RopeScaling, RopeType, RuntimeKind, RuntimeTable, TokenLimitKey};
 pub use self::size::Size;
-pub use self::tool_use::{CatalogSize, EvidenceTable, RetrieverKind, RetrieverTable};
 use crate::Digest;
 use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
 use crate::manifest::{CostView, Direction};
@@ -25,24 +26,21 @@ use crate::manifest::{CostView, Direction};
 #[serde(deny_unknown_fields)]
 pub struct Study {
     pub name: String,
-    pub suite: String,
+    /// With none, the tasks are ordinary questions.
+    pub suite: Option<String>,
     #[serde(default)]
     pub seed: u64,
-    pub conditions: Vec<String>,
+    /// The first is the baseline.
+    #[serde(default = "condition::one_plain_condition", deserialize_with = "condition::list_or_tables")]
+    pub conditions: Vec<ConditionTable>,
     /// The conditions that others are compared with. With none, the first is.
     #[serde(default)]
     pub baselines: Vec<String>,
-    /// Conditions whose roles have other models, by the name that `conditions` lists.
-    #[serde(default)]
-    pub ablations: BTreeMap<String, AblationTable>,
-    /// Conditions that are programs, by the name that `conditions` lists.
+    /// Solvers that are the study's own programs, by name.
     #[serde(default)]
     pub programs: BTreeMap<String, ProgramTable>,
-    pub reference: Option<ReferenceTable>,
     #[serde(default = "one")]
     pub repeats: u32,
-    #[serde(default)]
-    pub catalog_sizes: Vec<CatalogSize>,
     /// A folder of files that replace the suite's prompts.
     pub prompts: Option<String>,
     #[serde(default)]
@@ -55,20 +53,12 @@ pub struct Study {
     pub budget: Vec<BudgetTable>,
     #[serde(default)]
     pub hypothesis: Vec<HypothesisTable>,
-    pub retriever: Option<RetrieverTable>,
+    /// `kind`, and that scorer's own settings.
     #[serde(default)]
-    pub evidence: Vec<EvidenceTable>,
+    pub scorer: serde_json::Map<String, serde_json::Value>,
     /// The suite's own settings, which the suite reads.
     #[serde(default)]
     pub protocol: toml::Table,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with `condition` and `roles`")]
-pub struct AblationTable {
-    pub condition: String,
-    /// Models' names, by role.
-    pub roles: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -85,22 +75,12 @@ pub struct ProgramTable {
     pub max_calls: Option<u32>,
     #[serde(default)]
     pub limits: toml::Table,
-    /// In the held-out suite, which tools it is given.
-    pub tools: Option<String>,
 }
 
 impl ProgramTable {
     pub fn max_calls(&self) -> u32 {
         self.max_calls.unwrap_or(64)
     }
-}
-
-/// What C6 runs.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [reference] table with `model` and `condition`")]
-pub struct ReferenceTable {
-    pub model: String,
-    pub condition: String,
 }
 
 fn one() -> u32 {
@@ -112,16 +92,10 @@ fn one() -> u32 {
 pub struct TasksTable {
     pub source: String,
     pub limit: Option<u32>,
-    /// With either, only the tasks that it lists are run.
-    #[serde(default)]
-    pub families: Vec<String>,
-    #[serde(default)]
-    pub tiers: Vec<String>,
+    /// A file of worked examples, for `fewshot`.
+    pub examples: Option<String>,
     #[serde(default)]
     pub columns: Columns,
-    /// Earlier corpora, whose wording these tasks must not share.
-    #[serde(default)]
-    pub prior: Vec<String>,
     /// For tasks of one's own.
     pub split: Option<Split>,
 }
@@ -194,6 +168,8 @@ pub struct HypothesisTable {
     pub baseline: Option<String>,
     pub metric: Option<String>,
     pub budget: Option<String>,
+    /// The baseline's budget, if it is another.
+    pub baseline_budget: Option<String>,
     pub model: Option<String>,
     pub direction: Option<Direction>,
     #[serde(default)]
@@ -224,6 +200,10 @@ impl Study {
         Ok(study)
     }
 
+    pub fn condition(&self, name: &str) -> Option<&ConditionTable> {
+        self.conditions.iter().find(|table| table.name == name)
+    }
+
     pub fn named_models(&self) -> Vec<NamedModel> {
         named_models(self.model.as_ref(), &self.models)
     }
@@ -238,9 +218,11 @@ pub fn worker_models(table: &toml::Table) -> Result<Vec<NamedModel>, StudyError>
         #[serde(default)]
         models: BTreeMap<String, ModelTable>,
     }
-    let mut own = table.clone();
-    own.retain(|key, _| !parse::STUDY_ONLY_KEYS.contains(&key));
-    let file: WorkerFile = from_table(&own, "")?;
+    let mut models_only = table.clone();
+    if table.contains_key("name") || table.contains_key("tasks") {
+        models_only.retain(|key, _| ["model", "models"].contains(&key));
+    }
+    let file: WorkerFile = from_table(&models_only, "")?;
     let models = named_models(file.model.as_ref(), &file.models);
     model_rules::check_models(&models)?;
     Ok(models)
@@ -258,35 +240,38 @@ pub fn secret_names(table: &toml::Table) -> Vec<String> {
 
 /// Identifies a study's settings, whatever their order and comments. Where files lie and where models are served is
 /// left out: a run may resume with another URL, more slots or a higher spending cap.
-pub fn settings_digest(table: &toml::Table) -> Digest {
-    const LOCATIONS: [&str; 7] = [
-        "/tasks/source",
-        "/tasks/columns/",
-        "/tasks/prior/",
-        "/prompts",
-        "/retriever/rankings",
-        "/retriever/path",
-        "/evidence/",
-    ];
-    fn flatten(path: &str, value: &toml::Value, lines: &mut Vec<String>) {
-        match value {
-            toml::Value::Table(table) => {
-                let holds_runtime = path == "/model" || path.starts_with("/models/");
-                for (key, value) in table.iter().filter(|(key, _)| !(holds_runtime && *key == "runtime")) {
-                    flatten(&format!("{path}/{key}"), value, lines);
-                }
-            }
-            toml::Value::Array(items) => {
-                items.iter().enumerate().for_each(|(n, item)| flatten(&format!("{path}/{n}"), item, lines));
-            }
-            _ if LOCATIONS.iter().any(|location| path.starts_with(location)) => {}
-            toml::Value::String(text) => lines.push(format!("{path}={text}")),
-            toml::Value::Float(number) => lines.push(format!("{path}={number}")),
-            other => lines.push(format!("{path}={other}")),
-        }
-    }
+/// `suite_locations` are the starts of the suite's own paths to files, such as `/evidence/`.
+pub fn settings_digest(table: &toml::Table, suite_locations: &[&str]) -> Digest {
+    const LOCATIONS: [&str; 4] = ["/tasks/source", "/tasks/examples", "/tasks/columns/", "/prompts"];
     let mut lines = Vec::new();
-    table.iter().for_each(|(key, value)| flatten(&format!("/{key}"), value, &mut lines));
+    for (key, value) in table {
+        list_settings(&format!("/{key}"), value, &mut lines);
+    }
+    lines.retain(|line| !LOCATIONS.iter().chain(suite_locations).any(|location| line.starts_with(location)));
+    // The first table of conditions is the baseline, so their order counts.
+    if let Some(toml::Value::Table(conditions)) = table.get("conditions") {
+        lines.push(format!("/conditions={:?}", conditions.keys().collect::<Vec<_>>()));
+    }
     lines.sort_unstable();
     Digest::of_parts(lines)
+}
+
+/// Adds a line such as `/budget/0/name=small` for each value below `path`.
+fn list_settings(path: &str, value: &toml::Value, lines: &mut Vec<String>) {
+    match value {
+        toml::Value::Table(table) => {
+            let holds_runtime = path == "/model" || path.starts_with("/models/");
+            for (key, value) in table.iter().filter(|(key, _)| !(holds_runtime && *key == "runtime")) {
+                list_settings(&format!("{path}/{key}"), value, lines);
+            }
+        }
+        toml::Value::Array(items) => {
+            for (position, item) in items.iter().enumerate() {
+                list_settings(&format!("{path}/{position}"), item, lines);
+            }
+        }
+        toml::Value::String(text) => lines.push(format!("{path}={text}")),
+        toml::Value::Float(number) => lines.push(format!("{path}={number}")),
+        other => lines.push(format!("{path}={other}")),
+    }
 }

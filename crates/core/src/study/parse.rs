@@ -5,27 +5,9 @@ use toml::de::{DeTable, DeValue};
 
 use crate::text::{excerpt, suggest};
 
-/// Top-level keys that say nothing to a worker.
-pub(super) const STUDY_ONLY_KEYS: [&str; 18] = [
-    "name",
-    "suite",
-    "seed",
-    "conditions",
-    "baselines",
-    "ablations",
-    "programs",
-    "reference",
-    "repeats",
-    "catalog_sizes",
-    "prompts",
-    "disclosures",
-    "tasks",
-    "budget",
-    "hypothesis",
-    "protocol",
-    "retriever",
-    "evidence",
-];
+/// Keys that people write below a table by mistake, where TOML makes them that table's.
+const TOP_LEVEL_KEYS: [&str; 8] =
+    ["name", "suite", "seed", "conditions", "baselines", "repeats", "prompts", "disclosures"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StudyError {
@@ -93,7 +75,7 @@ fn explain(key: &str, message: &str) -> StudyError {
         return StudyError::at(key, "this key is required; add it (a top-level key goes above the first [table])");
     }
     if message.starts_with("unknown field") {
-        let misplaced = key.contains('.') && STUDY_ONLY_KEYS.contains(&subject);
+        let misplaced = key.contains('.') && TOP_LEVEL_KEYS.contains(&subject);
         let fix = match subject {
             _ if misplaced => "it is a top-level key, so move it above the first [table]".to_owned(),
             "url" | "slots" | "kind" | "api_key_env" | "path" | "gpus" | "rope_scaling" | "tool_parser"

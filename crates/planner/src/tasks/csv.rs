@@ -3,8 +3,7 @@
 use csv::{ReaderBuilder, StringRecord};
 use rtin_core::text::excerpt;
 
-use super::fields::plain_name;
-use super::{Cell, Flaw, Record, check_size};
+use super::record::{Cell, Flaw, Record, check_size, plain_name};
 
 /// Room for a title and notes above the header.
 const LINES_SEARCHED_FOR_HEADER: usize = 50;

@@ -1,62 +1,81 @@
-//! Turns a record's cells into a task.
+//! Turns a record's cells into a task's fields.
 
 use std::collections::BTreeSet;
 
 use rtin_core::limits;
 use rtin_core::study::Columns;
 use rtin_core::text::{closest, excerpt};
-use rtin_suites::tsp::Task;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::git::Checkouts;
-use super::{Cell, Record};
+use super::record::{Cell, FieldKind, Record, TaskFormat, plain_name};
 
 const MOST_IGNORED_NAMES: usize = 20;
-const NESTED: [&str; 7] =
-    ["sources", "schema", "prohibited", "requirements", "repository", "reference_result", "wrong_results"];
 
-pub(super) fn plain_name(name: &str) -> String {
-    name.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\u{feff}').to_lowercase()
+/// One field of a task, and the column that holds it.
+struct Source {
+    field: &'static str,
+    kind: FieldKind,
+    column: String,
+    /// Whether the study named the column, and no record has had it yet.
+    is_awaited: bool,
 }
 
-pub(super) struct FieldReader {
-    /// Each field of a task, the column that holds it, and whether the study named that column.
-    columns: Vec<(&'static str, String, bool)>,
+pub(super) struct FieldReader<'a> {
+    format: &'a TaskFormat<'a>,
+    sources: Vec<Source>,
     ignored: BTreeSet<String>,
-    /// Renamed fields whose column some record has had.
-    seen: BTreeSet<&'static str>,
-    pub checkouts: Checkouts,
 }
 
-impl FieldReader {
-    pub fn new(columns: &Columns, checkouts: Checkouts) -> Self {
-        let renamed = |field| match field {
-            "id" => columns.id.as_deref(),
-            "input" => columns.input.as_deref(),
-            "target" => columns.target.as_deref(),
-            "match" => columns.r#match.as_deref(),
-            "stratum" => columns.stratum.as_deref(),
-            "cluster" => columns.cluster.as_deref(),
-            _ => None,
-        };
-        let column = |field| (field, plain_name(renamed(field).unwrap_or(field)), renamed(field).is_some());
-        Self { columns: Task::FIELDS.map(column).into(), ignored: BTreeSet::new(), seen: BTreeSet::new(), checkouts }
+pub(crate) fn target_column(columns: &Columns) -> String {
+    plain_name(columns.target.as_deref().unwrap_or("target"))
+}
+
+impl<'a> FieldReader<'a> {
+    pub fn new(format: &'a TaskFormat<'a>) -> Self {
+        let columns = format.columns;
+        let ordinary = [
+            ("id", FieldKind::Name, &columns.id),
+            ("input", FieldKind::Input, &columns.input),
+            ("target", FieldKind::Target, &columns.target),
+            ("match", FieldKind::Word, &columns.r#match),
+            ("stratum", FieldKind::Name, &columns.stratum),
+            ("cluster", FieldKind::Name, &columns.cluster),
+            ("split", FieldKind::Name, &None),
+        ];
+        let mut sources = Vec::new();
+        for (field, kind, named) in
+            ordinary.into_iter().chain(format.suite_fields.iter().map(|(field, kind)| (*field, *kind, &None)))
+        {
+            sources.push(Source {
+                field,
+                kind,
+                column: plain_name(named.as_deref().unwrap_or(field)),
+                is_awaited: named.is_some(),
+            });
+        }
+        Self { format, sources, ignored: BTreeSet::new() }
     }
 
-    pub fn input_column(&self) -> String {
-        self.columns.iter().filter(|(field, ..)| *field == "input").map(|(_, column, _)| column.as_str()).collect()
+    /// A column that a table's header must have.
+    pub fn header_column(&self) -> String {
+        match self.format.needs_input {
+            true => plain_name(self.format.columns.input.as_deref().unwrap_or("input")),
+            false => target_column(self.format.columns),
+        }
     }
 
     /// `position` counts from 1, and is the id of a task without one.
-    pub fn read(&mut self, record: Record<'_>, position: usize) -> Result<Task, String> {
+    pub fn read(&mut self, record: Record<'_>, position: usize) -> Result<Map<String, Value>, String> {
         let names: Vec<String> = record.cells.iter().map(|(name, _)| plain_name(name)).collect();
+        let needs_target = !names.iter().any(|name| Some(name.as_str()) == self.format.instead_of_target);
         let mut fields = Map::new();
-        for (field, column, renamed) in &self.columns {
+        for Source { field, kind, column, is_awaited } in &mut self.sources {
             let mut cells = names.iter().zip(&record.cells).filter(|(name, _)| *name == column);
             let Some((_, (_, cell))) = cells.next() else {
-                let is_plain = !names.iter().any(|name| name == "requirements");
-                if *field == "input" || (*field == "target" && is_plain) {
+                if (*kind == FieldKind::Input && self.format.needs_input)
+                    || (*kind == FieldKind::Target && needs_target)
+                {
                     return Err(absent(field, column, &names));
                 }
                 continue;
@@ -64,42 +83,74 @@ impl FieldReader {
             if cells.next().is_some() {
                 return Err(format!("`{column}` stands twice; keep one"));
             }
-            if *renamed {
-                self.seen.insert(field);
-            }
-            if let Some(value) = value_of(field, cell).map_err(|problem| format!("`{column}`: {problem}"))? {
+            *is_awaited = false;
+            if let Some(value) = value_of(*kind, cell).map_err(|problem| format!("`{column}`: {problem}"))? {
                 fields.insert((*field).to_owned(), value);
             }
         }
-        for name in names.into_iter().filter(|name| !name.is_empty()) {
-            if self.ignored.len() < MOST_IGNORED_NAMES && self.columns.iter().all(|(_, column, _)| *column != name) {
-                self.ignored.insert(name);
-            }
-        }
+        let others = self.other_fields(&record, &names)?;
         fields.entry("id").or_insert_with(|| position.to_string().into());
-        fields.entry("input").or_insert_with(|| "".into());
+        fields.entry("input").or_insert_with(|| self.stand_in_input(&others).into());
+        if self.format.instead_of_target.is_none_or(|name| !fields.contains_key(name)) {
+            fields.entry("match").or_insert_with(|| self.format.default_match.into());
+        }
         if record.decimal_comma
             && fields.get("match").is_some_and(|kind| kind == "numeric")
             && let Some(Value::String(target)) = fields.get_mut("target").and_then(|targets| targets.get_mut(0))
         {
             *target = with_decimal_point(target)?;
         }
-        if let Some(Value::Object(repository)) = fields.get_mut("repository") {
-            self.checkouts.expand(repository).map_err(|problem| format!("`repository`: {problem}"))?;
+        fields.extend((!others.is_empty()).then(|| ("fields".to_owned(), others.into())));
+        Ok(fields)
+    }
+
+    /// The columns that are no field's, and any but the target's that a template names.
+    fn other_fields(&mut self, record: &Record<'_>, names: &[String]) -> Result<Map<String, Value>, String> {
+        let mut others = Map::new();
+        for (name, (written, cell)) in names.iter().zip(&record.cells).filter(|(name, _)| !name.is_empty()) {
+            let source = self.sources.iter().find(|source| source.column == *name);
+            let templated = self.format.templated.iter().find(|templated| plain_name(templated) == *name);
+            let key = match (source, templated) {
+                (Some(Source { kind: FieldKind::Target, .. }), _) | (Some(_), None) => continue,
+                (_, Some(templated)) => *templated,
+                (None, None) => {
+                    if self.ignored.len() < MOST_IGNORED_NAMES {
+                        self.ignored.insert(name.clone());
+                    }
+                    if !self.format.keeps_other_fields {
+                        continue;
+                    }
+                    written.trim()
+                }
+            };
+            let value = match cell {
+                Cell::Text(text) => (*text).into(),
+                Cell::Json(raw) if raw.get() == "null" => continue,
+                Cell::Json(raw) => nested(raw.get()).map_err(|problem| format!("`{name}`: {problem}"))?,
+            };
+            others.insert(key.to_owned(), value);
         }
-        Task::from_fields(fields).map_err(|error| error.to_string())
+        Ok(others)
+    }
+
+    fn stand_in_input(&self, others: &Map<String, Value>) -> String {
+        let shown =
+            self.format.templated.iter().filter(|_| !self.format.needs_input).filter_map(|name| others.get(*name));
+        shown
+            .map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// A column that the study names and no record has.
     pub fn missing_column(&self) -> Option<String> {
-        let (field, column, _) =
-            self.columns.iter().find(|(field, _, renamed)| *renamed && !self.seen.contains(field))?;
+        let Source { field, column, .. } = self.sources.iter().find(|source| source.is_awaited)?;
         let others: Vec<_> = self.ignored.iter().cloned().collect();
         Some(absent(field, column, &others))
     }
 
     pub fn ignored_columns(&self) -> Option<String> {
-        let known: Vec<_> = self.columns.iter().map(|(_, column, _)| column.as_str()).collect();
+        let known: Vec<_> = self.sources.iter().map(|source| source.column.as_str()).collect();
         let described = self.ignored.iter().map(|name| match closest(name, &known) {
             Some(likely) => format!("`{}` (did you mean `{likely}`?)", excerpt(name, 40)),
             None => format!("`{}`", excerpt(name, 40)),
@@ -116,23 +167,23 @@ fn absent(field: &str, column: &str, names: &[String]) -> String {
 }
 
 /// `None` for an empty cell or a null.
-fn value_of(field: &str, cell: &Cell<'_>) -> Result<Option<Value>, String> {
-    let text = match (field, cell) {
+fn value_of(kind: FieldKind, cell: &Cell<'_>) -> Result<Option<Value>, String> {
+    let text = match (kind, cell) {
         (_, Cell::Text("")) => return Ok(None),
         (_, Cell::Json(raw)) if raw.get() == "null" => return Ok(None),
-        ("reference_result", Cell::Text(text)) => return Ok(Some((*text).into())),
-        (_, Cell::Text(json)) if NESTED.contains(&field) => return nested(json).map(Some),
-        (_, Cell::Json(raw)) if NESTED.contains(&field) => return nested(raw.get()).map(Some),
-        ("target", Cell::Json(raw)) => return accepted_answers(raw).map(Some),
+        (FieldKind::TextOrNested, Cell::Text(text)) => return Ok(Some((*text).into())),
+        (FieldKind::Nested, Cell::Text(json)) => return nested(json).map(Some),
+        (FieldKind::Nested | FieldKind::TextOrNested, Cell::Json(raw)) => return nested(raw.get()).map(Some),
+        (FieldKind::Target, Cell::Json(raw)) => return accepted_answers(raw).map(Some),
         (_, Cell::Json(raw)) => scalar_text(raw)?,
         (_, Cell::Text(text)) => (*text).to_owned(),
     };
-    Ok(match (field, text.trim()) {
+    Ok(match (kind, text.trim()) {
         (_, "") => None,
-        ("input", _) => Some(text.into()),
-        ("target", target) => Some(vec![target].into()),
-        ("split_helps", word) => Some(word.to_lowercase().parse::<bool>().map_err(|_| "write true or false")?.into()),
-        ("match" | "family", word) => Some(word.to_lowercase().into()),
+        (FieldKind::Input, _) => Some(text.into()),
+        (FieldKind::Target, target) => Some(vec![target].into()),
+        (FieldKind::Flag, word) => Some(word.to_lowercase().parse::<bool>().map_err(|_| "write true or false")?.into()),
+        (FieldKind::Word, word) => Some(word.to_lowercase().into()),
         (_, name) if name.chars().count() > limits::NAME_CHARS => {
             return Err(format!("it is over the limit of {} characters", limits::NAME_CHARS));
         }

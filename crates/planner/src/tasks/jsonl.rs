@@ -1,6 +1,6 @@
 //! One task to a line, as a JSON object.
 
-use super::{Cell, Flaw, Record};
+use super::record::{Cell, Flaw, Record};
 use crate::json_lines::{Entries, entries};
 
 pub(super) fn read(text: &str, mut add: impl FnMut(Record<'_>) -> Result<(), Flaw>) -> Result<(), Flaw> {

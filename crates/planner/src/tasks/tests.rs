@@ -1,7 +1,11 @@
+use rtin_core::study::Columns;
+
 use super::*;
 
 fn read(name: &str, text: &str) -> Result<Vec<Task>, String> {
-    let file = parse(Path::new(name), text, &Columns::default(), 100);
+    let (columns, scorers) = (Columns::default(), Scorers::new(&Default::default()).unwrap());
+    let format = TaskFormat { most_tasks: 100, keeps_other_fields: true, ..TaskFormat::new(&columns) };
+    let file = parse(Path::new(name), text, &format, |fields| ordinary_task(fields, &scorers));
     file.map(|file| file.tasks).map_err(|error| error.to_string())
 }
 
@@ -84,7 +88,7 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn a_column_that_the_study_names_must_exist() {
     let columns = Columns { input: Some("Question".into()), stratum: Some("topic".into()), ..Columns::default() };
-    let read = |text| parse(Path::new("t.csv"), text, &columns, 100);
-    assert_eq!(read("question,target,topic\nq,a,maths").unwrap().tasks[0].stratum.as_deref(), Some("maths"));
+    let read = |text| parse(Path::new("t.csv"), text, &TaskFormat::new(&columns), Ok);
+    assert_eq!(read("question,target,topic\nq,a,maths").unwrap().tasks[0]["stratum"], "maths");
     assert!(read("question,target,subject\nq,a,maths").is_err_and(|error| error.problem.contains("no `topic`")));
 }

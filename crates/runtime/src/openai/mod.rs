@@ -32,7 +32,7 @@ impl Endpoint {
         };
         let mut pin = Pin { revision: table.revision.clone(), ..Pin::named(&table.id, "openai", Assurance::Declared) };
         if !dialect.sampling {
-            pin.settings.insert("sampling".into(), "the server's own".into());
+            pin.settings.insert(rtin_core::pin::lacks::SAMPLING.into(), "the server's own".into());
         }
         let client = Client::of(runtime)?;
         // Many servers do not say, and then each call's reply shows whether it fitted.

@@ -183,4 +183,13 @@ function chosenView(menus, draw) {
 
 const metricMenu = (metrics) => ["Metric", distinct(metrics).map((metric) => [metric, metricName(metric)])];
 const menuOf = (title, values) => [title, distinct(values).map((value) => [value, String(value ?? "all")])];
-const pairName = (record) => `${record.condition} − ${record.baseline}`;
+
+// The baseline's own model and budget are named where they are not the condition's.
+function pairName(record) {
+  const model = record.baseline_model !== record.model && ` on ${record.baseline_model}`;
+  const budget = record.baseline_budget !== record.budget && ` at ${record.baseline_budget ?? "no budget"}`;
+  return present([`${record.condition} − ${record.baseline}`, model, budget]).join("");
+}
+
+// What a suite's own script adds to the page.
+const suite = { parts: [], comparisons: [], rowFolds: [] };

@@ -14,7 +14,6 @@ const LIMITS_UP_FRONT = 4;
 
 const stateBadge = (state) => badge(STATE_TONES[state] ?? "plain", state);
 const moment = (time) => (known(time) ? `${time.slice(0, 19).replace("T", " ")} UTC` : null);
-const baselineOf = (hypothesis) => hypothesis.baseline ?? manifest.baselines?.[0] ?? manifest.conditions[0].label;
 
 function opening() {
   const [headline, ...rest] = summary.answer;
@@ -63,9 +62,8 @@ function hypothesisView(hypothesis, index) {
     remark: ["registered", ...settingOf(comparison), count(comparison.n, "task")].join(" · "),
     margins: [margin],
   };
-  const baseline = comparison?.baseline ?? baselineOf(hypothesis);
   const claim =
-    `${pairName({ ...hypothesis, baseline })} in ${metricName(metric)} is ` +
+    `${pairName(hypothesis)} in ${metricName(metric)} is ` +
     `${hypothesis.direction} ${difference(metric, margin)}${isRate(metric) ? " points" : ""}` +
     `, ${hypothesis.view === "none" ? "at whatever cost" : `at the same ${hypothesis.view} or less`}.`;
   const level = numberFormat({ style: "percent", maximumFractionDigits: 2 })(hypothesis.confidence ?? 0.95);
@@ -105,47 +103,6 @@ function conditionTable() {
   });
 }
 
-function retrieval({ breakdowns, gates = [] }) {
-  const bySize = breakdowns.filter((entry) => entry.by === "catalog_size");
-  const metrics = [
-    "first_set_recall",
-    "first_set_coverage",
-    "mrr",
-    "ndcg",
-    "required_route_recall",
-    "passed",
-    "total_tokens",
-  ];
-  const isMeasured = (metric) => bySize.some((entry) => known(entry.metrics[metric]));
-  const menus = [
-    metricMenu([...metrics.filter(isMeasured), "passed"]),
-    menuOf(
-      "Model",
-      bySize.map((entry) => entry.model),
-    ),
-  ];
-  const met = (value) =>
-    known(value) ? badge(value ? "good" : "bad", value ? "met" : "not met") : badge("open", UNKNOWN);
-  const gateView = (gate) =>
-    fold([`${armName(gate)} against ${gate.against} `, met(gate.met)], () => [
-      known(gate.bar) && note(gate.bar),
-      table(
-        ["Requirement", "Status", "Why"],
-        gate.parts.map((part) => [`${part.number}. ${part.requirement}`, met(part.met), part.reason]),
-      ),
-    ]);
-  return [
-    el("h3", "Retrieval"),
-    chosenView(menus, (metric, model) =>
-      catalogPlot(
-        metric,
-        bySize.filter((entry) => entry.model === model),
-      ),
-    ),
-    gates.length > 0 && [el("h3", "Gates"), gates.map(gateView)],
-  ];
-}
-
 function humanRatings(ratings) {
   const scale = ratings.scale.map((text, index) => `${index + 1} ${text}`).join(", ");
   return [
@@ -169,17 +126,24 @@ function humanRatings(ratings) {
   ];
 }
 
+const contrastOf = (view) => [
+  [pairName(view), ...settingOf(view)].join(" · "),
+  view.differences.join("; ") || "nothing but their seeds",
+];
+
 function comparisonPart() {
-  const { hypotheses, tool_use: toolUse, ratings } = records;
+  const { hypotheses, ratings } = records;
   return [
     hypotheses.length ? hypotheses.map(hypothesisView) : el("p", "The study registered no hypothesis."),
+    el("h3", "What varies"),
+    table(["Comparison", "Differs in"], records.views.map(contrastOf), { figures: false }),
     el("h3", "Every comparison"),
     differences(),
     el("h3", "Each condition"),
     conditionTable(),
     el("h3", "By stratum"),
     withRows(strataMap)(),
-    toolUse && retrieval(toolUse),
+    suite.comparisons.map((build) => build()),
     ratings && humanRatings(ratings),
   ];
 }
@@ -350,7 +314,7 @@ const PARTS = [
   ["limitations", "Limits", "Limitations and non-claims", limitationsPart],
   ["rows", "Rows", "Rows", withRows(() => [note("Choose a row to read its task's transcripts side by side."), rowTable()])],
   ["failures", "Failures", "Failure gallery", withRows(failureGallery)],
-  ["evidence", "Evidence", "Evidence traces", withRows(evidenceBrowser)],
+  ...suite.parts,
   ["corpus", "Corpus", "Corpus and split", corpusPart],
   ["models", "Models", "Models and runtimes", modelsPart],
   ["prompts", "Prompts", "Prompts and schemas", promptsPart],

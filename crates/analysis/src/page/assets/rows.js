@@ -32,7 +32,7 @@ function withRows(build) {
   return summary.lists_rows ? build : () => el("p.empty", absent);
 }
 
-// A tool-use stratum ends in its language, which the page shows apart.
+// A stratum may end in its language, which the page shows apart.
 function stratumOf({ stratum, language }) {
   const suffix = `/${language}`;
   return words(known(language) && stratum.endsWith(suffix) ? stratum.slice(0, -suffix.length) : (stratum ?? UNKNOWN));

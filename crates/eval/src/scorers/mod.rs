@@ -1,0 +1,177 @@
+//! A scorer turns a task and a stored reply into metrics. Each is one file, whose `new` the list below names.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use async_trait::async_trait;
+use rtin_core::meter::Stop;
+use rtin_core::metric::{self, Metric, MetricSpec, Metrics};
+use rtin_core::sandbox::Sandbox;
+use rtin_core::study::{StudyError, from_table};
+use rtin_core::text::suggest;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::reading::marker::{Answer, final_answer};
+use crate::{Sample, Task, TaskError};
+
+macro_rules! scorers {
+    ($($name:ident),+ $(,)?) => {
+        $(mod $name;)+
+        static ALL: &[(&str, Open)] = &[$((stringify!($name), |settings| Ok(Box::new($name::new(read(settings)?))))),+];
+    };
+}
+
+scorers![exact, contains, numeric, choice, regex];
+
+pub const DEFAULT_KIND: &str = "exact";
+
+type Open = fn(&Map<String, Value>) -> Result<Box<dyn Scorer>, StudyError>;
+
+/// The settings of a scorer that has none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoSettings {}
+
+fn read<T: DeserializeOwned>(settings: &Map<String, Value>) -> Result<T, StudyError> {
+    from_table(&toml::Table::try_from(settings).map_err(|error| StudyError::at("scorer", error.to_string()))?, "scorer")
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Score {
+    /// What was read from the reply, for people.
+    pub answer: Option<String>,
+    pub metrics: Metrics,
+    /// Findings for the row's record, such as which tests failed.
+    pub details: BTreeMap<String, Value>,
+}
+
+impl Score {
+    pub fn new(passed: bool, answer: Option<&str>) -> Self {
+        let mut score = Self { answer: answer.filter(|text| !text.is_empty()).map(str::to_owned), ..Self::default() };
+        score.set(metric::PASSED, Metric::flag(passed));
+        score
+    }
+
+    pub fn set(&mut self, name: &str, value: Metric) {
+        self.metrics.insert(name.to_owned(), value);
+    }
+
+    pub fn passed(&self) -> bool {
+        self.metrics.get(metric::PASSED) == Some(&Metric::flag(true))
+    }
+}
+
+/// What a scorer may use besides the task and the reply.
+#[derive(Clone, Copy)]
+pub struct ScoringTools<'a> {
+    pub sandbox: &'a dyn Sandbox,
+}
+
+#[async_trait]
+pub trait Scorer: Send + Sync {
+    /// Says what is wrong with a target that no answer could match.
+    fn check_target(&self, _target: &str) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The answer in a form that is equal for equal answers, or `None` if there is none. Samples vote by it.
+    fn read(&self, answer: Answer<'_>) -> Option<String>;
+
+    /// `reading` is what [`Self::read`] gave.
+    fn matches(&self, reading: &str, target: &str) -> bool;
+
+    fn ballot(&self, reply: &Sample) -> Option<String> {
+        self.read(final_answer(&reply.text)).filter(|reading| !reading.is_empty())
+    }
+
+    async fn score(&self, task: &Task, reply: &Sample, _tools: ScoringTools<'_>) -> Result<Score, Stop> {
+        let answer = final_answer(&reply.text);
+        let mut passed = false;
+        for target in task.target.iter().filter(|_| !answer.text.is_empty()) {
+            let answer =
+                if target.trim().contains('\n') { Answer { text: answer.paragraph, ..answer } } else { answer };
+            passed |= self.read(answer).is_some_and(|reading| self.matches(&reading, target));
+        }
+        Ok(Score::new(passed, Some(answer.text)))
+    }
+
+    /// The metrics that it gives besides `passed`.
+    fn metrics(&self) -> Vec<MetricSpec> {
+        Vec::new()
+    }
+}
+
+/// Every scorer, set up for one study.
+pub struct Scorers {
+    by_kind: BTreeMap<&'static str, Box<dyn Scorer>>,
+    /// For tasks that have no `match`.
+    pub default_kind: &'static str,
+}
+
+impl Scorers {
+    /// `table` is the study's `[scorer]`.
+    pub fn new(table: &Map<String, Value>) -> Result<Self, StudyError> {
+        let mut settings = table.clone();
+        let kind = settings.shift_remove("kind").unwrap_or(DEFAULT_KIND.into());
+        let kind = kind.as_str().ok_or_else(|| StudyError::at("scorer.kind", "expected text in quotes"))?;
+        let (default_kind, open) = find(kind).map_err(|problem| StudyError::at("scorer.kind", problem))?;
+        let mut by_kind = BTreeMap::from([(default_kind, open(&settings)?)]);
+        for (kind, open) in ALL.iter().filter(|(kind, _)| *kind != default_kind) {
+            by_kind.extend(open(&Map::new()).ok().map(|scorer| (*kind, scorer)));
+        }
+        Ok(Self { by_kind, default_kind })
+    }
+
+    pub fn of_kind(&self, kind: &str) -> Result<&dyn Scorer, TaskError> {
+        find(kind).map_err(|problem| TaskError::at("match", problem))?;
+        let needs_settings = || TaskError::at("match", format!("{kind} has settings; choose it under [scorer]"));
+        self.by_kind.get(kind).map(Box::as_ref).ok_or_else(needs_settings)
+    }
+
+    /// Fails if no reply could pass the task.
+    pub fn check(&self, task: &Task) -> Result<(), TaskError> {
+        let scorer = self.of_kind(&task.r#match)?;
+        if task.input.trim().is_empty() {
+            return Err(TaskError::at("input", "it is blank"));
+        }
+        if task.target.is_empty() || task.target.iter().any(|target| target.trim().is_empty()) {
+            return Err(TaskError::at("target", "it is missing or blank"));
+        }
+        for target in &task.target {
+            scorer.check_target(target).map_err(|problem| TaskError::at("target", problem))?;
+        }
+        Ok(())
+    }
+
+    /// The share of tasks that the commonest target would pass, given each task's `match` and targets.
+    /// `None` unless the targets differ: with one for
+    /// all, a fixed reply cannot be told from a right one.
+    pub fn fixed_reply_pass_rate<'a>(
+        &self,
+        tasks: impl ExactSizeIterator<Item = (&'a str, &'a [String])>,
+    ) -> Option<f64> {
+        let (count, mut counts) = (tasks.len(), HashMap::<String, usize>::new());
+        for (kind, targets) in tasks {
+            let scorer = self.of_kind(kind).ok()?;
+            let readings = targets.iter().filter_map(|target| scorer.ballot(&Sample::whole(target)));
+            for reading in readings.collect::<BTreeSet<_>>() {
+                *counts.entry(reading).or_default() += 1;
+            }
+        }
+        let commonest = counts.into_values().max().filter(|most| *most < count)?;
+        Some(commonest as f64 / count as f64)
+    }
+}
+
+pub fn kinds() -> Vec<&'static str> {
+    ALL.iter().map(|(kind, _)| *kind).collect()
+}
+
+fn find(kind: &str) -> Result<(&'static str, Open), String> {
+    let unknown = || format!("`{kind}` is unknown; {}", suggest(kind, &kinds()));
+    ALL.iter().copied().find(|(known, _)| *known == kind).ok_or_else(unknown)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,139 @@
+//! The part of a task that a model may see. Conditions and the vote get this and never the task, so no hidden key can
+//! reach a prompt or a choice among samples.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::quotes;
+use super::task::{Family, Match, Source, Task};
+
+/// What a result looks like. Artifact and closure tasks share one, so that it does not tell them apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    #[default]
+    Plain,
+    Artifact,
+    Claims,
+    Plan,
+    Patch,
+}
+
+impl Form {
+    pub fn of(family: Family) -> Self {
+        match family {
+            Family::Plain => Self::Plain,
+            Family::Artifact | Family::Closure => Self::Artifact,
+            Family::Synthesis => Self::Claims,
+            Family::Planning => Self::Plan,
+            Family::Repository => Self::Patch,
+        }
+    }
+
+    /// The artifact's schema, where the form fixes it.
+    pub fn schema(self) -> Option<Value> {
+        let text = || json!({"type": "string"});
+        let list = |items| json!({"type": "array", "items": items});
+        let edit = || {
+            json!({
+                "type": "object",
+                "properties": {"path": text(), "old": text(), "new": {"type": ["string", "null"]}},
+                "required": ["path", "old", "new"],
+                "additionalProperties": false,
+            })
+        };
+        let (key, value) = match self {
+            Self::Plan => ("stages", list(list(text()))),
+            Self::Patch => ("edits", list(edit())),
+            _ => return None,
+        };
+        Some(json!({"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": false}))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Brief {
+    #[serde(skip_deserializing)]
+    pub form: Form,
+    pub input: String,
+    #[serde(default)]
+    pub sources: Vec<Source>,
+    #[serde(default)]
+    pub r#match: Match,
+    /// The task's own schema, as a prompt shows it.
+    #[serde(default, rename = "schema")]
+    pub schema_text: Option<String>,
+    #[serde(skip)]
+    pub schema: Option<Value>,
+    #[serde(default)]
+    pub prohibited: Vec<String>,
+    #[serde(default)]
+    pub requirements: Vec<ShownRequirement>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ShownRequirement {
+    pub id: String,
+    pub text: String,
+}
+
+/// The input, after any earlier turns of its conversation and before any choices.
+fn whole_input(task: &Task) -> String {
+    let mut text = String::new();
+    for turn in &task.history {
+        text += &format!("{:?}: {}\n", turn.role, turn.content);
+    }
+    text += &task.input;
+    if !task.choices.is_empty() {
+        text += &format!("\n{}", rtin_eval::question::lettered(&task.choices));
+    }
+    text
+}
+
+impl Brief {
+    pub fn of(task: &Task) -> Self {
+        let shown = task.requirements.iter().map(|own| ShownRequirement { id: own.id.clone(), text: own.text.clone() });
+        let files = task.repository.iter().flat_map(|repository| repository.shown());
+        let form = Form::of(task.family);
+        Self {
+            form,
+            input: whole_input(task),
+            sources: task.sources.iter().cloned().chain(files).collect(),
+            r#match: task.r#match.clone(),
+            schema_text: task.schema.as_ref().map(rtin_core::text::spaced_json),
+            schema: task.schema.clone().or_else(|| form.schema()),
+            prohibited: task.prohibited.clone(),
+            requirements: shown.collect(),
+        }
+    }
+
+    /// The same task, with these in place of its sources.
+    pub fn with_sources(&self, sources: Vec<Source>) -> Self {
+        Self {
+            sources,
+            input: self.input.clone(),
+            schema_text: self.schema_text.clone(),
+            schema: self.schema.clone(),
+            prohibited: self.prohibited.clone(),
+            requirements: self.requirements.clone(),
+            r#match: self.r#match.clone(),
+            form: self.form,
+        }
+    }
+
+    /// With each source's size in place of its text.
+    pub fn outline(&self) -> Self {
+        let size = |source: &Source| format!("[{} bytes, read in parts by child cells]", source.text.len());
+        self.with_sources(self.sources.iter().map(|own| Source { id: own.id.clone(), text: size(own) }).collect())
+    }
+
+    pub fn is_structured(&self) -> bool {
+        self.form != Form::Plain
+    }
+
+    pub fn source_text(&self, id: &str) -> Option<&str> {
+        quotes::source_text(&self.sources, &self.input, id)
+    }
+}
