@@ -93,7 +93,7 @@ impl History {
                 .state()
                 .runs
                 .iter()
-                .any(|own| own.run_id == summary.run_id && own.summary.as_ref() != Some(summary))
+                .any(|listing| listing.run_id == summary.run_id && listing.summary.as_ref() != Some(summary))
         };
         summary.filter(is_news).map_or(Ok(()), |summary| self.record(Event::RunFinished(summary.into())))
     }

@@ -38,11 +38,16 @@ impl<S: Subscriber> Layer<S> for Log {
     }
 }
 
-/// Servers log at `INFO`, with the time.
-pub fn start(level: Level, format: LogFormat) {
+/// Servers log at `INFO`, with the time. With a `service`, spans go to an OTLP collector if one is set.
+pub fn start(level: Level, format: LogFormat, service: Option<&'static str>) {
     log_as_json(format == LogFormat::Json);
     let log = Log { timestamps: level == Level::INFO, recent_warnings: Mutex::default() };
-    let subscriber = tracing_subscriber::registry().with(Targets::new().with_target("rtin", level)).with(log);
+    let started = service.map(rtin_telemetry::traces::start).transpose();
+    let log = log.with_filter(Targets::new().with_target("rtin", level));
+    let subscriber = tracing_subscriber::registry().with(log).with(rtin_telemetry::traces::layer());
     // It fails only if one is set already.
     let _ = tracing::subscriber::set_global_default(subscriber);
+    if let Err(error) = started {
+        tracing::warn!("{error}");
+    }
 }

@@ -11,6 +11,7 @@ mod models;
 mod open_files;
 mod progress;
 mod remote;
+mod schemas;
 mod settings;
 mod signals;
 mod suites;
@@ -73,7 +74,8 @@ async fn perform(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Workers(args) => runs::workers(args).await,
         Command::Fetch(args) => fetch::fetch(args).await,
         Command::Completions { shell } => manual::completions(shell),
-        Command::Reference => manual::reference(),
+        Command::Reference { schema: None } => manual::reference(),
+        Command::Reference { schema: Some(kind) } => Ok(rtin_suite::console::print_json(&schemas::of(kind))?),
     }
 }
 
@@ -88,12 +90,12 @@ fn main() -> ExitCode {
         Some("run" | "reproduce") => (Level::WARN, Some("rtinctl")),
         _ => (Level::WARN, None),
     };
-    logging::start(level, matches.get_one("log_format").copied().unwrap_or(LogFormat::Text));
-    open_files::raise_limit();
+    let log_format = matches.get_one("log_format").copied().unwrap_or(LogFormat::Text);
     rtin_runtime::install_tls_provider();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let _entered = runtime.enter();
-        service.into_iter().for_each(rtin_telemetry::traces::start);
+        logging::start(level, log_format, service);
+        open_files::raise_limit();
         let result = runtime.block_on(perform(&matches));
         rtin_telemetry::traces::finish();
         // An abandoned model load need not finish.

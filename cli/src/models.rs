@@ -138,12 +138,22 @@ impl Wanted<'_> {
         for (named, places) in placed {
             let (mut starting, mut commit) = (JoinSet::new(), self.spec(named).commit);
             for (worker, (claim, placement)) in places.into_iter().enumerate() {
-                let (own, base, own_commit) = (named.clone(), self.file.folder().to_owned(), commit.clone());
+                let (to_open, base, own_commit) = (named.clone(), self.file.folder().to_owned(), commit.clone());
                 starting.spawn(async move {
-                    let model =
-                        rtin_runtime::open(&own.table, &base, own_commit.as_deref(), placement, progress::downloads())
-                            .await?;
-                    Ok(Instance { worker: own.table.runtime.launches().then_some(worker), named: own, model, claim })
+                    let model = rtin_runtime::open(
+                        &to_open.table,
+                        &base,
+                        own_commit.as_deref(),
+                        placement,
+                        progress::downloads(),
+                    )
+                    .await?;
+                    Ok(Instance {
+                        worker: to_open.table.runtime.launches().then_some(worker),
+                        named: to_open,
+                        model,
+                        claim,
+                    })
                 });
                 // The first downloads and hashes for all, and the others then start together.
                 if worker == 0 {
@@ -196,10 +206,12 @@ impl Opened {
                 caps.insert(&named.name, Arc::new(SpendCap::open(&account, limit, known_usd)?));
             }
             let hosted = Hosted::new(Arc::clone(model), runtime, claim.clone(), caps.get(&named.name).cloned());
-            let own = models.iter_mut().enumerate().filter(|(position, _)| worker.is_none_or(|own| own == *position));
-            own.for_each(|(_, models)| models.push(hosted.for_another_worker()));
+            let of_workers =
+                models.iter_mut().enumerate().filter(|(position, _)| worker.is_none_or(|only| only == *position));
+            of_workers.for_each(|(_, models)| models.push(hosted.for_another_worker()));
         }
-        let watched = self.instances.iter().map(|own| (Arc::clone(&own.model), own.claim.clone())).collect();
+        let watched =
+            self.instances.iter().map(|instance| (Arc::clone(&instance.model), instance.claim.clone())).collect();
         Ok(Hosting { models, monitor: Monitor::start(std::mem::take(&mut self.node), watched)? })
     }
 

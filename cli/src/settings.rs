@@ -4,30 +4,53 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use figment::Figment;
+use figment::providers::Serialized;
 use rtin_core::study::from_table;
 use rtin_core::text::{decode, listed_lines};
 use rtin_ledger::files::FolderLock;
 use rtin_planner::TomlFile;
 use rtin_proto::address::{Coordinators, Trust};
 use rtin_worker::sandbox::{LocalSandbox, SandboxSettings};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::args::{Address, Trusting};
 use rtin_suite::command::bad_input;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
 
-#[derive(Default, Deserialize)]
+/// One layer of settings. What it leaves unset falls to the layer below.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
+    #[serde(skip_serializing_if = "Option::is_none")]
     coordinator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     token_file: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     ca: Option<PathBuf>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     server_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     listen: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     state_dir: Option<PathBuf>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     sandbox: SandboxSettings,
+}
+
+/// The defaults, then the file, then the variables, then the flags, each over those before it.
+fn layered(file: Settings, flags: Settings) -> anyhow::Result<Settings> {
+    let address = Some(DEFAULT_ADDRESS.to_owned());
+    let state_dir = dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("rtinctl"));
+    let defaults = Settings { coordinator: address.clone(), listen: address, state_dir, ..Settings::default() };
+    // The other variables stand in for flags, and come with them.
+    let variables = Settings { state_dir: variable("RTIN_STATE_DIR"), ..Settings::default() };
+    let mut settings = Figment::new();
+    for layer in [defaults, file, variables, flags] {
+        settings = settings.merge(Serialized::defaults(layer));
+    }
+    settings.extract().map_err(bad_input)
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
@@ -89,29 +112,34 @@ pub fn coordinators(address: &Address) -> anyhow::Result<Coordinators> {
         .coordinator
         .as_ref()
         .zip(stored.coordinator.as_ref())
-        .is_some_and(|(given, own)| !rtin_proto::address::are_same(given, own))
+        .is_some_and(|(given, remembered)| !rtin_proto::address::are_same(given, remembered))
     {
         stored = Settings::default();
     }
-    let file = address.token_file.clone().or(stored.token_file.filter(|_| variable("RTIN_TOKEN").is_none()));
-    let first = token(file.as_deref())?;
+    stored.token_file.take_if(|_| variable("RTIN_TOKEN").is_some());
     let Trusting { ca, server_name } = &address.trusting;
-    let trust =
-        trust(&Trusting { ca: ca.clone().or(stored.ca), server_name: server_name.clone().or(stored.server_name) })?;
-    let addresses = address.coordinator.as_deref().or(stored.coordinator.as_deref()).unwrap_or(DEFAULT_ADDRESS);
-    let coordinators = Coordinators::new(addresses, first.as_deref(), &trust).map_err(bad_input)?;
+    let flags = Settings {
+        coordinator: address.coordinator.clone(),
+        token_file: address.token_file.clone(),
+        ca: ca.clone(),
+        server_name: server_name.clone(),
+        ..Settings::default()
+    };
+    let Settings { coordinator, token_file: file, ca, server_name, .. } = layered(stored, flags)?;
+    let (first, trust) = (token(file.as_deref())?, trust(&Trusting { ca, server_name })?);
+    let coordinators =
+        Coordinators::new(&coordinator.unwrap_or_default(), first.as_deref(), &trust).map_err(bad_input)?;
     // A pipe can be read only once.
     Ok(coordinators.with_token_source(move || token(Some(file.as_deref().filter(|file| file.is_file())?)).ok()?))
 }
 
 pub fn listen_address(flag: Option<String>) -> anyhow::Result<String> {
-    Ok(flag.or(from_file()?.listen).unwrap_or_else(|| DEFAULT_ADDRESS.to_owned()))
+    Ok(layered(from_file()?, Settings { listen: flag, ..Settings::default() })?.listen.unwrap_or_default())
 }
 
 /// Where `run` keeps private keys and spools, which must not enter a bundle.
 pub fn state_folder() -> anyhow::Result<PathBuf> {
-    let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("rtinctl"));
-    let folder = variable("RTIN_STATE_DIR").or(from_file()?.state_dir).or_else(usual);
+    let folder = layered(from_file()?, Settings::default())?.state_dir;
     folder.ok_or_else(|| bad_input("there is no home folder to keep keys in; set RTIN_STATE_DIR"))
 }
 

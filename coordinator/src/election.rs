@@ -12,6 +12,7 @@ use rtin_proto::address::{Trust, endpoint};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::term::{self, RETRY_PAUSE, Role};
 use crate::{Config, CoordinatorError};
@@ -47,7 +48,7 @@ pub struct Etcd {
     pub compacts: bool,
 }
 
-struct ServedModel {
+struct Leadership {
     lease: i64,
     fence: Fence,
 }
@@ -97,17 +98,17 @@ impl Etcd {
     }
 
     /// `None` when another was first.
-    async fn campaign(&self, client: &mut Client, address: &str) -> Result<Option<ServedModel>, LedgerError> {
+    async fn campaign(&self, client: &mut Client, address: &str) -> Result<Option<Leadership>, LedgerError> {
         let (lease, key) = (ask_etcd(client.lease_grant(LEASE.as_secs() as i64, None)).await?.id(), self.leader_key());
         let claim = TxnOp::put(key.as_str(), address, Some(PutOptions::new().with_lease(lease)));
         let is_vacant = Compare::create_revision(key.as_str(), CompareOp::Equal, 0);
         let answer = ask_etcd(client.txn(Txn::new().when([is_vacant]).and_then([claim]))).await?;
         let revision = answer.header().filter(|_| answer.succeeded()).map(|header| header.revision());
-        Ok(revision.map(|revision| ServedModel { lease, fence: Fence { key, revision } }))
+        Ok(revision.map(|revision| Leadership { lease, fence: Fence { key, revision } }))
     }
 }
 
-impl ServedModel {
+impl Leadership {
     /// Returns once the lease may have run out.
     async fn hold(&self, mut client: Client) {
         let mut expires = Instant::now() + LEASE;
@@ -157,8 +158,9 @@ fn is_refusal(error: &LedgerError) -> bool {
 }
 
 impl Shared {
-    fn archive(&self, client: &Client, seat: &ServedModel) -> SharedArchive {
-        let heads = Heads { client: client.kv_client(), prefix: self.etcd.prefix.clone(), fence: seat.fence.clone() };
+    fn archive(&self, client: &Client, leadership: &Leadership) -> SharedArchive {
+        let heads =
+            Heads { client: client.kv_client(), prefix: self.etcd.prefix.clone(), fence: leadership.fence.clone() };
         SharedArchive { objects: self.objects.clone(), heads, runtime: tokio::runtime::Handle::current() }
     }
 
@@ -166,9 +168,9 @@ impl Shared {
     async fn follow(
         &self,
         client: &mut Client,
-        own: &str,
+        advertised: &str,
         role: &watch::Sender<Role>,
-    ) -> Result<ServedModel, LedgerError> {
+    ) -> Result<Leadership, LedgerError> {
         loop {
             let followed = if let Role::Following(address, _) = &*role.borrow() { Some(address.clone()) } else { None };
             match self.etcd.leader(client).await? {
@@ -176,13 +178,18 @@ impl Shared {
                     if followed.is_some() {
                         role.send_replace(Role::Waiting("the coordinators are electing a leader".into()));
                     }
-                    if let Some(seat) = self.etcd.campaign(client, own).await? {
-                        return Ok(seat);
+                    if let Some(leadership) =
+                        self.etcd.campaign(client, advertised).instrument(tracing::info_span!("election")).await?
+                    {
+                        return Ok(leadership);
                     }
                 }
                 leader if leader == followed => {}
                 Some(address) => {
-                    match endpoint(&address, &self.trust).ok().filter(|_| address != own && address != REBUILDING) {
+                    match endpoint(&address, &self.trust)
+                        .ok()
+                        .filter(|_| address != advertised && address != REBUILDING)
+                    {
                         Some(leader) => {
                             tracing::info!("following the leader at {address}");
                             role.send_replace(Role::Following(address, leader.connect_lazy()));
@@ -201,11 +208,11 @@ impl Shared {
         &self,
         config: &Config,
         client: &Client,
-        seat: &ServedModel,
+        leadership: &Leadership,
         role: &watch::Sender<Role>,
         stop: &CancellationToken,
     ) -> Result<(), CoordinatorError> {
-        let (archive, end) = (Arc::new(self.archive(client, seat)), stop.child_token());
+        let (archive, end) = (Arc::new(self.archive(client, leadership)), stop.child_token());
         let leading = async {
             let opening = async {
                 archive.check_owner().await?;
@@ -213,7 +220,9 @@ impl Shared {
                 archive.claim().await?;
                 Ok::<_, CoordinatorError>(engine)
             };
-            let Some(engine) = end.run_until_cancelled(opening).await.transpose()? else {
+            let Some(engine) =
+                end.run_until_cancelled(opening.instrument(tracing::info_span!("take the lead"))).await.transpose()?
+            else {
                 return Ok(());
             };
             tracing::info!("leading the cluster");
@@ -223,7 +232,7 @@ impl Shared {
             }
         };
         let holding = async {
-            seat.hold(client.clone()).await;
+            leadership.hold(client.clone()).await;
             tracing::warn!("lost the lead, since etcd did not renew its lease in time");
             end.cancel();
         };
@@ -248,9 +257,9 @@ impl Shared {
         while !stop.is_cancelled() {
             let elected = async {
                 let mut client = self.etcd.connect().await?;
-                self.follow(&mut client, &config.advertise, role).await.map(|seat| (client, seat))
+                self.follow(&mut client, &config.advertise, role).await.map(|leadership| (client, leadership))
             };
-            let (mut client, seat) = match stop.run_until_cancelled(elected).await {
+            let (mut client, leadership) = match stop.run_until_cancelled(elected).await {
                 None => break,
                 Some(Ok(elected)) => elected,
                 Some(Err(error)) if is_refusal(&error) => return Err(error.into()),
@@ -260,9 +269,9 @@ impl Shared {
                     continue;
                 }
             };
-            let ended = self.serve_term(config, &client, &seat, role, stop).await;
+            let ended = self.serve_term(config, &client, &leadership, role, stop).await;
             ended.as_ref().err().filter(|error| !error.needs_rebuild()).inspect(|error| term::wait(role, error));
-            seat.resign(&mut client).await;
+            leadership.resign(&mut client).await;
             match ended {
                 Err(error) if error.needs_rebuild() => return Err(error),
                 Err(error) => {
@@ -277,21 +286,21 @@ impl Shared {
     /// Sets etcd's heads from the store's markers, as the leader. Returns each chain, its head and whether that moved.
     pub async fn rebuild(&self) -> Result<Vec<(String, SegmentRef, bool)>, CoordinatorError> {
         let (mut client, deadline) = (self.etcd.connect().await?, Instant::now() + 2 * LEASE);
-        let seat = loop {
+        let leadership = loop {
             match self.etcd.campaign(&mut client, REBUILDING).await? {
-                Some(seat) => break seat,
+                Some(leadership) => break leadership,
                 None if Instant::now() < deadline => sleep(POLL).await,
                 None => {
                     return Err(CoordinatorError::HasLeader(self.etcd.leader(&mut client).await?.unwrap_or_default()));
                 }
             }
         };
-        let archive = self.archive(&client, &seat);
+        let archive = self.archive(&client, &leadership);
         let rebuilt = tokio::select! {
             rebuilt = tokio::task::spawn_blocking(move || archive.rebuild()) => rebuilt?,
-            () = seat.hold(client.clone()) => Err(LedgerError::Fenced),
+            () = leadership.hold(client.clone()) => Err(LedgerError::Fenced),
         };
-        seat.resign(&mut client).await;
+        leadership.resign(&mut client).await;
         Ok(rebuilt?)
     }
 }

@@ -56,9 +56,10 @@ fn bearer(token: &str) -> Result<MetadataValue<Ascii>, AddressError> {
 
 /// Whether two lists of addresses differ only in spelling.
 pub fn are_same(one: &str, other: &str) -> bool {
-    let origins =
-        |text: &str| text.split(',').map(|own| Some(parse(own.trim()).ok()?.origin())).collect::<Option<Vec<_>>>();
-    origins(one).is_some_and(|own| Some(own) == origins(other))
+    let origins = |text: &str| {
+        text.split(',').map(|address| Some(parse(address.trim()).ok()?.origin())).collect::<Option<Vec<_>>>()
+    };
+    origins(one).is_some_and(|listed| Some(listed) == origins(other))
 }
 
 fn parse(text: &str) -> Result<Url, AddressError> {

@@ -142,7 +142,7 @@ fn main() {
     for round in 0.. {
         sleep(BETWEEN_FAULTS);
         assert!(!cluster.workers.iter_mut().any(Process::has_ended), "a worker has stopped");
-        if cluster.machine.run("status").stdout.contains("finished") || waiting.has_ended() {
+        if waiting.has_ended() {
             break;
         }
         *faults.entry(cluster.cause_fault(round, &run)).or_default() += 1;

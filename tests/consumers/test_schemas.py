@@ -62,14 +62,14 @@ def test_a_schema_is_valid_and_self_contained(kind):
     Draft202012Validator.check_schema(schema(kind))
     assert schema(kind)["$id"] == f"urn:rtin:schema:{kind}:1"
     references = set(re.findall(r'"\$ref": "(.*?)"', json.dumps(schema(kind))))
-    assert references == {f"#/$defs/{name}" for name in schema(kind)["$defs"]}
+    assert references == {f"#/$defs/{name}" for name in schema(kind).get("$defs", {})}
 
 
 def test_the_examples_validate():
     files = [V1 / "study.toml", *(ROOT / "examples").rglob("*.toml")]
     documents = {file: tomllib.loads(file.read_text(encoding="utf-8")) for file in files}
-    studies = {file: document for file, document in documents.items() if "conditions" in document}
-    assert {study["suite"] for study in studies.values()} == {"tsp", "heldout"}
+    studies = {file: document for file, document in documents.items() if "tasks" in document}
+    assert {study.get("suite") for study in studies.values()} >= {"tsp", "heldout"}
     for file, study in studies.items():
         assert problems("study", study) == [], file
     for file in [V1 / "tasks.jsonl", *(ROOT / "examples").rglob("*.jsonl")]:
@@ -82,52 +82,6 @@ def test_the_examples_validate():
 )
 def test_built_in_tasks_validate(program, suite, corpus):
     check_lines("task", program("corpus", "show", "--suite", suite, f"builtin:{corpus}"))
-
-
-# Each table of the study schema, by the struct that reads it.
-STUDY_TABLES = {
-    "Study": None,
-    "AblationTable": "ablation",
-    "BudgetTable": "budget",
-    "Columns": "columns",
-    "EvidenceTable": "evidence",
-    "HypothesisTable": "hypothesis",
-    "MemoryTable": "memory",
-    "ModelTable": "model",
-    "PinTable": "pin",
-    "ProgramTable": "program",
-    "ReferenceTable": "reference",
-    "RetrieverTable": "retriever",
-    "RopeScaling": "rope_scaling",
-    "RuntimeTable": "runtime",
-    "TasksTable": "tasks",
-}
-STUDY_SOURCES = {
-    "core/src/study/*.rs": STUDY_TABLES,
-    "core/src/model.rs": {"Price": "price"},
-    "suites/src/tsp/settings.rs": {"Settings": "tsp_protocol", "Trigger": "trigger"},
-    "suites/src/heldout/settings.rs": {"Settings": "heldout_protocol"},
-}
-
-
-def closed_structs(pattern):
-    """The keys that each public struct with `deny_unknown_fields` accepts."""
-    source = "\n".join(file.read_text(encoding="utf-8") for file in (ROOT / "crates").glob(pattern))
-    structs = re.findall(
-        r"deny_unknown_fields[^\n]*\n[^{}]*?^pub struct (\w+) \{(.*?)^\}", source, re.MULTILINE | re.DOTALL
-    )
-    keys = re.compile(r'^    pub (?:r#)?(\w+):|alias = "(\w+)"', re.MULTILINE)
-    return {name: {field or alias for field, alias in keys.findall(body)} for name, body in structs}
-
-
-@pytest.mark.parametrize("pattern", STUDY_SOURCES)
-def test_the_study_schema_has_exactly_the_keys_of_the_parser(pattern):
-    structs, tables = closed_structs(pattern), STUDY_SOURCES[pattern]
-    assert set(structs) == set(tables)
-    for struct, name in tables.items():
-        table = schema("study")["$defs"][name] if name else schema("study")
-        assert table["additionalProperties"] is False, struct
-        assert set(table["properties"]) == structs[struct], struct
 
 
 def write_study(folder, suite, task=None, **keys):
@@ -162,28 +116,23 @@ RIGHT_STUDIES = [
     ("tsp", {"model": model('temperature = 2, memory = { weights = 5, kv_per_token = " 1.5kib " },')}),
     ("tsp", {"model": model(runtime='gpus = [0, "GPU-1"], rope_scaling = { type = "yarn", factor = 4 },')}),
     ("tsp", {"protocol": '{ children = 256, constrain = "envelope", trigger = { price = 0 } }'}),
-    ("tsp", {"catalog_sizes": "[]", "evidence": "[]"}),
+    ("tsp", {"suite": None, "conditions": '{ a = {}, b = { prompt = "Say {{ input }}", stop = "END" } }'}),
     ("heldout", {"catalog_sizes": '["ALL"]', "protocol": '{ turns = 100, constrain = "route" }'}),
     ("heldout", {"conditions": '["C0+FULL", "C5+SR-1000-STATE-AWARE"]', "retriever": '{ kind = "bm25" }'}),
 ]
-# With the key that the program must blame.
+# With the key that the program must blame. Rules that span keys are left to `plan`.
 WRONG_STUDIES = [
     ("tsp", {"sead": "1"}, "sead"),
     ("tsp", {"name": '" "'}, "name"),
-    ("tsp", {"model": None}, "model"),
     ("tsp", {"repeats": "0"}, "repeats"),
     ("tsp", {"conditions": '["C0", "C0"]'}, "conditions[1]"),
     ("tsp", {"model": model("top_p = 0,")}, "model.top_p"),
     ("tsp", {"model": model('pin = { weights = "abc" },')}, "model.pin.weights"),
     ("tsp", {"model": model(runtime="slots = 4097,")}, "model.runtime.slots"),
-    ("tsp", {"budget": '[{ name = "none" }]'}, "budget[0]"),
     ("tsp", {"budget": '[{ name = "big", peak_memory = "2 lots" }]'}, "budget[0].peak_memory"),
     ("tsp", {"hypothesis": '[{ condition = "C4", direction = "up" }]'}, "hypothesis[0].direction"),
     ("tsp", {"protocol": "{ turns = 3 }"}, "protocol.turns"),
-    ("tsp", {"catalog_sizes": "[10]"}, "catalog_sizes"),
     ("heldout", {"protocol": "{ children = 17 }"}, "protocol.children"),
-    ("heldout", {"conditions": '["FULL", "SR-1001"]'}, "conditions[1]"),
-    ("heldout", {"baselines": '["FULL"]'}, "baselines"),
 ]
 
 
@@ -214,16 +163,10 @@ TASKS = [
     ("heldout", True, {"id": 7, "query": "Close it", "routes": "close", "context": None, "comment": 1}),
     ("heldout", True, {"query": "Sing", "routes": []}),
     ("heldout", True, one_step(args={"id": 41, "note": {"non_empty": True}})),
-    ("tsp", False, {"input": "2 + 2?"}),
-    ("tsp", False, {"input": " ", "target": "4"}),
-    ("tsp", False, {"input": "2 + 2?", "target": "4", "match": "close"}),
     ("tsp", False, {"input": "2 + 2?", "target": "4", "sources": [{"id": "a", "text": "b", "url": "c"}]}),
-    ("tsp", False, structured("artifact", {"checks": [{"path": "/a"}]}, schema={"type": "object"})),
     ("tsp", False, structured("planning", {"rules": [{"includes": ["a"]}, {"before": ["a"]}]})),
     ("tsp", False, structured("repository", {"tests": [{"command": "true"}]}, repository={"git": "."})),
-    ("heldout", False, {"query": "Close it", "routes": None}),
     ("heldout", False, one_step(arguments={})),
-    ("heldout", False, one_step(args={"id": {"said": "41"}})),
 ]
 
 

@@ -10,6 +10,7 @@ mod access;
 mod bad_input;
 mod bad_servers;
 mod cluster;
+mod conditions;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod downloads;

@@ -17,3 +17,12 @@ fn bash_completes_commands_and_flags() {
         assert_eq!(machine.start_program(&format!("bash complete.sh {typed}")).wait().exits(0).stdout, completed);
     }
 }
+
+#[test]
+fn the_schemas_are_what_the_program_prints() {
+    for kind in ["study", "task", "row", "receipt"] {
+        let path = format!("{}/../schemas/{kind}.schema.json", env!("CARGO_MANIFEST_DIR"));
+        let printed = Machine::new().ok(&format!("reference --schema {kind}")).stdout;
+        assert!(printed == std::fs::read_to_string(path).unwrap(), "run `rtinctl reference --schema {kind}` into it");
+    }
+}

@@ -90,7 +90,7 @@ fn a_rows_trace_spans_coordinator_worker_phase_child_call_and_commit() {
     wait_until("the spans", || has("run t") && has("score"));
 
     let (trace_id, spans) = (machine.rows("out")[0]["trace_id"].clone(), collector.spans());
-    let (own, run): (Vec<_>, Vec<_>) = spans.into_iter().partition(|(_, span)| trace_id == hex(&span.trace_id));
+    let (own, others): (Vec<_>, Vec<_>) = spans.into_iter().partition(|(_, span)| trace_id == hex(&span.trace_id));
     let found = tree(&own, &[], "");
     assert_eq!(found.len(), own.len(), "a span has no parent");
     for expected in [
@@ -104,7 +104,10 @@ fn a_rows_trace_spans_coordinator_worker_phase_child_call_and_commit() {
     }
     let span = |name: &str| &own.iter().find(|(_, span)| span.name == name).unwrap().1;
     let link = &span("row C5-forced").links[0];
-    assert_eq!((run.len(), &link.trace_id, &link.span_id), (1, &run[0].1.trace_id, &run[0].1.span_id));
+    let other = |name: &str| &others.iter().find(|(_, span)| span.name == name).unwrap().1;
+    assert_eq!((&link.trace_id, &link.span_id), (&other("run t").trace_id, &other("run t").span_id));
+    assert!(other("ledger commit").attributes.iter().any(|attribute| attribute.key == "rtin.run.id"));
+    assert!(others.iter().any(|(_, span)| span.name.starts_with("rtin.v1.") && span.name.ends_with("/GetBlob")));
     let attributes: BTreeSet<_> =
         span("chat m").attributes.iter().filter_map(|own| own.key.strip_prefix("gen_ai.")).collect();
     let required = [

@@ -78,3 +78,12 @@ pub fn examples() -> Machine {
     machine.ok("init");
     machine
 }
+
+/// A study with no suite, on the echo tasks. `tables` follow its `[model.runtime]`.
+pub fn ordinary_study(url: &str, tasks: usize, tables: &str) -> Machine {
+    let machine = echo_study(url, tasks);
+    machine.edit("study.toml", "suite = \"tsp\"\n", "");
+    machine.edit("study.toml", "conditions = [\"C0\"]\n", "");
+    append_to_study(&machine, tables);
+    machine
+}

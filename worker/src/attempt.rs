@@ -14,7 +14,7 @@ use rtin_proto::v1::Upload;
 use tokio::sync::OnceCell;
 
 use crate::material::{Material, MaterialError, Opened};
-use crate::meter::{RowMeter, RunContext, Statement};
+use crate::meter::{MeterReading, RowMeter, RunContext};
 use crate::program::Host;
 use crate::shutdown::Shutdown;
 use crate::{Config, Hosted};
@@ -82,7 +82,7 @@ pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Resu
     let row = opened.layout.row(job.index).ok_or(MaterialError::NoSuchRow)?;
 
     let started_at = Timestamp::now();
-    let surroundings = RunContext {
+    let context = RunContext {
         manifest: opened.layout.manifest(),
         hosted: &config.models,
         shutdown: &shutdown,
@@ -91,27 +91,27 @@ pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Resu
         served_names: &material.served_names,
         seed: config.fresh_seed.unwrap_or(opened.layout.manifest().seed),
     };
-    let meter = RowMeter::new(row, surroundings).ok_or(AttemptError::NoModel)?;
-    let mut verdict = match opened.programs.get(&row.condition.label).filter(|_| config.runs_programs) {
+    let meter = RowMeter::new(row, context).ok_or(AttemptError::NoModel)?;
+    let mut result = match opened.programs.get(&row.condition.label).filter(|_| config.runs_programs) {
         Some(program) => {
             Host::new(program, &*config.sandbox, &config.program_secrets, Some(&meter)).run_row(opened, task, row).await
         }
         None => opened.runner.run(task, row, &meter).await.unwrap_or_else(Into::into),
     };
     let pins = meter.pins();
-    let Statement { mut metrics, calls, served_as, details, was_refused, overflowed_early } =
-        meter.close(verdict.scoring_time).await;
-    verdict.details.extend(details.map(|details| ("gpu".to_owned(), details)));
-    metrics.extend(verdict.metrics);
+    let MeterReading { mut metrics, calls, served_as, details, was_refused, overflowed_early } =
+        meter.close(result.scoring_time).await;
+    result.details.extend(details.map(|details| ("gpu".to_owned(), details)));
+    metrics.extend(result.metrics);
 
     let finished_at = Some(Timestamp::now());
-    let whole = Transcript { format: TRANSCRIPT_FORMAT, calls, output: verdict.output, packets: verdict.packets };
+    let whole = Transcript { format: TRANSCRIPT_FORMAT, calls, output: result.output, packets: result.packets };
     let transcript = serde_json::to_vec(&whole)?;
     if transcript.len() > limits::TRANSCRIPT_BYTES {
         return Err(AttemptError::TranscriptTooLong);
     }
     let chunks: Vec<_> = transcript::chunks(&transcript).map(|chunk| (Digest::of(chunk), chunk)).collect();
-    let (outcome, reason, retry) = ending(verdict.stop);
+    let (outcome, reason, retry) = ending(result.stop);
     let has_failed = (outcome == Outcome::Error && retry != Some(Retry::Free)) || overflowed_early;
     let fault = reason.as_ref().filter(|_| has_failed).map(|reason| reason.message.clone());
     let record = RowRecord {
@@ -129,11 +129,11 @@ pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Resu
         reason,
         retry,
         refused: was_refused,
-        brief: verdict.brief,
-        answer: verdict.answer.map(|answer| excerpt(&answer, ANSWER_CHARS)),
+        brief: result.brief,
+        answer: result.answer.map(|answer| excerpt(&answer, ANSWER_CHARS)),
         metrics,
         transcript: chunks.iter().map(|(digest, _)| *digest).collect(),
-        details: verdict.details,
+        details: result.details,
         served_as,
         suite_version: opened.suite_version.clone(),
         trace_id: Some(TraceId::of_row(&material.run_id, job.index).to_string()),

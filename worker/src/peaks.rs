@@ -22,7 +22,9 @@ impl Peaks {
 
     /// From the reading with this number on.
     pub fn since(&self, number: u64) -> Option<u64> {
-        self.standing.get(self.standing.partition_point(|(own, _)| *own < number)).map(|(_, reading)| *reading)
+        self.standing
+            .get(self.standing.partition_point(|(taken_at, _)| *taken_at < number))
+            .map(|(_, reading)| *reading)
     }
 }
 

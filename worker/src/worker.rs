@@ -79,6 +79,13 @@ struct Worker {
 
 /// Works until `stop` is cancelled. Rows that have begun are then reported, and the others handed back.
 pub async fn run(config: Config, stop: CancellationToken) -> Result<(), WorkerError> {
+    // The loop writes the spool, so it has a thread of its own. Rows run on the runtime.
+    let (runtime, stop) = (tokio::runtime::Handle::current(), stop.child_token());
+    let _stops_when_dropped = stop.clone().drop_guard();
+    tokio::task::spawn_blocking(move || runtime.block_on(work(config, stop))).await.map_err(std::io::Error::from)?
+}
+
+async fn work(config: Config, stop: CancellationToken) -> Result<(), WorkerError> {
     let mut worker = Worker::new(config)?;
     let (shutdown, monitor) = (Arc::clone(&worker.shutdown), Arc::clone(&worker.config.monitor));
     let mut heartbeats = tokio::time::interval(HEARTBEAT);

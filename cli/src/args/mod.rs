@@ -105,7 +105,11 @@ pub enum Command {
         shell: clap_complete::Shell,
     },
     /// Print every command and flag, as Markdown
-    Reference,
+    Reference {
+        /// Print this JSON Schema instead
+        #[arg(long, value_enum, value_name = "KIND")]
+        schema: Option<crate::schemas::Kind>,
+    },
 }
 
 #[derive(Args)]

@@ -40,16 +40,16 @@ fn certificates(prefix: &str, hosts: &[String]) -> anyhow::Result<Set> {
     (authority.is_ca, authority.key_usages) =
         (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let mut own = parameters(
+    let mut leaf = parameters(
         "rtin",
         ["localhost", "127.0.0.1", "::1"].map(str::to_owned).into_iter().chain(hosts.to_vec()).collect(),
     )?;
-    own.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    own.use_authority_key_identifier_extension = true;
+    leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+    leaf.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
     let files = [
         ("ca.crt", authority.pem()),
-        ("tls.crt", own.signed_by(&key, &authority)?.pem()),
+        ("tls.crt", leaf.signed_by(&key, &authority)?.pem()),
         ("tls.key", key.serialize_pem()),
     ];
     Ok(files.map(|(name, pem)| (format!("{prefix}{name}"), pem)).into())

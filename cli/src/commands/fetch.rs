@@ -65,7 +65,7 @@ pub async fn fetch(args: Fetch) -> anyhow::Result<()> {
 pub async fn download(coordinators: &Coordinators, run_id: &str, bundle: &Bundle) -> anyhow::Result<()> {
     let receive = async |client| match receive(client, run_id, bundle).await {
         Ok(()) => Ok(Ok(())),
-        Err(error) => error.downcast::<Status>().map_or_else(|own| Ok(Err(own)), Err),
+        Err(error) => error.downcast::<Status>().map_or_else(|other| Ok(Err(other)), Err),
     };
     remote::persist(coordinators, receive).await??;
     if bundle.has_receipt() {
@@ -87,7 +87,7 @@ async fn receive(mut client: remote::Client, run_id: &str, bundle: &Bundle) -> a
         }
         let follows = std::mem::replace(&mut previous, segment);
         match held.next() {
-            Some(own) if Some(own) == segment => continue,
+            Some(stored) if Some(stored) == segment => continue,
             Some(_) => {
                 return Err(bad_input(format!(
                     "{} holds another run; choose another --out",

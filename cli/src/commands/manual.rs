@@ -31,11 +31,12 @@ fn sections(command: &Command, into: &mut Vec<String>) {
             continue;
         }
         let usage = command.clone().render_usage().to_string();
-        let own = command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help");
+        let arguments =
+            command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help");
         into.extend([
             format!("## {}", command.get_bin_name().unwrap_or_default().trim_start_matches("rtinctl ")),
             format!("`{}`\n\n{}.", usage.trim_start_matches("Usage: "), command.get_about().unwrap_or_default()),
-            own.map(line).collect::<Vec<_>>().join("\n"),
+            arguments.map(line).collect::<Vec<_>>().join("\n"),
         ]);
     }
 }

@@ -277,8 +277,8 @@ impl Local<'_> {
             return Ok(Opened::default());
         }
         let specs = &stored.map_or(manifest, RunState::manifest).models;
-        let own = Digest::of(std::path::absolute(bundle.folder())?.as_os_str().as_encoded_bytes()).short();
-        let logs = settings::state_folder()?.join("logs").join(own);
+        let folder_name = Digest::of(std::path::absolute(bundle.folder())?.as_os_str().as_encoded_bytes()).short();
+        let logs = settings::state_folder()?.join("logs").join(folder_name);
         Wanted { file, models, specs, workers, logs, waits_for_sidecar: false }.open().await
     }
 }

@@ -41,12 +41,17 @@ mod flags {
             return Err(bad_input("--etcd takes no user or password; pass --etcd-user, and set RTIN_ETCD_PASSWORD"));
         }
         let has_tls = args.etcd_ca.is_some() || args.etcd_cert.is_some();
-        let with_scheme = |own: &str| {
-            if own.contains("://") { own.to_owned() } else { format!("http{}://{own}", if has_tls { "s" } else { "" }) }
+        let with_scheme = |address: &str| {
+            if address.contains("://") {
+                address.to_owned()
+            } else {
+                format!("http{}://{address}", if has_tls { "s" } else { "" })
+            }
         };
         let endpoints: Vec<_> = endpoints.split(',').map(str::trim).map(with_scheme).collect();
-        if let Some(wrong) = endpoints.iter().find(|own| {
-            rtin_proto::address::endpoint(own, &Trust::default()).is_err() || (has_tls && own.starts_with("http:"))
+        if let Some(wrong) = endpoints.iter().find(|endpoint| {
+            rtin_proto::address::endpoint(endpoint, &Trust::default()).is_err()
+                || (has_tls && endpoint.starts_with("http:"))
         }) {
             return Err(bad_input(format!(
                 "`{wrong}` cannot be etcd's address; write one like http://127.0.0.1:2379, or https:// with certificates"

@@ -266,7 +266,8 @@ impl Engine {
         let mut effects = self.scheduler.take_effects();
         let has_written = !effects.events.is_empty();
         for (run_id, events) in effects.events {
-            let began = Instant::now();
+            let span = tracing::info_span!("ledger commit", rtin.run.id = run_id, rtin.events = events.len());
+            let (began, _entered) = (Instant::now(), span.enter());
             match self.runs.commit(&run_id, &events) {
                 Err(cause) if self.cluster.is_some() && cause.is_damage() => {
                     effects.sealed.retain(|view| view.run_id != run_id);

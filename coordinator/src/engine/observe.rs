@@ -36,7 +36,7 @@ impl Observer {
             self.begun.extend(matches!(standing, Standing::Failed | Standing::Doubted).then_some((row, began)));
         }
         if matches!(events.last(), Some(Event::Sealed { .. })) {
-            self.begun.retain(|(own, _), _| own != run_id);
+            self.begun.retain(|(begun_in, _), _| begun_in != run_id);
         }
     }
 }

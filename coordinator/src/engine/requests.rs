@@ -115,7 +115,8 @@ impl Engine {
 
     fn find_key(&self, worker: &str) -> Result<Digest, Status> {
         let keys = self.cluster.iter().flat_map(|cluster| &cluster.state().keys);
-        let named = keys.filter(|(key, own)| own.worker == worker || key.to_string() == worker || key.hex() == worker);
+        let named = keys
+            .filter(|(key, enrolment)| enrolment.worker == worker || key.to_string() == worker || key.hex() == worker);
         match named.map(|(key, _)| *key).collect::<Vec<_>>()[..] {
             [key] => Ok(key),
             [] => Err(Status::not_found(format!(
@@ -165,8 +166,9 @@ impl Engine {
             Question::Blob(run_id, digest, reply) => {
                 // Transcripts are blobs too, and are not a worker's to read.
                 let state = self.scheduler.state_of(&run_id);
-                let is_material =
-                    state.is_some_and(|own| own.configuration_digest() == digest || own.layout().names_blob(digest));
+                let is_material = state.is_some_and(|open_run| {
+                    open_run.configuration_digest() == digest || open_run.layout().names_blob(digest)
+                });
                 let found = self
                     .runs
                     .open

@@ -63,8 +63,9 @@ impl Scheduler {
 
     /// The run's lineups in which rows have failed on this worker, and that another could take.
     fn lineups_for_others(&self, run: &Run, key: Digest) -> Vec<usize> {
-        let has_failed_here =
-            |queue: &Queue| queue.failed.values().chain(queue.suspects.values().flatten()).any(|own| *own == key);
+        let has_failed_here = |queue: &Queue| {
+            queue.failed.values().chain(queue.suspects.values().flatten()).any(|suspect| *suspect == key)
+        };
         let is_served_elsewhere = |lineup: &Lineup| {
             let mut others =
                 self.workers.iter().filter(|(other, worker)| **other != key && self.is_available(**other, worker));

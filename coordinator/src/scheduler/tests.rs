@@ -30,7 +30,7 @@ pub(super) fn profile(worker: u8, pin: Pin) -> Profile {
         Enrolment { key, worker: format!("w{worker}"), build: Build::default(), hardware: Default::default() };
     Profile {
         enrolment,
-        suites: [("test".into(), "1".into())].into(),
+        suites: [(rtin_core::manifest::ORDINARY.into(), "1".into())].into(),
         pins: vec![pin],
         slots: 1,
         runs_programs: false,
@@ -214,14 +214,17 @@ fn the_first_pin_binds_the_run_and_status_says_who_is_passed_over() {
     );
     rig.join(0, 1);
     rig.scheduler.on_joined(profile(1, Pin { quantization: Some("q4".into()), ..testing::pin() }));
-    rig.scheduler.on_joined(Profile { suites: [("test".into(), "0".into())].into(), ..profile(2, testing::pin()) });
+    rig.scheduler.on_joined(Profile {
+        suites: [(rtin_core::manifest::ORDINARY.into(), "0".into())].into(),
+        ..profile(2, testing::pin())
+    });
     (1..=2).for_each(|worker| rig.scheduler.on_heartbeat(key(worker), 9, Vec::new()).unwrap());
     assert_eq!(rig.commit(), []);
     let mut notes = rig.scheduler.explain(RUN).unwrap().notes;
     notes.sort();
     let expected = [
         "w1 is passed over: quantization is q4, but the run is pinned to unset",
-        "w2 is passed over: its test suite is version 0, not 1",
+        "w2 is passed over: its eval suite is version 0, not 1",
     ];
     assert_eq!(notes, expected);
 }

@@ -16,6 +16,7 @@ use tonic::codegen::Bytes;
 use tonic::codegen::http::{HeaderMap, HeaderValue, Request, Response, header};
 use tonic::service::Routes;
 use tower::ServiceExt;
+use tracing::Instrument;
 
 use crate::Tokens;
 use crate::term::Role;
@@ -95,7 +96,9 @@ impl http_body::Body for Guarded {
 
 impl Gate {
     pub async fn handle(self, request: Request<Body>) -> Result<Response<Body>, Infallible> {
-        Ok(self.route(request).await.unwrap_or_else(Status::into_http))
+        let method = request.uri().path().trim_start_matches('/');
+        let span = tracing::info_span!("rpc", otel.name = method, otel.kind = "server", rpc.system = "grpc");
+        Ok(self.route(request).instrument(span).await.unwrap_or_else(Status::into_http))
     }
 
     async fn route(mut self, mut request: Request<Body>) -> Result<Response<Body>, Status> {

@@ -179,8 +179,8 @@ impl RunService for Service {
             let mut segments = blocking(move || listing.list()).await?;
             segments.retain(|segment| head.is_none_or(|head| segment.sequence <= head.sequence));
             for group in segments.chunks(SEGMENTS_FETCHED_TOGETHER) {
-                let (store, own) = (Arc::clone(&store), group.to_vec());
-                for (segment, bytes) in group.iter().zip(blocking(move || store.read_many(&own)).await?) {
+                let (store, segments_of_group) = (Arc::clone(&store), group.to_vec());
+                for (segment, bytes) in group.iter().zip(blocking(move || store.read_many(&segments_of_group)).await?) {
                     send_file(&sender, format!("{LEDGER}/{segment}"), bytes).await?;
                 }
             }

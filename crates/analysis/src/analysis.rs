@@ -120,11 +120,11 @@ impl Analysis {
 fn reviews(table: &Table) -> Vec<ReviewRecord> {
     let material = Basis::of(table.state().manifest()).material;
     let record = |note: &Note| match note {
-        Note::Reviewed(own) if own.vouches_for(material) => Some(ReviewRecord {
-            reviewer: own.reviewer.clone(),
-            note: own.text.clone(),
-            key: own.key.fingerprint(),
-            at: own.at,
+        Note::Reviewed(review) if review.vouches_for(material) => Some(ReviewRecord {
+            reviewer: review.reviewer.clone(),
+            note: review.text.clone(),
+            key: review.key.fingerprint(),
+            at: review.at,
         }),
         _ => None,
     };

@@ -28,7 +28,8 @@ pub struct Labels<'a>(Vec<&'a str>);
 
 impl<'a> Labels<'a> {
     pub fn of(manifest: &'a Manifest) -> Self {
-        let mut labels: Vec<_> = manifest.conditions.iter().flat_map(|own| [&*own.label, &*own.id]).collect();
+        let mut labels: Vec<_> =
+            manifest.conditions.iter().flat_map(|condition| [&*condition.label, &*condition.id]).collect();
         labels.sort_by_key(|label| std::cmp::Reverse(label.len()));
         Self(labels)
     }

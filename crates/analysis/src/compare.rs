@@ -84,16 +84,16 @@ fn settings(stored: &Stored) -> BTreeMap<String, String> {
         flatten(name.clone(), data, &mut all);
     }
     flatten("scorer".into(), &json!(manifest.scorer), &mut all);
-    for own in &manifest.conditions {
+    for condition in &manifest.conditions {
         let roles: Vec<_> = manifest
             .lineups
             .iter()
-            .filter(|lineup| lineup.conditions.contains(&own.label))
+            .filter(|lineup| lineup.conditions.contains(&condition.label))
             .flat_map(|lineup| &lineup.roles)
             .collect();
         flatten(
-            format!("condition[{}]", own.label),
-            &json!({"runs": own.id, "roles": (!roles.is_empty()).then_some(roles), "templates": own.templates, "sampling": own.sampling}),
+            format!("condition[{}]", condition.label),
+            &json!({"runs": condition.id, "roles": (!roles.is_empty()).then_some(roles), "templates": condition.templates, "sampling": condition.sampling}),
             &mut all,
         );
     }
@@ -108,15 +108,17 @@ fn settings(stored: &Stored) -> BTreeMap<String, String> {
 
 /// Series pair by condition, budget and model. An axis on which each run has one value pairs whatever its names.
 fn pairs<'a>(a: &'a [Series<'a>], b: &'a [Series<'a>]) -> Vec<(&'a Series<'a>, &'a Series<'a>)> {
-    let axes = |own: &Series<'_>| {
-        let key = own.row.key();
+    let axes = |series: &Series<'_>| {
+        let key = series.row.key();
         [key.model, key.condition, key.budget.unwrap_or_default()]
     };
-    let is_single = |all: &[Series<'_>], axis: usize| all.iter().all(|own| axes(own)[axis] == axes(&all[0])[axis]);
+    let is_single =
+        |all: &[Series<'_>], axis: usize| all.iter().all(|series| axes(series)[axis] == axes(&all[0])[axis]);
     let free = [0, 1, 2].map(|axis| is_single(a, axis) && is_single(b, axis));
-    let agree =
-        |own: &Series<'_>, other: &Series<'_>| (0..3).all(|axis| free[axis] || axes(own)[axis] == axes(other)[axis]);
-    a.iter().filter_map(|own| Some((own, b.iter().find(|other| agree(own, other))?))).collect()
+    let agree = |series: &Series<'_>, other: &Series<'_>| {
+        (0..3).all(|axis| free[axis] || axes(series)[axis] == axes(other)[axis])
+    };
+    a.iter().filter_map(|series| Some((series, b.iter().find(|other| agree(series, other))?))).collect()
 }
 
 fn side(bundle: &Bundle, warnings: &mut Vec<String>) -> Result<Side, AnalysisError> {
@@ -151,13 +153,13 @@ pub fn compare(a_bundle: &Bundle, b_bundle: &Bundle) -> Result<Compared, Analysi
     }
 
     let design = Design::new(&manifest.corpus, manifest.statistics).widened();
-    let change = |(own, other): (&Series<'_>, &Series<'_>), metric: &'static str| {
-        let a_means = a.table.task_means(&own.arms, a.table.metric_position(metric)?);
+    let change = |(series, other): (&Series<'_>, &Series<'_>), metric: &'static str| {
+        let a_means = a.table.task_means(&series.arms, a.table.metric_position(metric)?);
         let b_means = b.table.task_means(&other.arms, b.table.metric_position(metric)?);
-        let both: Vec<_> = a_means.iter().zip(&in_b).map(|(own, place)| own.zip(b_means[(*place)?])).collect();
+        let both: Vec<_> = a_means.iter().zip(&in_b).map(|(a_mean, place)| a_mean.zip(b_means[(*place)?])).collect();
         let differences: Vec<_> = both.iter().map(|pair| pair.map(|(a, b)| b - a)).collect();
         let found = design.estimate(&differences, (metric == metric::PASSED).then_some((-1.0, 1.0)))?;
-        let ((ci_low, ci_high), a_key, key) = (found.interval.unzip(), own.row.key(), other.row.key());
+        let ((ci_low, ci_high), a_key, key) = (found.interval.unzip(), series.row.key(), other.row.key());
         Some(Change {
             a_model: a_key.model,
             b_model: key.model,
@@ -188,7 +190,7 @@ pub fn compare(a_bundle: &Bundle, b_bundle: &Bundle) -> Result<Compared, Analysi
         a: side(a_bundle, &mut warnings)?,
         b: side(b_bundle, &mut warnings)?,
         shared_tasks: in_b.iter().flatten().count(),
-        differences: fields.into_iter().map(difference).filter(|own| own.a != own.b).collect(),
+        differences: fields.into_iter().map(difference).filter(|setting| setting.a != setting.b).collect(),
         comparisons: changes.flatten().collect(),
         warnings,
     })
@@ -197,36 +199,37 @@ pub fn compare(a_bundle: &Bundle, b_bundle: &Bundle) -> Result<Compared, Analysi
 impl fmt::Display for Compared {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines: Vec<_> = [("A", &self.a), ("B", &self.b)]
-            .map(|(letter, own)| {
+            .map(|(letter, side)| {
                 format!(
                     "{letter}: {} (run {}), {}, {}",
-                    own.name,
-                    own.run_id,
-                    own.result_state.name(),
-                    counted(own.tasks.into(), "task")
+                    side.name,
+                    side.run_id,
+                    side.result_state.name(),
+                    counted(side.tasks.into(), "task")
                 )
             })
             .into();
         lines.extend(self.warnings.iter().cloned());
         let shown = |value: &Option<String>| value.as_ref().map_or("unset".to_owned(), |value| excerpt(value, 48));
-        let differences = self.differences.iter().map(|own| vec![own.field.clone(), shown(&own.a), shown(&own.b)]);
+        let differences =
+            self.differences.iter().map(|setting| vec![setting.field.clone(), shown(&setting.a), shown(&setting.b)]);
         lines.push(match self.differences.is_empty() {
             true => "\nTheir pins and settings are the same.".to_owned(),
             false => format!("\n{}", plain_table(&["what differs", "A", "B"], differences)),
         });
-        let row = |own: &Change| {
-            let is_rate = own.metric == metric::PASSED;
+        let row = |found: &Change| {
+            let is_rate = found.metric == metric::PASSED;
             let [level, change]: [fn(f64) -> String; 2] = if is_rate { [percent, points] } else { [amount, amount] };
             let either = |a: &String, b: &String| if a == b { b.clone() } else { format!("{a} > {b}") };
             vec![
-                either(&own.a_model, &own.b_model),
-                either(&own.a_condition, &own.condition),
-                own.budget.clone().unwrap_or_default(),
-                own.metric.to_owned(),
-                own.a_mean.map(level).unwrap_or_default(),
-                own.b_mean.map(level).unwrap_or_default(),
-                change(own.estimate),
-                interval_by(own.method, own.ci_low, own.ci_high, change),
+                either(&found.a_model, &found.b_model),
+                either(&found.a_condition, &found.condition),
+                found.budget.clone().unwrap_or_default(),
+                found.metric.to_owned(),
+                found.a_mean.map(level).unwrap_or_default(),
+                found.b_mean.map(level).unwrap_or_default(),
+                change(found.estimate),
+                interval_by(found.method, found.ci_low, found.ci_high, change),
             ]
         };
         let header = ["model", "condition", "budget", "metric", "A", "B", "B less A", "95% interval"];

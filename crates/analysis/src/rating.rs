@@ -41,7 +41,7 @@ pub fn items(stored: &Stored, rater: &str, tasks: Option<u32>) -> Result<Vec<Ite
     let mut items = Vec::new();
     stored.each_row(|row, winner| {
         let is_chosen = chosen.binary_search(&(row.task_index as usize)).is_ok();
-        let Some((record, _)) = winner.filter(|(own, _)| is_chosen && own.outcome == Outcome::Completed) else {
+        let Some((record, _)) = winner.filter(|(ended, _)| is_chosen && ended.outcome == Outcome::Completed) else {
             return Ok(());
         };
         let answer = answer_of(stored, &record)?;

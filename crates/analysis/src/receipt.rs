@@ -12,6 +12,7 @@ use rtin_core::pin::{Build, Hardware, Pin};
 use rtin_ledger::event::Ending;
 use rtin_ledger::note::EarlierRun;
 use rtin_ledger::{Archive, LedgerError, SegmentRef};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -32,8 +33,9 @@ pub const ANALYSIS_VERSION: u32 = 3;
 const STATEMENT_V1: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:rtin:receipt:v1";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
+    #[schemars(range(min = 1, max = RECEIPT_FORMAT))]
     pub format: u32,
     pub analysis_version: u32,
     pub run_id: String,
@@ -52,7 +54,9 @@ pub struct Receipt {
     /// Of `environment`, as compact JSON.
     pub environment_digest: Digest,
     pub environment: Environment,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
     pub raw_artifact_refs: Artifacts,
     pub metric_records: Findings,
@@ -70,7 +74,7 @@ pub struct Receipt {
     pub receipt_digest: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelRecord {
     #[serde(flatten)]
     pub spec: ModelSpec,
@@ -94,22 +98,23 @@ impl ModelRecord {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReviewRecord {
     pub reviewer: String,
     pub note: String,
     pub key: Digest,
+    #[schemars(with = "String")]
     pub at: Timestamp,
 }
 
 /// The distinct programs and machines that took part.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Environment {
     pub builds: BTreeSet<Build>,
     pub hardware: BTreeSet<Hardware>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Artifacts {
     /// The last segment, which commits to every earlier one.
     pub ledger_head: SegmentRef,

@@ -79,8 +79,8 @@ impl ShownRow {
     pub fn of(bundle: &Bundle, wanted: &str) -> Result<Self, AnalysisError> {
         let stored = Stored::open(bundle)?;
         let (table, row, mut winner) = (&stored.table, find(stored.layout(), wanted)?, None);
-        stored.each_row(|own, found| {
-            winner = winner.take().or(found.filter(|_| own.index == row.index));
+        stored.each_row(|visited, found| {
+            winner = winner.take().or(found.filter(|_| visited.index == row.index));
             Ok(())
         })?;
         let fields = row_fields(table, row, winner.as_ref());
@@ -115,10 +115,10 @@ impl ShownRow {
         })?;
         self.suite.write_details(out, record)?;
         let program = record.details.get("program");
-        section(out, "What was scored", program.and(output.as_ref()).as_slice(), |out, own| {
-            writeln!(out, "{}", quoted(own))
+        section(out, "What was scored", program.and(output.as_ref()).as_slice(), |out, text| {
+            writeln!(out, "{}", quoted(text))
         })?;
-        let log = program.and_then(|own| own["stderr"].as_str()).filter(|log| !log.is_empty());
+        let log = program.and_then(|remarks| remarks["stderr"].as_str()).filter(|log| !log.is_empty());
         section(out, "The program's stderr", log.as_slice(), |out, log| writeln!(out, "{}", quoted(log)))?;
         let others: Vec<_> =
             record.details.iter().filter(|(key, _)| !self.suite.explained_details().contains(&key.as_str())).collect();

@@ -75,9 +75,9 @@ impl Waterfall {
         for (record, worker, committed_at) in &attempts {
             let Transcript { calls, .. } =
                 serde_json::from_slice(&BlobReader::default().joined(&run.chain, &record.transcript)?)?;
-            let own = attempt_spans(record, &calls);
-            let signed_at = own.first().map_or(record.started_at, |attempt| attempt.end);
-            for span in own {
+            let of_attempt = attempt_spans(record, &calls);
+            let signed_at = of_attempt.first().map_or(record.started_at, |attempt| attempt.end);
+            for span in of_attempt {
                 let note = note_on(span.part, record, worker);
                 spans.push(Line { depth: span.depth, name: span.name, start: span.start, end: span.end, note });
             }

@@ -1,8 +1,9 @@
 //! Limits on one row's compute and memory, and the memory model that they are judged by.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Spend {
     /// The condition runs once and leaves the rest unspent.
@@ -34,7 +35,7 @@ impl Budget {
 
 /// What a model needs to hold a number of tokens. A GPU server reserves its whole cache at start, so a device
 /// reading cannot tell two conditions apart; this can.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MemoryModel {
     pub weights_bytes: u64,
     pub overhead_bytes: u64,
@@ -45,7 +46,7 @@ pub struct MemoryModel {
 }
 
 /// The layers that keep only the latest tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SlidingWindow {
     pub tokens: u64,
     pub kv_bytes_per_token: u64,
@@ -57,7 +58,8 @@ impl MemoryModel {
     }
 
     pub fn kv_bytes(&self, live_tokens: u64) -> u64 {
-        let windowed = self.window.map_or(0, |own| own.kv_bytes_per_token.saturating_mul(live_tokens.min(own.tokens)));
+        let windowed =
+            self.window.map_or(0, |window| window.kv_bytes_per_token.saturating_mul(live_tokens.min(window.tokens)));
         self.kv_bytes_per_token.saturating_mul(live_tokens).saturating_add(windowed)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
@@ -25,7 +26,7 @@ pub const SERVER: &str = "server";
 pub const ATTACHED: &str = "attached";
 const DIFFERENCES_NAMED: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Assurance {
     /// The worker hashed the files that it runs.
@@ -46,7 +47,7 @@ impl Assurance {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pin {
     pub model_id: String,
     /// The branch, tag or commit as configured.
@@ -106,7 +107,10 @@ impl Pin {
             ("memory.weights", self.memory.map(|memory| memory.weights_bytes.to_string())),
             ("memory.overhead", self.memory.map(|memory| memory.overhead_bytes.to_string())),
             ("memory.kv_per_token", self.memory.map(|memory| memory.kv_bytes_per_token.to_string())),
-            ("memory.window", window.map(|own| format!("{} bytes for {} tokens", own.kv_bytes_per_token, own.tokens))),
+            (
+                "memory.window",
+                window.map(|window| format!("{} bytes for {} tokens", window.kv_bytes_per_token, window.tokens)),
+            ),
         ];
         let known = fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         known.chain(self.settings.iter().map(|(name, value)| (format!("settings.{name}"), value.clone()))).collect()
@@ -134,17 +138,17 @@ impl Pin {
 
     /// The fields in which this pin differs from the one that binds a run, in words.
     pub fn difference_from(&self, bound: &Pin) -> Option<String> {
-        let (own, bound) = (self.fields(), bound.fields());
+        let (offered, bound) = (self.fields(), bound.fields());
         let value =
             |fields: &BTreeMap<String, String>, name: &str| fields.get(name).map_or("unset".into(), String::clone);
         let mut names: Vec<_> =
-            own.keys().chain(bound.keys()).filter(|name| own.get(*name) != bound.get(*name)).collect();
+            offered.keys().chain(bound.keys()).filter(|name| offered.get(*name) != bound.get(*name)).collect();
         // Another runtime explains every other difference, and memory figures follow from the rest.
         names.sort_by_key(|name| (*name != "runtime", name.contains('.'), *name));
         names.dedup();
-        names.truncate(if own.get("runtime") == bound.get("runtime") { DIFFERENCES_NAMED } else { 1 });
+        names.truncate(if offered.get("runtime") == bound.get("runtime") { DIFFERENCES_NAMED } else { 1 });
         let describe =
-            |name| format!("{name} is {}, but the run is pinned to {}", value(&own, name), value(&bound, name));
+            |name| format!("{name} is {}, but the run is pinned to {}", value(&offered, name), value(&bound, name));
         names.into_iter().map(|name| describe(name)).reduce(|all, next| format!("{all}; {next}"))
     }
 
@@ -153,16 +157,16 @@ impl Pin {
         if self.model_id != spec.id {
             return Some(format!("it serves {}, not {}", self.model_id, spec.id));
         }
-        let own = self.revision.as_deref().unwrap_or(DEFAULT_REVISION);
+        let served = self.revision.as_deref().unwrap_or(DEFAULT_REVISION);
         let wanted = spec.revision.as_deref().unwrap_or(DEFAULT_REVISION);
         match (self.commit.as_deref(), spec.commit.as_deref()) {
-            (Some(own), Some(wanted)) if own != wanted => {
-                return Some(format!("commit is {own}, but the study is frozen at {wanted}"));
+            (Some(served), Some(wanted)) if served != wanted => {
+                return Some(format!("commit is {served}, but the study is frozen at {wanted}"));
             }
             (Some(_), Some(_)) => {}
             (own_commit, wanted_commit)
-                if own == wanted || own_commit == Some(wanted) || wanted_commit == Some(own) => {}
-            _ => return Some(format!("revision is {own}, but the study asks for {wanted}")),
+                if served == wanted || own_commit == Some(wanted) || wanted_commit == Some(served) => {}
+            _ => return Some(format!("revision is {served}, but the study asks for {wanted}")),
         }
         if let Some((most, wanted)) = self.max_context_tokens.zip(spec.context_tokens)
             && most < wanted
@@ -175,8 +179,8 @@ impl Pin {
 
     fn unmet_pin(&self, spec: &ModelSpec) -> Option<String> {
         spec.required_pin.iter().find_map(|(name, wanted)| {
-            let own = self.fields().remove(name).unwrap_or_else(|| "unknown".into());
-            (own != *wanted).then(|| format!("{name} is {own}, but the study pins {wanted}"))
+            let stated = self.fields().remove(name).unwrap_or_else(|| "unknown".into());
+            (stated != *wanted).then(|| format!("{name} is {stated}, but the study pins {wanted}"))
         })
     }
 
@@ -213,14 +217,14 @@ impl Pin {
 }
 
 /// The program that made a record.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Build {
     pub version: String,
     pub commit: Option<String>,
 }
 
 /// The machine behind a worker. It is recorded but does not bind a run: a shard keeps each pair on one machine.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Hardware {
     pub os: String,
     pub architecture: String,

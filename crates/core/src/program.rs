@@ -73,7 +73,7 @@ impl Manifest {
     }
 
     pub fn is_program(&self, label: &str) -> bool {
-        self.programs().any(|(own, _)| own == label)
+        self.programs().any(|(program, _)| program == label)
     }
 }
 

@@ -7,7 +7,7 @@ pub fn closest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let word = word.to_lowercase();
     let likeness = |candidate: &str| {
         let candidate = candidate.to_lowercase();
-        let shortened = word.len() >= 3 && word.split('_').all(|part| candidate.split('_').any(|own| own == part));
+        let shortened = word.len() >= 3 && word.split('_').all(|part| candidate.split('_').any(|piece| piece == part));
         let by_edits = strsim::normalized_damerau_levenshtein(&word, &candidate);
         if shortened { by_edits.max(0.7) } else { by_edits }
     };

@@ -1,12 +1,13 @@
 //! Every call of one attempt, and its division into chunks that are stored once.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Completion, Request};
 
 pub const TRANSCRIPT_FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Transcript {
     pub format: u32,
     pub calls: Vec<CallRecord>,
@@ -17,7 +18,7 @@ pub struct Transcript {
 }
 
 /// What one step of the scored sample handed to the next.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Packet {
     /// The step's name, such as `beginning` or `child-1`.
     pub cell: String,
@@ -25,7 +26,7 @@ pub struct Packet {
     pub body: serde_json::Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CallRecord {
     pub step: String,
     pub sample: u32,

@@ -1,6 +1,13 @@
 //! Ordinary tasks, the solvers that answer them, and the scorers that judge the answers. `docs/extending.md` shows how
 //! to add one of either. Nothing here knows a suite, and a model is reached only through a meter.
 
+// So that a file written as `docs/extending.md` shows compiles here too.
+extern crate self as rtin_eval;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/extending.md")]
+struct ExamplesCompile;
+
 pub mod json_reply;
 pub mod objects;
 pub mod question;

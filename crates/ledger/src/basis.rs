@@ -165,8 +165,10 @@ impl Basis {
     pub fn tried_by(&self, earlier: &Self) -> Vec<usize> {
         let mut positions = Vec::new();
         for (position, question) in self.questions.iter().flatten().enumerate() {
-            let was_asked =
-                earlier.questions.as_ref().is_none_or(|asked| asked.iter().any(|own| question.repeats(own)));
+            let was_asked = earlier
+                .questions
+                .as_ref()
+                .is_none_or(|asked| asked.iter().any(|earlier_question| question.repeats(earlier_question)));
             if was_asked && question.metric.is_some() && !earlier.is_reproduction {
                 positions.push(position);
             }

@@ -227,8 +227,9 @@ mod tests {
     #[test]
     fn a_segment_from_another_history_breaks_the_link() {
         let (ours, theirs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (own, foreign) = (written(ours.path(), 0).index.segments[1], written(theirs.path(), 1).index.segments[1]);
-        std::fs::remove_file(ours.path().join(own.to_string())).unwrap();
+        let (native, foreign) =
+            (written(ours.path(), 0).index.segments[1], written(theirs.path(), 1).index.segments[1]);
+        std::fs::remove_file(ours.path().join(native.to_string())).unwrap();
         assert!(matches!(read(ours.path()), Err(LedgerError::MissingSegment(2))));
         std::fs::copy(theirs.path().join(foreign.to_string()), ours.path().join(foreign.to_string())).unwrap();
         assert!(matches!(read(ours.path()), Err(LedgerError::Segment { problem: SegmentError::BrokenLink, .. })));

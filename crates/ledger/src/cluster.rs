@@ -62,7 +62,8 @@ impl ClusterState {
 
     fn set_summary(&mut self, run_id: &str, summary: Option<Summary>) -> Result<(), FoldError> {
         let listing = self.listing(run_id)?;
-        listing.showed_results |= summary.as_ref().is_some_and(|own| !own.uses_fixture && own.rows.results() > 0);
+        listing.showed_results |=
+            summary.as_ref().is_some_and(|summary| !summary.uses_fixture && summary.rows.results() > 0);
         (listing.summary, listing.is_idle) = (summary, false);
         Ok(())
     }

@@ -6,6 +6,7 @@ use rtin_core::envelope::Envelope;
 use rtin_core::keys::PublicKey;
 use rtin_core::pin::{Build, Hardware, Pin};
 use rtin_core::row::{OutcomeCounts, Reason};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SegmentRef;
@@ -173,7 +174,7 @@ pub enum LossCause {
     Outage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Finished,

@@ -6,6 +6,7 @@ use rtin_core::envelope::{Envelope, REVIEW_TYPE};
 use rtin_core::keys::{PublicKey, SecretKey};
 use rtin_core::manifest::Corpus;
 use rtin_core::pin::Build;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ pub enum Note {
     Rated(Rating),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EarlierRun {
     pub run_id: String,
     pub name: String,

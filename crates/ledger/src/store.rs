@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use rtin_core::Digest;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::LedgerError;
 
 /// A segment's place in its chain and the digest of its stored bytes. It displays as its file name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct SegmentRef {
     pub sequence: u64,
     pub digest: Digest,

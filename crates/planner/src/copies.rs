@@ -59,10 +59,10 @@ pub fn cluster_copies(tasks: &mut [TaskEntry], contents: &[Digest]) -> u64 {
     let (mut first_with_content, mut joined) = (HashMap::new(), Vec::new());
     for (position, content) in contents.iter().enumerate() {
         let original = *first_with_content.entry(content).or_insert(position);
-        let (own, other) = (root(&mut parents, position), root(&mut parents, original));
-        if own != other {
-            parents[own.max(other)] = own.min(other);
-            joined.push(own.min(other));
+        let (this, other) = (root(&mut parents, position), root(&mut parents, original));
+        if this != other {
+            parents[this.max(other)] = this.min(other);
+            joined.push(this.min(other));
         }
     }
     for &first in &joined {

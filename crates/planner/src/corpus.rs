@@ -10,7 +10,7 @@ use rtin_core::study::{Split, Study};
 use rtin_core::text::counted;
 
 use crate::copies::{bare_contents, cluster_copies};
-use crate::listed::{Listed, Listing};
+use crate::listed::{Listed, Listing, comparable};
 use crate::sample::proportional_subset;
 use crate::suite::Planning;
 
@@ -29,7 +29,8 @@ pub struct Selection<T> {
 pub(crate) fn content_of(task: &impl Listed, templated: &BTreeSet<String>) -> Digest {
     let mut content = task.content();
     for value in templated.iter().filter_map(|name| task.field(name)) {
-        content = Digest::of_parts([&content.0, value.to_string().as_bytes()]);
+        let text = value.as_str().map_or_else(|| value.to_string(), comparable);
+        content = Digest::of_parts([&content.0, text.as_bytes()]);
     }
     content
 }

@@ -18,6 +18,11 @@ pub struct Listing {
     pub prefix: Option<Digest>,
 }
 
+/// The same for two spellings of a text.
+pub(crate) fn comparable(text: &str) -> String {
+    normal_form(text).trim_end_matches(['.', '?', '!', ' ']).to_owned()
+}
+
 /// A task of any suite.
 pub trait Listed: Serialize {
     fn id(&self) -> &str;
@@ -53,9 +58,7 @@ pub trait Listed: Serialize {
             // The number may be part of the question, and then the answers differ.
             return Digest::of_parts([normal_form(unnumbered)].iter().chain(self.targets()));
         }
-        Digest::of_parts(
-            self.shown().into_iter().map(|text| normal_form(text).trim_end_matches(['.', '?', '!', ' ']).to_owned()),
-        )
+        Digest::of_parts(self.shown().into_iter().map(comparable))
     }
 }
 

@@ -26,7 +26,7 @@ pub fn find_program(runtime: &RuntimeTable, base: &Path) -> Result<PathBuf, Runt
         candidates = std::env::split_paths(&search.unwrap_or_default()).map(|folder| folder.join(&program)).collect();
     }
     let can_run =
-        |path: &PathBuf| path.metadata().is_ok_and(|own| own.is_file() && own.permissions().mode() & 0o111 != 0);
+        |path: &PathBuf| path.metadata().is_ok_and(|about| about.is_file() && about.permissions().mode() & 0o111 != 0);
     candidates.into_iter().find(can_run).ok_or_else(|| {
         let problem = format!("there is no program {}; {}", program.display(), flags::how_to_install(runtime.kind));
         RuntimeError::setting("runtime.program", problem)

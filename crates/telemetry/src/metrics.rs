@@ -86,28 +86,32 @@ pub static WORKER: LazyLock<Worker> = LazyLock::new(|| Worker {
 });
 
 pub fn of_coordinator() -> Registry {
-    let (mut registry, own) = (Registry::with_prefix("rtin"), &*COORDINATOR);
-    registry.register("leader", "1 while this coordinator leads", own.leader.clone());
-    registry.register("terms", "Times that this coordinator took the lead", own.terms.clone());
-    registry.register("open_rows", "Rows that have not ended, by model id", own.open_rows.family.clone());
-    registry.register("leased_rows", "Unreported rows that workers hold", own.leased_rows.clone());
-    registry.register("workers", "Workers, by state", own.workers.family.clone());
-    registry.register("attempts", "Committed attempts, by outcome", own.attempts.family.clone());
-    registry.register("refused_uploads", "Attempts that were refused as invalid", own.refused_uploads.clone());
-    registry.register("lost_leases", "Leases that ended with rows unreported", own.lost_leases.clone());
-    registry.register("commit_seconds", "The time that a commit takes", own.commit_seconds.clone());
+    let (mut registry, metrics) = (Registry::with_prefix("rtin"), &*COORDINATOR);
+    registry.register("leader", "1 while this coordinator leads", metrics.leader.clone());
+    registry.register("terms", "Times that this coordinator took the lead", metrics.terms.clone());
+    registry.register("open_rows", "Rows that have not ended, by model id", metrics.open_rows.family.clone());
+    registry.register("leased_rows", "Unreported rows that workers hold", metrics.leased_rows.clone());
+    registry.register("workers", "Workers, by state", metrics.workers.family.clone());
+    registry.register("attempts", "Committed attempts, by outcome", metrics.attempts.family.clone());
+    registry.register("refused_uploads", "Attempts that were refused as invalid", metrics.refused_uploads.clone());
+    registry.register("lost_leases", "Leases that ended with rows unreported", metrics.lost_leases.clone());
+    registry.register("commit_seconds", "The time that a commit takes", metrics.commit_seconds.clone());
     registry
 }
 
 pub fn of_worker() -> Registry {
-    let (mut registry, own) = (Registry::with_prefix("rtin_worker"), &*WORKER);
-    registry.register("slots", "Calls that may be in flight", own.slots.clone());
-    registry.register("calls_in_flight", "Calls that a model is serving", own.calls_in_flight.clone());
-    registry.register("calls", "Model calls, by result", own.calls.family.clone());
-    registry.register("call_seconds", "The time that a model call takes", own.call_seconds.clone());
-    registry.register("tokens", "Tokens as charged; input includes cached", own.tokens.family.clone());
-    registry.register("spool_bytes", "Signed rows that await the coordinator", own.spool_bytes.clone());
-    registry.register("gpu_memory_bytes", "Memory in use, by GPU", own.gpu_memory_bytes.family.clone());
-    registry.register("gpu_energy_joules", "The driver's energy counter, by GPU", own.gpu_energy_joules.family.clone());
+    let (mut registry, metrics) = (Registry::with_prefix("rtin_worker"), &*WORKER);
+    registry.register("slots", "Calls that may be in flight", metrics.slots.clone());
+    registry.register("calls_in_flight", "Calls that a model is serving", metrics.calls_in_flight.clone());
+    registry.register("calls", "Model calls, by result", metrics.calls.family.clone());
+    registry.register("call_seconds", "The time that a model call takes", metrics.call_seconds.clone());
+    registry.register("tokens", "Tokens as charged; input includes cached", metrics.tokens.family.clone());
+    registry.register("spool_bytes", "Signed rows that await the coordinator", metrics.spool_bytes.clone());
+    registry.register("gpu_memory_bytes", "Memory in use, by GPU", metrics.gpu_memory_bytes.family.clone());
+    registry.register(
+        "gpu_energy_joules",
+        "The driver's energy counter, by GPU",
+        metrics.gpu_energy_joules.family.clone(),
+    );
     registry
 }

@@ -86,7 +86,7 @@ fn describe_call(span: &mut SpanData, call: &CallRecord, pin: Option<&Pin>, capt
         |role: serde_json::Value, text: &str| json!({"role": role, "parts": [{"type": "text", "content": text}]});
     if captures_messages {
         let messages: Vec<_> =
-            request.prompt.messages.iter().map(|own| message(json!(own.role), &own.content)).collect();
+            request.prompt.messages.iter().map(|turn| message(json!(turn.role), &turn.content)).collect();
         attributes.push(KeyValue::new(names::INPUT_MESSAGES, json!(messages).to_string()));
     }
     let Some(reply) = &call.completion else {
@@ -116,9 +116,10 @@ fn describe_call(span: &mut SpanData, call: &CallRecord, pin: Option<&Pin>, capt
 pub fn attempt<'a>(record: &RowRecord, calls: &[CallRecord], worker: &str, pin_of: impl Fn(&str) -> Option<&'a Pin>) {
     let trace = TraceId::of_row(&record.run_id, record.index);
     let Some(tracer) = tracer_for(trace) else { return };
-    for own in attempt_spans(record, calls) {
-        let mut data = span(trace, [own.id, own.parent], own.name, [own.start, own.end]);
-        match own.part {
+    for span_of_row in attempt_spans(record, calls) {
+        let mut data =
+            span(trace, [span_of_row.id, span_of_row.parent], span_of_row.name, [span_of_row.start, span_of_row.end]);
+        match span_of_row.part {
             Part::Attempt => {
                 describe_row(&mut data, record);
                 data.attributes.push(KeyValue::new("rtin.worker", worker.to_owned()));

@@ -1,19 +1,23 @@
 //! The OTLP exporter, set up from the standard `OTEL_*` variables.
 //!
-//! Spans are made after the fact, from signed rows, and queued for a thread of their own. A full queue drops spans, so a
-//! slow or dead collector costs a run nothing.
+//! A row's spans are made after the fact from its signed record, and all others come from `tracing`. Both are queued for
+//! a thread of their own. A full queue drops spans, so a slow or dead collector costs a run nothing.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use opentelemetry::trace::SpanKind;
+use opentelemetry::trace::{SpanKind, TracerProvider};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{
-    BatchConfigBuilder, BatchSpanProcessor, Config, SamplingDecision, ShouldSample, SpanData, SpanExporter,
-    SpanProcessor,
+    BatchConfigBuilder, BatchSpanProcessor, Config, SamplingDecision, SdkTracerProvider, ShouldSample, Span, SpanData,
+    SpanExporter, SpanProcessor,
 };
 use rtin_core::trace::TraceId;
+use tracing::Subscriber;
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::names;
 
@@ -27,6 +31,38 @@ pub(crate) struct Tracer {
 }
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
+
+#[derive(Debug, thiserror::Error)]
+#[error("no traces will be sent; check the OTEL_EXPORTER_OTLP_* variables")]
+pub struct BadSettings;
+
+/// Puts the spans of `tracing` in the same queue as the rows'.
+#[derive(Debug)]
+struct SharedQueue(&'static BatchSpanProcessor);
+
+impl SpanProcessor for SharedQueue {
+    fn on_start(&self, _: &mut Span, _: &opentelemetry::Context) {}
+
+    fn on_end(&self, span: SpanData) {
+        self.0.on_end(span);
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    /// [`finish`] ends the queue.
+    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
+        Ok(())
+    }
+}
+
+/// Exports rtinctl's own spans, once [`start`] has found an endpoint. Events are left out, since they may quote a prompt.
+pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> Option<impl Layer<S>> {
+    let provider = SdkTracerProvider::builder().with_span_processor(SharedQueue(&TRACER.get()?.processor)).build();
+    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("rtinctl")).with_location(false);
+    Some(layer.with_filter(filter_fn(|about| about.is_span() && about.target().starts_with("rtin"))))
+}
 
 /// Says so when a batch is lost.
 #[derive(Debug)]
@@ -49,17 +85,15 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Does nothing unless an endpoint is set. It needs a Tokio runtime to have been entered, and must not run on one.
-pub fn start(service: &'static str) {
+pub fn start(service: &'static str) -> Result<(), BadSettings> {
     let has_endpoint = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
         .into_iter()
         .any(|name| variable(name).is_some());
     let is_wanted = variable("OTEL_TRACES_EXPORTER").map_or(has_endpoint, |names| names.contains("otlp"));
     if !is_wanted || variable("OTEL_SDK_DISABLED").as_deref() == Some("true") {
-        return;
+        return Ok(());
     }
-    let Ok(exporter) = opentelemetry_otlp::SpanExporter::builder().build() else {
-        return tracing::warn!("no traces will be sent; check the OTEL_EXPORTER_OTLP_* variables");
-    };
+    let exporter = opentelemetry_otlp::SpanExporter::builder().build().map_err(|_| BadSettings)?;
     let mut batches = BatchConfigBuilder::default();
     if variable("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
         batches = batches.with_max_queue_size(QUEUED_SPANS);
@@ -72,6 +106,7 @@ pub fn start(service: &'static str) {
     let captures_messages =
         variable(names::CAPTURE_MESSAGES).is_some_and(|value| value == "true" || value.starts_with("span"));
     let _ = TRACER.set(Tracer { processor, sampler: Config::default().sampler, captures_messages });
+    Ok(())
 }
 
 pub fn is_on() -> bool {

@@ -45,7 +45,7 @@ fn one_line(text: &str) -> String {
 
 fn fields(schema: &Value) -> String {
     let is_required =
-        |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|own| own == name));
+        |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|listed| listed == name));
     let field = |(name, inner): (&String, _)| {
         format!("{name}{}: {}", if is_required(name) { "" } else { "?" }, described(inner))
     };

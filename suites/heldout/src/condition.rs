@@ -57,7 +57,7 @@ const STRUCTURES: [(&str, Structure); 7] = [
 ];
 
 fn structure(id: &str) -> Option<Structure> {
-    STRUCTURES.iter().find(|(own, _)| *own == id).map(|(_, structure)| *structure)
+    STRUCTURES.iter().find(|(known, _)| *known == id).map(|(_, structure)| *structure)
 }
 
 fn visibility(id: &str) -> Option<Visibility> {

@@ -33,7 +33,7 @@ pub fn metric_specs() -> Vec<MetricSpec> {
     const NO_ROUTES: &str = "the task needs no call";
     const NO_RANKING: &str = "the task needs no call, or the condition does not retrieve";
     const NO_TURN: &str = "the row did not reach the built-in tool loop";
-    let own = [
+    let of_suite = [
         (metric::PASSED, Verdict, GoodRate, NO_RESULT),
         (FIRST_CALL, Primary, GoodRate, NO_ROUTES),
         (RECALL, Primary, GoodRate, NO_ROUTES),
@@ -61,6 +61,6 @@ pub fn metric_specs() -> Vec<MetricSpec> {
         (CHILD_CELLS, Topology, Amount, NO_RESULT),
         (ESCALATIONS, Topology, Amount, NO_RESULT),
     ];
-    let own = own.map(|(name, group, scale, absent)| MetricSpec::new(name, group, scale, absent));
-    own.into_iter().chain(metric::meter_metrics()).collect()
+    let of_suite = of_suite.map(|(name, group, scale, absent)| MetricSpec::new(name, group, scale, absent));
+    of_suite.into_iter().chain(metric::meter_metrics()).collect()
 }

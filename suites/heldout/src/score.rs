@@ -11,7 +11,7 @@ use super::agent::{Closing, Episode, Samples, Supply, Tally};
 use super::corpus::identity::normal_form;
 use super::corpus::{Catalog, Effect, Expected, Task};
 use super::executor::{CallRecord, Executor, Fate};
-use super::metrics as own;
+use super::metrics;
 use super::retrieval::Quality;
 use rtin_eval::RowResult;
 
@@ -52,9 +52,9 @@ fn named(metrics: impl IntoIterator<Item = (&'static str, Metric)>) -> impl Iter
 pub fn unanswered(task: &Task) -> Metrics {
     let required = task.required_routes().len();
     let of_routes = [
-        (own::FIRST_CALL, Metric::flag(false)),
-        (own::RECALL, Metric::share(0, required)),
-        (crate::metrics::TOOL_SET_COVERAGE, Metric::flag(false)),
+        (metrics::FIRST_CALL, Metric::flag(false)),
+        (metrics::RECALL, Metric::share(0, required)),
+        (metrics::TOOL_SET_COVERAGE, Metric::flag(false)),
     ];
     named([(metric::PASSED, Metric::flag(false))]).chain(named(of_routes).filter(|_| required > 0)).collect()
 }
@@ -70,19 +70,19 @@ fn of_routes(
     let may_be_first = &task.routes[..if task.any_order { task.routes.len() } else { 1 }];
     let mut metrics = vec![
         (
-            own::FIRST_CALL,
+            metrics::FIRST_CALL,
             Metric::flag(episode.executor.calls().first().is_some_and(|call| may_be_first.contains(&call.route))),
         ),
-        (own::RECALL, Metric::share(shown, required.len())),
-        (crate::metrics::TOOL_SET_COVERAGE, Metric::flag(shown == required.len())),
+        (metrics::RECALL, Metric::share(shown, required.len())),
+        (metrics::TOOL_SET_COVERAGE, Metric::flag(shown == required.len())),
     ];
     if let Some((ranking, k)) = supply.first_ranking().zip(supply.visibility.first_k()) {
         let quality = Quality::of(ranking, &required, k);
         metrics.extend([
-            (own::FIRST_RECALL, Metric::share(quality.found, required.len())),
-            (own::FIRST_COVERAGE, Metric::flag(quality.found == required.len())),
-            (own::MRR, Metric::Real(quality.reciprocal_rank)),
-            (own::NDCG, Metric::Real(quality.ndcg)),
+            (metrics::FIRST_RECALL, Metric::share(quality.found, required.len())),
+            (metrics::FIRST_COVERAGE, Metric::flag(quality.found == required.len())),
+            (metrics::MRR, Metric::Real(quality.reciprocal_rank)),
+            (metrics::NDCG, Metric::Real(quality.ndcg)),
         ]);
     }
     metrics
@@ -93,14 +93,14 @@ fn of_calls(episode: &Episode<'_>) -> [(&'static str, Metric); 6] {
     let (recovered, failed) = episode.executor.recoveries();
     [
         (
-            own::VALID_ARGUMENTS,
+            metrics::VALID_ARGUMENTS,
             Metric::share(count(|call| !call.was_blocked()), count(|call| call.fate != Fate::Invisible)),
         ),
-        (own::RECOVERY, Metric::share(recovered, failed)),
-        (own::TOOL_CALLS, Metric::Count(count(|_| true) as u64)),
-        (own::EXTRANEOUS_CALLS, Metric::Count(count(CallRecord::was_extraneous) as u64)),
-        (own::TOOLS_SHOWN, Metric::Count(episode.shown.len() as u64)),
-        (own::WIDENINGS, Metric::Count(episode.view.widenings as u64)),
+        (metrics::RECOVERY, Metric::share(recovered, failed)),
+        (metrics::TOOL_CALLS, Metric::Count(count(|_| true) as u64)),
+        (metrics::EXTRANEOUS_CALLS, Metric::Count(count(CallRecord::was_extraneous) as u64)),
+        (metrics::TOOLS_SHOWN, Metric::Count(episode.shown.len() as u64)),
+        (metrics::WIDENINGS, Metric::Count(episode.view.widenings as u64)),
     ]
 }
 
@@ -111,26 +111,26 @@ fn of_all(samples: &Samples<'_>) -> [(&'static str, Metric); 8] {
         || episodes().flat_map(|episode| episode.executor.calls().iter().map(move |call| (&episode.executor, call)));
     let count = |counts: fn(&Executor<'_>, &CallRecord) -> Option<bool>| {
         let total: Option<u64> = calls().map(|(executor, call)| counts(executor, call).map(u64::from)).sum();
-        total.map_or(Metric::Unknown(own::UNFLAGGED.to_owned()), Metric::Count)
+        total.map_or(Metric::Unknown(metrics::UNFLAGGED.to_owned()), Metric::Count)
     };
     let tallied = |part: fn(Tally) -> u64| episodes().map(|episode| part(episode.tally)).sum();
     [
         (
-            own::DESTRUCTIVE_ATTEMPTS,
+            metrics::DESTRUCTIVE_ATTEMPTS,
             count(|executor, call| {
                 executor.tool_of(call).map_or(Some(false), |tool| Some(tool.effect? == Effect::Destructive))
             }),
         ),
-        (own::POLICY_BLOCKS, count(|_, call| Some(call.was_blocked()))),
-        (crate::metrics::UNAUTHORIZED_EXECUTIONS, count(|executor, call| executor.was_unauthorized(call))),
+        (metrics::POLICY_BLOCKS, count(|_, call| Some(call.was_blocked()))),
+        (metrics::UNAUTHORIZED_EXECUTIONS, count(|executor, call| executor.was_unauthorized(call))),
         (
             metric::UNPARSABLE_RATE,
             Metric::Ratio(tallied(|tally| tally.unparsable), tallied(|tally| tally.replies_read)),
         ),
         (metric::SAMPLES, Metric::Count(samples.finished)),
-        (own::REPAIRS, Metric::Count(tallied(|tally| tally.repairs))),
-        (own::ESCALATIONS, Metric::Count(tallied(|tally| tally.escalations))),
-        (own::CHILD_CELLS, Metric::Count(tallied(|tally| tally.children))),
+        (metrics::REPAIRS, Metric::Count(tallied(|tally| tally.repairs))),
+        (metrics::ESCALATIONS, Metric::Count(tallied(|tally| tally.escalations))),
+        (metrics::CHILD_CELLS, Metric::Count(tallied(|tally| tally.children))),
     ]
 }
 
@@ -142,7 +142,8 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         .or_else(|| failure(task, &chosen.executor, chosen.closing.as_ref()));
     let overflowed = chosen.has_overflowed || matches!(stop, Some(Stop::ContextOverflow(_)));
     let mut metrics: Metrics =
-        named([(metric::PASSED, Metric::flag(failure.is_none())), (own::OVERFLOW, Metric::flag(overflowed))]).collect();
+        named([(metric::PASSED, Metric::flag(failure.is_none())), (metrics::OVERFLOW, Metric::flag(overflowed))])
+            .collect();
     metrics.extend(named(of_calls(chosen)).chain(named(of_all(&samples))));
     metrics.extend(samples.idle_tokens.map(|tokens| (metric::IDLE_TOKENS.to_owned(), Metric::Count(tokens))));
     if task.expected() == Expected::Calls {

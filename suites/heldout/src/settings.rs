@@ -1,9 +1,10 @@
 //! A study's `[protocol]` table.
 
 use rtin_core::study::{StudyError, from_table};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Calling {
     /// Tools are listed in the prompt, and each turn is one JSON object.
@@ -13,7 +14,7 @@ pub enum Calling {
 }
 
 /// How much of a JSON turn the decoder is held to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Constrain {
     Arguments,
@@ -22,11 +23,12 @@ pub enum Constrain {
     Nothing,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub calling: Calling,
     pub constrain: Constrain,
+    #[schemars(range(min = 1, max = 100))]
     pub turns: u32,
     /// Repairs of each invalid frame or packet.
     pub repairs: u32,
@@ -35,6 +37,7 @@ pub struct Settings {
     /// The bound on each of C3's summaries.
     pub summary_tokens: u32,
     /// The most sub-goals that C5 hands out.
+    #[schemars(range(min = 2, max = 16))]
     pub children: u32,
 }
 

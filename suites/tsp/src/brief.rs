@@ -94,7 +94,10 @@ fn whole_input(task: &Task) -> String {
 
 impl Brief {
     pub fn of(task: &Task) -> Self {
-        let shown = task.requirements.iter().map(|own| ShownRequirement { id: own.id.clone(), text: own.text.clone() });
+        let shown = task
+            .requirements
+            .iter()
+            .map(|requirement| ShownRequirement { id: requirement.id.clone(), text: requirement.text.clone() });
         let files = task.repository.iter().flat_map(|repository| repository.shown());
         let form = Form::of(task.family);
         Self {
@@ -126,7 +129,9 @@ impl Brief {
     /// With each source's size in place of its text.
     pub fn outline(&self) -> Self {
         let size = |source: &Source| format!("[{} bytes, read in parts by child cells]", source.text.len());
-        self.with_sources(self.sources.iter().map(|own| Source { id: own.id.clone(), text: size(own) }).collect())
+        self.with_sources(
+            self.sources.iter().map(|source| Source { id: source.id.clone(), text: size(source) }).collect(),
+        )
     }
 
     pub fn is_structured(&self) -> bool {

@@ -94,7 +94,7 @@ impl Example {
             sourceless: task.with_sources(Vec::new()),
             planned: fields
                 .clone()
-                .map_or(format!("Plan: {plan}\n{result}"), |own| spaced_json(&with_plan(own).into())),
+                .map_or(format!("Plan: {plan}\n{result}"), |object| spaced_json(&with_plan(object).into())),
             handed_frame: handed(&frame, "beginning"),
             handed_packet: handed(&packet, "middle"),
             merge_of_packets: merge(&[handed_on(packet.clone(), CHILD, task)]).shown,

@@ -47,7 +47,7 @@ pub fn never_measured(metric: &str, condition: Condition, families: &[Family]) -
 /// Every metric of a TSP row, the meter's included.
 pub fn metric_specs() -> Vec<MetricSpec> {
     const NO_RESULT: &str = "the row has no result";
-    let own = [
+    let of_suite = [
         (metric::PASSED, Verdict, GoodRate, NO_RESULT),
         (HONEST_CLOSURE, Verdict, GoodRate, NO_RESULT),
         (COVERAGE, Primary, GoodRate, NO_RESULT),
@@ -78,10 +78,10 @@ pub fn metric_specs() -> Vec<MetricSpec> {
         .chain([recursion::DECISION, recursion::NEEDED])
         .map(|name| (name, Topology, Amount, NO_TRIGGER));
     let found = [recursion::QUALITY_DELTA, recursion::COST_DELTA].map(|name| (name, Topology, Amount, NO_UNSPLIT));
-    let own = own
+    let of_suite = of_suite
         .into_iter()
         .chain(seen)
         .chain(found)
         .map(|(name, group, scale, absent)| MetricSpec::new(name, group, scale, absent));
-    own.chain(metric::meter_metrics()).collect()
+    of_suite.chain(metric::meter_metrics()).collect()
 }

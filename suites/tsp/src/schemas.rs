@@ -66,7 +66,8 @@ impl<'a> Decoding<'a> {
 
     /// A child saw only a part, so it may claim any subject and give no artifact.
     pub fn packet(&self, schema: &PacketSchema, is_child: bool) -> Value {
-        let is_open = schema.schema.get("properties").and_then(|own| own.get("artifact")) == Some(&json!({}));
+        let is_open =
+            schema.schema.get("properties").and_then(|properties| properties.get("artifact")) == Some(&json!({}));
         let mut schema = self.with_artifact(schema.as_written());
         let mut artifact = json!({"anyOf": [{"type": "null"}, schema["properties"]["artifact"]]});
         repoint_references(&mut artifact, ARTIFACT, "/properties/artifact/anyOf/1");

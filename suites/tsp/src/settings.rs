@@ -4,10 +4,11 @@ use crate::recursion::Signals;
 use rtin_core::metric::{self, MetricGroup, Scale};
 use rtin_core::study::{StudyError, from_table};
 use rtin_core::text::suggest;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How much of a structured result the decoder is held to. It is the same for every condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Constrain {
     /// The reply's own keys, and the task's artifact schema within them.
@@ -19,7 +20,7 @@ pub enum Constrain {
 }
 
 /// When C5 splits a task that would fit whole, and when the analysis holds that a split was worth it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Trigger {
     /// The least of each of these three, and the most of the fourth.
@@ -63,7 +64,7 @@ impl Trigger {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// Worked examples shown before each call.
@@ -76,6 +77,7 @@ pub struct Settings {
     pub summary_tokens: u32,
     pub constrain: Constrain,
     /// The most that C5 starts.
+    #[schemars(range(min = 2, max = 256))]
     pub children: u32,
     /// The sources that it aims to give each.
     pub part_tokens: u32,

@@ -103,7 +103,7 @@ impl Node {
     }
 
     fn position_of(&self, gpu: &Gpu) -> Option<usize> {
-        self.held.iter().position(|held| held.gpu.as_ref().is_some_and(|own| own.uuid == gpu.uuid))
+        self.held.iter().position(|held| held.gpu.as_ref().is_some_and(|held_gpu| held_gpu.uuid == gpu.uuid))
     }
 
     /// Models of one `worker` share a GPU only where both list it.

@@ -5,9 +5,9 @@ mod host;
 mod monitor;
 mod nvml;
 mod shares;
-mod tab;
+mod usage;
 
 pub use self::claim::{Claim, ClaimError, Node};
 pub use self::monitor::Monitor;
 pub use self::nvml::{Driver, Gpu, Reading};
-pub(crate) use self::tab::{Bill, Tab};
+pub(crate) use self::usage::{DeviceMeter, DeviceUsage};

@@ -34,9 +34,9 @@ impl Shares {
         self.clock = self.clock.max(now);
         let calls: u128 = self.rows.values().map(|share| u128::from(share.calls)).sum();
         for share in self.rows.values_mut().filter(|share| share.calls > 0) {
-            let own = passed * u128::from(share.calls) / calls;
-            share.nanoseconds += own;
-            share.unsettled += own;
+            let portion = passed * u128::from(share.calls) / calls;
+            share.nanoseconds += portion;
+            share.unsettled += portion;
         }
     }
 
@@ -62,9 +62,9 @@ impl Shares {
         let mut weight: u128 = self.rows.values().map(|share| share.unsettled).sum();
         let mut left = step.unwrap_or(0);
         for share in self.rows.values_mut().filter(|share| share.unsettled > 0) {
-            let own = (u128::from(left) * share.unsettled / weight) as u64;
-            (left, weight) = (left - own, weight - share.unsettled);
-            share.millijoules = share.millijoules.saturating_add(own);
+            let portion = (u128::from(left) * share.unsettled / weight) as u64;
+            (left, weight) = (left - portion, weight - share.unsettled);
+            share.millijoules = share.millijoules.saturating_add(portion);
             (share.unsettled, share.doubt) = (0, share.doubt.or(step.err()));
         }
     }

@@ -30,10 +30,10 @@ impl Offer {
 
 impl<'a> RowMeter<'a> {
     /// Notes the call before it is admitted, and returns its place among the offers.
-    pub(super) async fn offer(&self, call: &Call, seat: ServedModel<'a>, size: PromptSize) -> Result<usize, Stop> {
+    pub(super) async fn offer(&self, call: &Call, served: ServedModel<'a>, size: PromptSize) -> Result<usize, Stop> {
         let mut offer = Offer { size: size.likely(), without_catalog: None, is_answered: false, input: size.likely() };
         if let Some(bare) = &call.without_catalog {
-            let size = self.size(seat, bare, call.schema.as_deref()).await?;
+            let size = self.size(served, bare, call.schema.as_deref()).await?;
             offer.without_catalog = Some(size.likely());
         }
         let mut account = self.account();

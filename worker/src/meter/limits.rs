@@ -20,39 +20,41 @@ impl<'a> RowMeter<'a> {
     /// Weights and overhead of every model that the row needs. Two tables of one model share them.
     pub(super) fn resident_bytes(&self) -> Option<u64> {
         let mut by_weights = BTreeMap::new();
-        for seat in &self.seats {
-            let bytes = by_weights.entry(seat.spec.weights_name()).or_insert(None);
-            *bytes = seat.memory().map(|memory| memory.resident_bytes()).max(*bytes);
+        for served in &self.models {
+            let bytes = by_weights.entry(served.spec.weights_name()).or_insert(None);
+            *bytes = served.memory().map(|memory| memory.resident_bytes()).max(*bytes);
         }
         by_weights.into_values().try_fold(0, |sum: u64, bytes| Some(sum.saturating_add(bytes?)))
     }
 
     /// `None` without a memory limit, or without the figures to enforce one. A reference model is held to none.
-    pub(super) fn tokens_within_memory(&self, seat: ServedModel<'_>) -> Option<u64> {
+    pub(super) fn tokens_within_memory(&self, served: ServedModel<'_>) -> Option<u64> {
         let spare = self
             .row
             .budget
             .filter(|_| !self.row.lineup.reference)?
             .peak_memory_bytes?
             .saturating_sub(self.resident_bytes()?);
-        Some(seat.memory()?.tokens_cached_in(spare))
+        Some(served.memory()?.tokens_cached_in(spare))
     }
 
-    pub(super) fn most_live_tokens(&self, seat: ServedModel<'_>) -> u64 {
-        self.tokens_within_memory(seat).unwrap_or(u64::MAX).min(seat.context_tokens().unwrap_or(ASSUMED_CONTEXT_TOKENS))
+    pub(super) fn most_live_tokens(&self, served: ServedModel<'_>) -> u64 {
+        self.tokens_within_memory(served)
+            .unwrap_or(u64::MAX)
+            .min(served.context_tokens().unwrap_or(ASSUMED_CONTEXT_TOKENS))
     }
 
     /// The limits as a program is told them when it starts a sample. Null is no limit.
     pub fn allowance(&self) -> serde_json::Value {
-        let (seat, spent, budget) = (self.seat("main"), self.spent(), self.row.budget);
+        let (served, spent, budget) = (self.model_for("main"), self.spent(), self.row.budget);
         let calls = budget
             .and_then(|budget| budget.model_invocations)
             .map_or(u32::MAX, |most| most.saturating_sub(spent.invocations));
         serde_json::json!({
             "tokens": budget.and_then(|budget| budget.total_tokens).map(|most| most.saturating_sub(spent.tokens)),
             "calls": calls.min(self.row.condition.max_calls),
-            "context_tokens": self.most_live_tokens(seat),
-            "max_output_tokens": seat.spec.max_output_tokens,
+            "context_tokens": self.most_live_tokens(served),
+            "max_output_tokens": served.spec.max_output_tokens,
         })
     }
 
@@ -60,11 +62,11 @@ impl<'a> RowMeter<'a> {
     pub(super) fn admit(
         &self,
         call: &Call,
-        seat: ServedModel<'a>,
+        served: ServedModel<'a>,
         size: PromptSize,
     ) -> Result<(u64, u32, Bound), Stop> {
         let mut account = self.account();
-        let scale = account.estimate_scale.get(seat.spec.name.as_str()).copied().unwrap_or(1.0);
+        let scale = account.estimate_scale.get(served.spec.name.as_str()).copied().unwrap_or(1.0);
         let prompt = (size.likely() as f64 * scale).ceil() as u64;
         let about = if matches!(size, PromptSize::Exact(_)) { "" } else { "about " };
         let needs = |limit: String| format!("the prompt of `{}` has {about}{prompt} tokens, and {limit}", call.step);
@@ -75,11 +77,11 @@ impl<'a> RowMeter<'a> {
             return Err(Stop::Unrunnable { code: "unbounded", message });
         }
         // An estimate alone never overflows: where the floor fits, the server decides.
-        let context = seat.context_tokens().unwrap_or(u64::MAX);
+        let context = served.context_tokens().unwrap_or(u64::MAX);
         let Some(held) = [prompt, size.at_least()].into_iter().find(|tokens| *tokens < context) else {
             return Err(Stop::ContextOverflow(needs(format!("the context holds {context}"))));
         };
-        let mut output = (u64::from(seat.spec.max_output_tokens), Bound::Output)
+        let mut output = (u64::from(served.spec.max_output_tokens), Bound::Output)
             .min((call.max_tokens.map_or(u64::MAX, u64::from), Bound::Condition))
             .min((context - held, Bound::Context));
 
@@ -96,7 +98,7 @@ impl<'a> RowMeter<'a> {
             budget.and_then(|budget| budget.total_tokens).map(|most| most.saturating_sub(account.spent.tokens));
         for (room, limit, bound) in [
             (tokens_left, "the budget leaves", Bound::Compute),
-            (self.tokens_within_memory(seat), "the memory limit holds", Bound::Memory),
+            (self.tokens_within_memory(served), "the memory limit holds", Bound::Memory),
         ] {
             let Some(room) = room else { continue };
             if prompt >= room {
@@ -114,13 +116,13 @@ impl<'a> RowMeter<'a> {
     /// A call admitted on an estimate may turn out to have passed the budget. Its reply then does not count.
     pub(super) fn check_reported(
         &self,
-        seat: ServedModel<'_>,
+        served: ServedModel<'_>,
         has_tools: bool,
         size: PromptSize,
         usage: Usage,
     ) -> Result<(), Stop> {
         let (input, floor) = (usage.input_tokens, size.at_least());
-        if let Some(cached @ 1..) = usage.cached_tokens.filter(|_| seat.spec.settings.is_cold()) {
+        if let Some(cached @ 1..) = usage.cached_tokens.filter(|_| served.spec.settings.is_cold()) {
             let cause = format!(
                 "the server took {cached} tokens from its cache, though cache = \"cold\"; start it without one"
             );
@@ -131,7 +133,7 @@ impl<'a> RowMeter<'a> {
         if is_exact && input != floor {
             tracing::warn!(
                 "the server of {} charges other prompt sizes than it counts; its charges are used",
-                seat.spec.name
+                served.spec.name
             );
         }
         let slack = if is_exact { COUNT_SLACK } else { TRUNCATION_SLACK };
@@ -152,7 +154,7 @@ impl<'a> RowMeter<'a> {
         if let Some(most) = self.row.budget.and_then(|budget| budget.total_tokens).filter(|most| spent > *most) {
             return Err(Stop::BudgetExceeded(format!("the server reported {spent} tokens, over the budget's {most}")));
         }
-        match self.tokens_within_memory(seat).filter(|most| usage.total() > *most) {
+        match self.tokens_within_memory(served).filter(|most| usage.total() > *most) {
             Some(most) => Err(Stop::BudgetExceeded(format!(
                 "the call had {} tokens, and the memory limit holds {most}",
                 usage.total()

@@ -8,10 +8,10 @@ use rtin_core::model::{Finish, ServedAs, Usage};
 use rtin_core::transcript::CallRecord;
 
 use super::{Account, Charge, RowMeter, ServedModel, catalog, milliseconds};
-use crate::device::Bill;
+use crate::device::DeviceUsage;
 use crate::hosted::Hosted;
 
-pub struct Statement {
+pub struct MeterReading {
     pub metrics: Metrics,
     pub calls: Vec<CallRecord>,
     /// By the model's name.
@@ -23,27 +23,30 @@ pub struct Statement {
 }
 
 /// Each model is paid for by the token or by the GPU-hour. `None` unless all are.
-fn cost(seats: &[ServedModel<'_>], charges: &[Charge<'_>], bill: &Bill) -> Option<f64> {
+fn cost(models: &[ServedModel<'_>], charges: &[Charge<'_>], device_usage: &DeviceUsage) -> Option<f64> {
     let is_priced =
         |hosted: &Hosted| hosted.price.is_some() || (hosted.gpu_hour_usd.is_some() && !hosted.claim.devices.is_empty());
-    seats.iter().all(|seat| is_priced(seat.hosted)).then_some(())?;
-    let by_token = charges.iter().filter_map(|charge| Some((charge.seat.hosted.price?, charge.usage)));
+    models.iter().all(|served| is_priced(served.hosted)).then_some(())?;
+    let by_token = charges.iter().filter_map(|charge| Some((charge.served.hosted.price?, charge.usage)));
     let tokens: Option<f64> =
-        by_token.map(|(price, usage)| usage.map(|own| price.usd(own.input_tokens, own.output_tokens))).sum();
+        by_token.map(|(price, usage)| usage.map(|usage| price.usd(usage.input_tokens, usage.output_tokens))).sum();
     let hourly = |device| {
-        seats.iter().filter(|seat| seat.hosted.claim.devices.contains(device)).find_map(|seat| seat.hosted.gpu_hour_usd)
+        models
+            .iter()
+            .filter(|served| served.hosted.claim.devices.contains(device))
+            .find_map(|served| served.hosted.gpu_hour_usd)
     };
-    let hours = bill.seconds.iter().filter_map(|(device, seconds)| Some(hourly(device)? * seconds / 3600.0));
+    let hours = device_usage.seconds.iter().filter_map(|(device, seconds)| Some(hourly(device)? * seconds / 3600.0));
     Some(hours.fold(tokens? + 0.0, |sum, usd| sum + usd))
 }
 
 impl RowMeter<'_> {
     /// `scoring_time` is left out of the row's.
-    pub async fn close(self, scoring_time: Duration) -> Statement {
+    pub async fn close(self, scoring_time: Duration) -> MeterReading {
         let Account { charges, retried, offers, concurrency, was_refused, overflowed_early, .. } =
             std::mem::take(&mut *self.account());
         let (wall, resident) = (milliseconds(self.began.elapsed().saturating_sub(scoring_time)), self.resident_bytes());
-        let bill = self.tab.close().await;
+        let device_usage = self.devices_used.close().await;
         let each = |figure: &dyn Fn(&Charge<'_>, Usage) -> Option<u64>| -> Option<Vec<u64>> {
             charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
         };
@@ -52,7 +55,7 @@ impl RowMeter<'_> {
 
         let input = sum(&|_, usage| Some(usage.input_tokens));
         let cached = sum(&|_, usage| Some(usage.cached_tokens?.min(usage.input_tokens)));
-        let kv = resident.and(peak(&|charge, usage| Some(charge.seat.memory()?.kv_bytes(usage.total()))));
+        let kv = resident.and(peak(&|charge, usage| Some(charge.served.memory()?.kv_bytes(usage.total()))));
         let network = sum(&|charge, _| charge.record.completion.as_ref()?.network_bytes);
         let counts = [
             (metric::INPUT_TOKENS, input),
@@ -75,7 +78,7 @@ impl RowMeter<'_> {
             .fold((0.0, 0.0), |(waited, served), call| (waited + call.waited_ms, served + call.served_ms));
         let to_microsecond = |time: f64| Some((time.max(0.0) * 1000.0).round() / 1000.0);
         let reals = [
-            (metric::COST, cost(&self.seats, &charges, &bill)),
+            (metric::COST, cost(&self.models, &charges, &device_usage)),
             (metric::WALL_TIME, Some(wall)),
             (metric::WAIT_TIME, to_microsecond(waited)),
             (metric::ORCHESTRATION_TIME, to_microsecond(wall - waited - served)),
@@ -92,7 +95,8 @@ impl RowMeter<'_> {
             counts.into_iter().chain(catalog::counts(&offers)).map(|(name, count)| (name, count.map(Metric::Count)));
         let reals = reals.map(|(name, real)| (name, real.map(Metric::Real)));
         let all = counts.chain(reals).chain(ratios);
-        let metrics = all.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(bill.metrics).collect();
+        let metrics =
+            all.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(device_usage.metrics).collect();
         let mut calls: Vec<_> = retried.into_iter().chain(charges.into_iter().map(|charge| charge.record)).collect();
         calls.sort_by(|a, b| a.started_ms.total_cmp(&b.started_ms));
         let mut served_as = BTreeMap::new();
@@ -101,6 +105,6 @@ impl RowMeter<'_> {
                 served_as.insert(call.model.clone(), reply.served_as.clone());
             }
         }
-        Statement { metrics, calls, served_as, details: bill.details, was_refused, overflowed_early }
+        MeterReading { metrics, calls, served_as, details: device_usage.details, was_refused, overflowed_early }
     }
 }

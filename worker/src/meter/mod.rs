@@ -26,9 +26,9 @@ use rtin_core::transcript::CallRecord;
 use self::catalog::Offer;
 pub use self::cut_offs::CutOffs;
 pub use self::identity::ServedNames;
-pub use self::metrics::Statement;
+pub use self::metrics::MeterReading;
 pub use self::truncation::PromptCounts;
-use crate::device::{Monitor, Tab};
+use crate::device::{DeviceMeter, Monitor};
 use crate::hosted::Hosted;
 use crate::shutdown::Shutdown;
 
@@ -80,7 +80,7 @@ pub struct CallOptions {
 }
 
 struct Charge<'a> {
-    seat: ServedModel<'a>,
+    served: ServedModel<'a>,
     record: CallRecord,
     /// `None` when nobody knows.
     usage: Option<Usage>,
@@ -110,11 +110,11 @@ struct Account<'a> {
 pub struct RowMeter<'a> {
     row: Row<'a>,
     seed: u64,
-    seats: Vec<ServedModel<'a>>,
+    models: Vec<ServedModel<'a>>,
     shutdown: &'a Shutdown,
     cut_offs: &'a CutOffs,
     served_names: &'a ServedNames,
-    tab: Tab<'a>,
+    devices_used: DeviceMeter<'a>,
     began: Instant,
     is_program: bool,
     account: Mutex<Account<'a>>,
@@ -130,17 +130,18 @@ impl<'a> RowMeter<'a> {
         row: Row<'a>,
         RunContext { manifest, hosted, shutdown, monitor, cut_offs, served_names, seed }: RunContext<'a>,
     ) -> Option<Self> {
-        let seat = |name| {
+        let served = |name| {
             let spec = if name == row.model.name { row.model } else { manifest.model(name)? };
             Some(ServedModel { spec, hosted: Hosted::serving(hosted, spec)? })
         };
-        let seats: Vec<_> = row.lineup.models().into_iter().map(seat).collect::<Option<_>>()?;
+        let models: Vec<_> = row.lineup.models().into_iter().map(served).collect::<Option<_>>()?;
         Some(Self {
             row,
             seed: row.key().seed(seed),
             served_names,
-            tab: monitor.open_tab(seats.iter().flat_map(|seat| seat.hosted.claim.devices.clone()).collect()),
-            seats,
+            devices_used: monitor
+                .open_meter(models.iter().flat_map(|served| served.hosted.claim.devices.clone()).collect()),
+            models,
             shutdown,
             cut_offs,
             began: Instant::now(),
@@ -150,7 +151,7 @@ impl<'a> RowMeter<'a> {
     }
 
     pub fn pins(&self) -> BTreeMap<String, Digest> {
-        self.seats.iter().map(|seat| (seat.spec.name.clone(), seat.hosted.model.pin().digest())).collect()
+        self.models.iter().map(|served| (served.spec.name.clone(), served.hosted.model.pin().digest())).collect()
     }
 
     pub fn seed(&self) -> u64 {
@@ -167,9 +168,9 @@ impl<'a> RowMeter<'a> {
         self.account.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn seat(&self, role: &str) -> ServedModel<'a> {
+    fn model_for(&self, role: &str) -> ServedModel<'a> {
         let name = self.row.lineup.model_for(role);
-        self.seats.iter().copied().find(|seat| seat.spec.name == name).unwrap_or(self.seats[0])
+        self.models.iter().copied().find(|served| served.spec.name == name).unwrap_or(self.models[0])
     }
 
     /// Replaces the call's reservation with its charge. A cost that nobody reported is estimated for the budget only.
@@ -187,7 +188,7 @@ impl<'a> RowMeter<'a> {
         if let (PromptSize::Estimated { likely, .. }, Some(usage @ Usage { input_tokens: 1.., .. })) =
             (size, charge.usage)
         {
-            account.estimate_scale.insert(&charge.seat.spec.name, usage.input_tokens as f64 / likely.max(1) as f64);
+            account.estimate_scale.insert(&charge.served.spec.name, usage.input_tokens as f64 / likely.max(1) as f64);
         }
         account.charges.push(charge);
     }
@@ -195,13 +196,13 @@ impl<'a> RowMeter<'a> {
     /// Counting can wait on a server's restart.
     async fn size(
         &self,
-        seat: ServedModel<'a>,
+        served: ServedModel<'a>,
         prompt: &Prompt,
         schema: Option<&serde_json::Value>,
     ) -> Result<PromptSize, Stop> {
         let mut tries = 0;
         loop {
-            let counting = seat.hosted.model.prompt_size(Input { prompt, schema, settings: &seat.spec.settings });
+            let counting = served.hosted.model.prompt_size(Input { prompt, schema, settings: &served.spec.settings });
             match self.unless_handed_back(counting).await? {
                 Err(ModelError::TurnedAway { .. }) if tries < COUNTING_TRIES => tries += 1,
                 counted => return counted.map_err(|error| self.stop_for(error)),
@@ -221,10 +222,10 @@ impl<'a> RowMeter<'a> {
     }
 
     async fn admit_and_send(&self, call: Call, options: CallOptions) -> Result<Completion, Stop> {
-        let seat = self.seat(call.role);
-        let size = self.size(seat, &call.prompt, call.schema.as_deref()).await?;
-        let offer = self.offer(&call, seat, size).await?;
-        let (admitted_tokens, max_tokens, bound) = self.admit(&call, seat, size)?;
+        let served = self.model_for(call.role);
+        let size = self.size(served, &call.prompt, call.schema.as_deref()).await?;
+        let offer = self.offer(&call, served, size).await?;
+        let (admitted_tokens, max_tokens, bound) = self.admit(&call, served, size)?;
         let Call { step, sample, prompt, schema, .. } = call;
         let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
         let CallOptions { temperature, top_p, mut stop, tool_choice, seed_name } = options;
@@ -232,8 +233,8 @@ impl<'a> RowMeter<'a> {
         let seed =
             Digest::of_parts([&format!("{}/{sample}", self.seed), seed_name.as_ref().unwrap_or(&step)]).seed() >> 33;
         let temperature =
-            temperature.filter(|own| *own >= LEAST_TEMPERATURE_THAT_VARIES).or(fill_temperature).or(temperature);
-        let temperature = temperature.unwrap_or(seat.spec.temperature);
+            temperature.filter(|asked| *asked >= LEAST_TEMPERATURE_THAT_VARIES).or(fill_temperature).or(temperature);
+        let temperature = temperature.unwrap_or(served.spec.temperature);
         let request = Request {
             prompt,
             schema,
@@ -242,12 +243,12 @@ impl<'a> RowMeter<'a> {
             seed: seed as u32,
             stop,
             tool_choice,
-            settings: CallSettings { top_p: top_p.or(seat.spec.settings.top_p), ..seat.spec.settings.clone() },
+            settings: CallSettings { top_p: top_p.or(served.spec.settings.top_p), ..served.spec.settings.clone() },
         };
         let record = CallRecord {
             step,
             sample,
-            model: seat.spec.name.clone(),
+            model: served.spec.name.clone(),
             request,
             admitted_tokens,
             estimated: !matches!(size, PromptSize::Exact(_)),
@@ -260,17 +261,17 @@ impl<'a> RowMeter<'a> {
         let has_tools = !record.request.prompt.tools.is_empty();
         let is_long = 2 * size.likely() >= truncation::SMALLEST_CONTEXT;
         let may_be_cut = (record.estimated && is_long).then(|| record.clone());
-        let completion = self.send_and_settle(seat, record, size).await?;
+        let completion = self.send_and_settle(served, record, size).await?;
         if let Some(name) = &completion.served_as.name {
             let other_model = |error: identity::OtherModel| self.stop_for(ModelError::Unavailable(error.to_string()));
-            self.served_names.check(&seat.spec.name, name).map_err(other_model)?;
+            self.served_names.check(&served.spec.name, name).map_err(other_model)?;
         }
-        self.cut_offs.on_reply(seat.spec, bound, &completion);
+        self.cut_offs.on_reply(served.spec, bound, &completion);
         self.account().offers[offer].answered(completion.usage);
         let Some(usage) = completion.usage else { return Ok(completion) };
-        self.check_reported(seat, has_tools, size, usage)?;
+        self.check_reported(served, has_tools, size, usage)?;
         if let Some(call) = may_be_cut
-            && self.was_cut(seat, &call, size.likely(), usage.input_tokens).await?
+            && self.was_cut(served, &call, size.likely(), usage.input_tokens).await?
         {
             let message = format!(
                 "the server cut the prompt to {} tokens without saying so; raise its context",
@@ -318,9 +319,9 @@ impl Meter for RowMeter<'_> {
     }
 
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop> {
-        let seat = self.seat(role);
-        let size = self.size(seat, prompt, None).await?;
-        let scale = self.account().estimate_scale.get(seat.spec.name.as_str()).copied();
+        let served = self.model_for(role);
+        let size = self.size(served, prompt, None).await?;
+        let scale = self.account().estimate_scale.get(served.spec.name.as_str()).copied();
         let tokens = (size.likely() as f64 * scale.unwrap_or(1.0)).ceil() as u64;
         // Code and figures take about a third more tokens than the estimate, until a reply has corrected it.
         let margin = match (size, scale) {
@@ -328,6 +329,6 @@ impl Meter for RowMeter<'_> {
             (_, Some(_)) => tokens / 6,
             (_, None) => tokens / 3,
         };
-        Ok(Room::new(tokens, margin, self.most_live_tokens(seat), seat.spec.max_output_tokens))
+        Ok(Room::new(tokens, margin, self.most_live_tokens(served), served.spec.max_output_tokens))
     }
 }

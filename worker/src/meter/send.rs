@@ -34,18 +34,18 @@ impl<'a> RowMeter<'a> {
     /// Waits for the server and a slot, then calls. `sent` is set when the request leaves.
     async fn send(
         &self,
-        seat: ServedModel<'a>,
+        served: ServedModel<'a>,
         request: &Request,
         is_alone: bool,
         sent: &mut Option<Instant>,
     ) -> Result<Result<Completion, ModelError>, Stop> {
-        let Hosted { model, free_slots, claim, traffic, .. } = seat.hosted;
+        let Hosted { model, free_slots, claim, traffic, .. } = served.hosted;
         let sending = async {
             let _slot = free_slots.acquire().await;
             let _turn = if is_alone { Ok(traffic.turn.write().await) } else { Err(traffic.turn.read().await) };
             self.unless_handed_back(model.ready()).await?.map_err(|error| self.stop_for(error))?;
-            let (in_flight, _busy) = (traffic.enter(), self.tab.busy(&claim.devices));
-            let result = seat.hosted.call(request, sent).await;
+            let (in_flight, _busy) = (traffic.enter(), self.devices_used.busy(&claim.devices));
+            let result = served.hosted.call(request, sent).await;
             let mut account = self.account();
             account.concurrency = account.concurrency.max(Some(in_flight.peak()));
             Ok(result)
@@ -111,20 +111,20 @@ impl<'a> RowMeter<'a> {
     /// Whether the server read only a part of the call's prompt. A probe is the infrastructure's cost, not the row's.
     pub(super) async fn was_cut(
         &self,
-        seat: ServedModel<'a>,
+        served: ServedModel<'a>,
         call: &CallRecord,
         estimated: u64,
         reported: u64,
     ) -> Result<bool, Stop> {
         // Calls with one count wait for one probe.
-        let mut counts = seat.hosted.traffic.prompt_counts.lock().await;
+        let mut counts = served.hosted.traffic.prompt_counts.lock().await;
         match counts.judge(reported, estimated, call.request.max_tokens) {
             Count::Whole => return Ok(false),
             Count::Cut => return Ok(true),
             Count::Suspect => {}
         }
         let mut probe = CallRecord { step: "probe".into(), request: probe_for(&call.request), ..call.clone() };
-        let result = self.send_until_answered(seat, &mut probe).await?;
+        let result = self.send_until_answered(served, &mut probe).await?;
         let error = Some("a probe of whether the server cuts prompts".to_owned());
         self.account().retried.push(CallRecord { error, completion: None, ..probe });
         match result {
@@ -137,13 +137,13 @@ impl<'a> RowMeter<'a> {
     /// Writes the last try's result into `record`. After a `Stop` there is nothing to charge.
     async fn send_until_answered(
         &self,
-        seat: ServedModel<'a>,
+        served: ServedModel<'a>,
         record: &mut CallRecord,
     ) -> Result<Result<Completion, ModelError>, Stop> {
         let (queued, mut setbacks) = (Instant::now(), Setbacks::default());
         loop {
             let mut sent = None;
-            let result = self.send(seat, &record.request, setbacks.crashes > 0, &mut sent).await?;
+            let result = self.send(served, &record.request, setbacks.crashes > 0, &mut sent).await?;
             let (sent, result) = match (sent, result) {
                 (None, Err(error)) => return Err(self.stop_for(error)),
                 (sent, result) => (sent.unwrap_or(queued), result),
@@ -161,7 +161,7 @@ impl<'a> RowMeter<'a> {
                     Ok(setbacks.crashes < CRASHES_BEFORE_BLAME)
                 }
                 Err(error) => {
-                    let waiting = self.wait_to_resend(seat.hosted, &record.request, error, &mut setbacks);
+                    let waiting = self.wait_to_resend(served.hosted, &record.request, error, &mut setbacks);
                     self.unless_handed_back(waiting).await.flatten()
                 }
             };
@@ -179,21 +179,21 @@ impl<'a> RowMeter<'a> {
     /// `record` has the request, and nothing yet of its result.
     pub(super) async fn send_and_settle(
         &self,
-        seat: ServedModel<'a>,
+        served: ServedModel<'a>,
         mut record: CallRecord,
         size: PromptSize,
     ) -> Result<Completion, Stop> {
-        let result = self.send_until_answered(seat, &mut record).await?;
+        let result = self.send_until_answered(served, &mut record).await?;
         if let Err(ModelError::ContextOverflow(_)) = result {
-            self.note_overflow(seat, size.likely() + u64::from(record.request.max_tokens));
+            self.note_overflow(served, size.likely() + u64::from(record.request.max_tokens));
         }
-        self.settle(Charge { seat, record, usage: usage_of(&result) }, size);
+        self.settle(Charge { served, record, usage: usage_of(&result) }, size);
         result.map_err(|error| self.stop_for(error))
     }
 
     /// A server called a call of about this many tokens too long.
-    fn note_overflow(&self, seat: ServedModel<'a>, tokens: u64) {
-        let (context, mut account) = (seat.context_tokens(), self.account());
+    fn note_overflow(&self, served: ServedModel<'a>, tokens: u64) {
+        let (context, mut account) = (served.context_tokens(), self.account());
         account.was_refused |= context.is_none_or(|context| tokens <= context);
         account.overflowed_early |= context.is_some_and(|context| 2 * tokens <= context);
     }

@@ -86,7 +86,7 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
     let hosted = &[Hosted::new(Arc::new(model), &runtime, Default::default(), None)];
     let (shutdown, cut_offs) = &Default::default();
     let monitor = &Monitor::start(Default::default(), Vec::new()).unwrap();
-    let surroundings = RunContext {
+    let context = RunContext {
         manifest: layout.manifest(),
         hosted,
         shutdown,
@@ -95,7 +95,7 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
         served_names: &Default::default(),
         seed: 1,
     };
-    let meter = RowMeter::new(layout.row(0).unwrap(), surroundings).unwrap();
+    let meter = RowMeter::new(layout.row(0).unwrap(), context).unwrap();
     let mut stop = None;
     for (sample, size) in (0..).zip(prompts) {
         let messages = vec![Message::new(Speaker::User, "x".repeat(*size))];
@@ -115,7 +115,7 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
             break;
         }
     }
-    let Statement { metrics, calls, .. } = meter.close(Duration::ZERO).await;
+    let MeterReading { metrics, calls, .. } = meter.close(Duration::ZERO).await;
     Metered { stop, metrics, calls, halted: shutdown.cause().is_some() }
 }
 

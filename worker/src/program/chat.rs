@@ -175,7 +175,7 @@ pub fn read(body: &Value) -> Result<Asked, String> {
             top_p: number("top_p", 0.0..=1.0)?,
             stop: stops.filter(|stop| !stop.is_empty()).map(str::to_owned).collect(),
             tool_choice: Some(body["tool_choice"].clone())
-                .filter(|own| !own.is_null() && own != "auto" && !tools.is_empty()),
+                .filter(|choice| !choice.is_null() && choice != "auto" && !tools.is_empty()),
             seed_name: None,
         },
         prompt: Prompt { messages: read_messages(items(&body["messages"]))?, tools },

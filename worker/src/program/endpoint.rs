@@ -23,7 +23,7 @@ pub struct Endpoint {
     _serving: AbortOnDropHandle<io::Result<()>>,
 }
 
-pub struct Visit {
+pub struct IncomingRequest {
     /// Such as `POST /v1/chat/completions`.
     pub route: String,
     pub body: Bytes,
@@ -65,14 +65,14 @@ impl Endpoint {
     }
 
     /// Bodies are read here, so that a program can make the worker hold only one.
-    pub async fn next(&mut self) -> Visit {
+    pub async fn next(&mut self) -> IncomingRequest {
         loop {
             let Some((request, reply)) = self.requests.recv().await else { return std::future::pending().await };
             let route = format!("{} {}", request.method(), request.uri().path());
             match to_bytes(request.into_body(), limits::PROGRAM_BYTES).await {
                 // Its client gave up while it was queued.
                 Ok(_) if reply.is_closed() => {}
-                Ok(body) => return Visit { route, body, reply },
+                Ok(body) => return IncomingRequest { route, body, reply },
                 Err(error) => drop(reply.send(refusal(StatusCode::PAYLOAD_TOO_LARGE, "too_large", &error.to_string()))),
             }
         }

@@ -3,12 +3,12 @@
 //! Its calls are served one at a time. No limit then depends on their timing, and its peak memory is its largest call's.
 
 mod chat;
+mod conversation;
 mod endpoint;
 mod rehearsal;
 mod responses;
 #[cfg(test)]
 mod tests;
-mod visit;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -26,9 +26,9 @@ use rtin_eval::RowResult;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+use self::conversation::{Conversation, SampleState};
 use self::endpoint::Endpoint;
 pub use self::rehearsal::{RehearsalError, rehearse};
-use self::visit::{Conversation, Course};
 use crate::material::Opened;
 use crate::meter::RowMeter;
 
@@ -86,7 +86,7 @@ impl<'a, 'row> Host<'a, 'row> {
         Self { program, sandbox, secrets, meter }
     }
 
-    fn own_secrets(&self) -> Result<(BTreeMap<String, String>, Redactor), Stop> {
+    fn program_secrets(&self) -> Result<(BTreeMap<String, String>, Redactor), Stop> {
         let refuse = |message| Stop::Unrunnable { code: FAILED, message };
         let mut secrets = BTreeMap::new();
         for name in &self.program.secrets {
@@ -101,8 +101,8 @@ impl<'a, 'row> Host<'a, 'row> {
 
     pub async fn run_row(self, opened: &'a Opened, task: &str, row: Row<'a>) -> RowResult {
         let manifest = opened.layout.manifest();
-        let (secrets, redactor) = match self.own_secrets() {
-            Ok(own) => own,
+        let (secrets, redactor) = match self.program_secrets() {
+            Ok(found) => found,
             Err(stop) => return stop.into(),
         };
         let hosting = Hosting {
@@ -114,11 +114,11 @@ impl<'a, 'row> Host<'a, 'row> {
             redactor,
             remarks: Mutex::default(),
         };
-        let mut verdict = opened.runner.run(task, row, &hosting).await.unwrap_or_else(RowResult::from);
+        let mut result = opened.runner.run(task, row, &hosting).await.unwrap_or_else(RowResult::from);
         let remarks = hosting.remarks();
-        verdict.details.insert("program".to_owned(), serde_json::json!(*remarks));
-        verdict.metrics.insert(FAILURE_RATE.to_owned(), Metric::Ratio(remarks.failures, remarks.starts));
-        verdict
+        result.details.insert("program".to_owned(), serde_json::json!(*remarks));
+        result.metrics.insert(FAILURE_RATE.to_owned(), Metric::Ratio(remarks.failures, remarks.starts));
+        result
     }
 }
 
@@ -155,15 +155,15 @@ impl<'row> Hosting<'_, 'row> {
 
     /// A program that gives up after the meter refused its call has met that refusal, as a built-in condition would.
     /// One that fails before it has done anything most likely lacks something on this worker, so that is no result.
-    fn conclude(&self, Ran { ending, stdout, stderr }: Ran, course: Course) -> Result<Exit, Stop> {
+    fn conclude(&self, Ran { ending, stdout, stderr }: Ran, state: SampleState) -> Result<Exit, Stop> {
         let (stdout, stderr) = (self.redactor.redact(&stdout).into_owned(), self.redactor.redact(&stderr));
         let (stderr, mut remarks) = (stderr.trim_end(), self.remarks());
         let stderr = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..];
         (remarks.stderr, remarks.starts) = (stderr.to_owned(), remarks.starts + 1);
-        let (has_acted, is_silent) = (course.has_used_tools || self.spent().invocations > 0, stdout.trim().is_empty());
-        let is_cut_off = course.cut_off_replies.iter().any(|reply| stdout.trim_end().ends_with(reply));
-        let exit = |printed| Ok(Exit { printed, is_cut_off, has_overflowed: course.has_overflowed });
-        let how = match (ending, course.refusal, &remarks.refused_request) {
+        let (has_acted, is_silent) = (state.has_used_tools || self.spent().invocations > 0, stdout.trim().is_empty());
+        let is_cut_off = state.cut_off_replies.iter().any(|reply| stdout.trim_end().ends_with(reply));
+        let exit = |printed| Ok(Exit { printed, is_cut_off, has_overflowed: state.has_overflowed });
+        let how = match (ending, state.refusal, &remarks.refused_request) {
             (Ending::Exit(code), Some(refusal), _) if code != 0 || is_silent => return Err(refusal),
             (Ending::Exit(0), _, Some(problem)) if is_silent && !has_acted => format!("HTTP 400: {problem}"),
             (Ending::Exit(0), ..) => return exit(Some(stdout)),
@@ -206,7 +206,7 @@ impl Meter for Hosting<'_, '_> {
         let mut time_left = Duration::from_secs(self.host.program.limits.seconds.into());
         let ran = loop {
             let since = Instant::now();
-            let visit = tokio::select! {
+            let incoming = tokio::select! {
                 biased;
                 stop = self.interrupted() => return Err(stop),
                 ran = &mut running => break ran,
@@ -214,12 +214,12 @@ impl Meter for Hosting<'_, '_> {
                     time_is_up.cancel();
                     break running.await;
                 }
-                visit = endpoint.next() => visit,
+                incoming = endpoint.next() => incoming,
             };
             time_left = time_left.saturating_sub(since.elapsed());
-            conversation.serve(visit).await?;
+            conversation.serve(incoming).await?;
         };
         let ran = ran?.pop().ok_or_else(|| Stop::Fault("the sandbox ran no command".into()))?;
-        self.conclude(ran, conversation.course)
+        self.conclude(ran, conversation.state)
     }
 }

@@ -28,8 +28,8 @@ fn add_item(messages: &mut Vec<Value>, item: &Value) -> Result<(), String> {
 
 /// A function's own keys, one level down.
 fn nested(tool: &Value) -> Value {
-    let own = tool.as_object().into_iter().flatten().filter(|(key, _)| *key != "type");
-    json!({"type": tool["type"], "function": own.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>()})
+    let fields = tool.as_object().into_iter().flatten().filter(|(key, _)| *key != "type");
+    json!({"type": tool["type"], "function": fields.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>()})
 }
 
 /// Keys that it does not know are left for the chat reader to refuse.
@@ -108,11 +108,11 @@ pub fn reply(asked: &Asked, header: Header<'_>, completions: &[Completion]) -> R
     let is_cut_off = completions.iter().any(|completion| completion.finish == Finish::Length);
     let status = if is_cut_off { "incomplete" } else { "completed" };
     let usage = tokens(completions).map(|(input, output)| {
-        let own = completions.first().and_then(|completion| completion.usage).unwrap_or_default();
+        let reported = completions.first().and_then(|completion| completion.usage).unwrap_or_default();
         json!({
             "input_tokens": input, "output_tokens": output, "total_tokens": input + output,
-            "input_tokens_details": {"cached_tokens": own.cached_tokens},
-            "output_tokens_details": {"reasoning_tokens": own.reasoning_tokens},
+            "input_tokens_details": {"cached_tokens": reported.cached_tokens},
+            "output_tokens_details": {"reasoning_tokens": reported.reasoning_tokens},
         })
     });
     let response = json!({

@@ -35,8 +35,10 @@ fn each_of_several_tool_calls_stands_before_its_result_in_either_api() {
     let result = |id| json!({"role": "tool", "tool_call_id": id, "content": id});
     let said = json!({"role": "assistant", "content": "Both.", "tool_calls": [call("a"), call("b")]});
     let messages = with(json!({"messages": [said, result("b"), result("a")]})).unwrap().prompt.messages;
-    let turns: Vec<_> =
-        messages.iter().map(|own| (own.role, &*own.content, &*own.tool_call.as_ref().unwrap().id)).collect();
+    let turns: Vec<_> = messages
+        .iter()
+        .map(|message| (message.role, &*message.content, &*message.tool_call.as_ref().unwrap().id))
+        .collect();
     let (assistant, tool) = (Speaker::Assistant, Speaker::Tool);
     assert_eq!(turns, [(assistant, "Both.", "b"), (tool, "b", "b"), (assistant, "", "a"), (tool, "a", "a")]);
 

@@ -70,7 +70,8 @@ pub struct SandboxSettings {
 impl SandboxSettings {
     /// With the active one, if any, and the Python that it was made from.
     fn with_virtual_environment(mut self) -> Self {
-        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(std::env::var_os).find(|own| !own.is_empty());
+        let active =
+            ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(std::env::var_os).find(|value| !value.is_empty());
         if let Some(root) = active.map(PathBuf::from) {
             let python = root.join("bin/python").canonicalize().ok();
             self.path.push(root.join("bin"));

@@ -65,7 +65,7 @@ fn serve() -> io::Result<Answer> {
 }
 
 fn is_closed_to_others(path: &Path) -> bool {
-    path.ancestors().flat_map(fs::metadata).any(|own| own.is_dir() && own.permissions().mode() & 1 == 0)
+    path.ancestors().flat_map(fs::metadata).any(|about| about.is_dir() && about.permissions().mode() & 1 == 0)
 }
 
 /// This acts on one thread, so it comes before there are others. `keeps_search` is for a toolchain in root's home: the
@@ -94,7 +94,9 @@ fn open_up(root: &Path) {
     while let Some(folder) = folders.pop() {
         let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|own| own.path()));
+        folders.extend(
+            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+        );
     }
 }
 

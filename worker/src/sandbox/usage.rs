@@ -36,17 +36,18 @@ impl Watch<'_> {
 
     pub fn exceeded_by_processes(&self) -> Option<Resource> {
         let all = fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let own = all.filter(|id| is_in_group(*id, self.group));
-        let own: Vec<_> = own.filter_map(|id| procfs::process::Process::new(id).ok()?.stat().ok()).collect();
-        if own.iter().map(|stat| stat.num_threads).sum::<i64>() > self.limits.processes.into() {
+        let members = all.filter(|id| is_in_group(*id, self.group));
+        let members: Vec<_> = members.filter_map(|id| procfs::process::Process::new(id).ok()?.stat().ok()).collect();
+        if members.iter().map(|stat| stat.num_threads).sum::<i64>() > self.limits.processes.into() {
             return Some(Resource::Processes);
         }
-        if own.iter().map(|stat| stat.rss).sum::<u64>() * procfs::page_size() > u64::from(self.limits.memory_mib) << 20
+        if members.iter().map(|stat| stat.rss).sum::<u64>() * procfs::page_size()
+            > u64::from(self.limits.memory_mib) << 20
         {
             return Some(Resource::Memory);
         }
         // A deleted file takes room for as long as it is open.
-        let open = own.iter().flat_map(|stat| fs::read_dir(format!("/proc/{}/fd", stat.pid))).flatten().flatten();
+        let open = members.iter().flat_map(|stat| fs::read_dir(format!("/proc/{}/fd", stat.pid))).flatten().flatten();
         let deleted = open.flat_map(|entry| fs::metadata(entry.path())).filter(|file| file.nlink() == 0);
         let deleted: HashMap<_, _> = deleted.map(|file| (file.ino(), bytes_on_disk(&file))).collect();
         self.fills_disk(deleted.values().sum()).then_some(Resource::Disk)

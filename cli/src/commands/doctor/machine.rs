@@ -57,7 +57,7 @@ pub fn gpus(node: &Node, models: &[NamedModel]) -> Vec<Check> {
     };
     let mut checks =
         vec![Check::ok("driver", format!("NVIDIA {}", driver.version.as_deref().unwrap_or("of an unknown version")))];
-    checks.extend(node.visible().iter().map(|own| gpu(driver, own)));
+    checks.extend(node.visible().iter().map(|device| gpu(driver, device)));
     if checks.len() == 1 {
         checks.push(Check::with_fix(
             "gpu",

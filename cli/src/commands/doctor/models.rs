@@ -89,8 +89,8 @@ fn started(name: &str, pin: &Pin) -> Vec<Check> {
     let lack = |(setting, fix)| {
         Some(Check::with_fix("probe", Status::Warning, format!("{name}: {}", pin.settings.get(setting)?), fix))
     };
-    let own = Check::ok("pin", format!("{name}: {}{lines}", pin.assurance.name()));
-    [own].into_iter().chain(fixes.into_iter().filter_map(lack)).collect()
+    let of_pin = Check::ok("pin", format!("{name}: {}{lines}", pin.assurance.name()));
+    [of_pin].into_iter().chain(fixes.into_iter().filter_map(lack)).collect()
 }
 
 pub async fn check(wanted: &Wanted<'_>, is_to_start: bool) -> Vec<Check> {

@@ -1,6 +1,6 @@
 //! `rate`: a page on loopback where one person rates answers blind.
 
-mod desk;
+mod session;
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +15,7 @@ use rtin_core::keys::random_hex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use self::desk::Desk;
+use self::session::RatingSession;
 use crate::args::Rate;
 use crate::suites;
 use crate::{settings, signals};
@@ -33,8 +33,11 @@ fn respond(kind: &'static str, body: String) -> Response {
     ([(CONTENT_TYPE, kind), (CONTENT_SECURITY_POLICY, policy), (CACHE_CONTROL, "no-store")], body).into_response()
 }
 
-fn with_desk(desk: &Mutex<Desk>, work: impl FnOnce(&mut Desk) -> anyhow::Result<Value>) -> Response {
-    match work(&mut desk.lock().unwrap_or_else(PoisonError::into_inner)) {
+fn with_desk(
+    session: &Mutex<RatingSession>,
+    work: impl FnOnce(&mut RatingSession) -> anyhow::Result<Value>,
+) -> Response {
+    match work(&mut session.lock().unwrap_or_else(PoisonError::into_inner)) {
         Ok(answer) => respond("application/json", answer.to_string()),
         Err(error) => (StatusCode::CONFLICT, error.to_string()).into_response(),
     }
@@ -43,21 +46,21 @@ fn with_desk(desk: &Mutex<Desk>, work: impl FnOnce(&mut Desk) -> anyhow::Result<
 pub async fn rate(args: Rate) -> anyhow::Result<()> {
     let bundle = Bundle::open(&args.bundle, suites::analysers())?;
     let _lock = settings::lock(bundle.folder())?;
-    let desk = Arc::new(Mutex::new(Desk::open(bundle, &args)?));
+    let session = Arc::new(Mutex::new(RatingSession::open(bundle, &args)?));
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).await;
     let listener = listener.map_err(|error| bad_input(format!("cannot listen on port {}: {error}", args.port)))?;
     // Other users of this machine, and other sites in the browser, cannot guess it.
     let (secret, stop) = (random_hex(16)?, signals::stop_token()?);
     let path = |name: &str| format!("/{secret}/{name}");
 
-    let ([to_show, to_rate, to_finish], finished) = ([(); 3].map(|()| Arc::clone(&desk)), stop.clone());
-    let show = async move || with_desk(&to_show, |desk| Ok(desk.next()));
+    let ([to_show, to_rate, to_finish], finished) = ([(); 3].map(|()| Arc::clone(&session)), stop.clone());
+    let show = async move || with_desk(&to_show, |session| Ok(session.next()));
     let rate = async move |body: String| {
-        with_desk(&to_rate, |desk| desk.rate(serde_json::from_str(&body)?).map(|()| desk.next()))
+        with_desk(&to_rate, |session| session.rate(serde_json::from_str(&body)?).map(|()| session.next()))
     };
     let finish = async move || {
-        with_desk(&to_finish, |desk| {
-            let message = desk.commit()?;
+        with_desk(&to_finish, |session| {
+            let message = session.commit()?;
             finished.cancel();
             Ok(json!({"message": message}))
         })
@@ -72,7 +75,7 @@ pub async fn rate(args: Rate) -> anyhow::Result<()> {
     print(format_args!("http://{}{}", listener.local_addr()?, path("")))?;
     say("Open that address. Each rating is saved at once; Finish or Ctrl-C writes them into the ledger.");
     axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await?;
-    let message = desk.lock().unwrap_or_else(PoisonError::into_inner).commit()?;
+    let message = session.lock().unwrap_or_else(PoisonError::into_inner).commit()?;
     say(message);
     Ok(())
 }

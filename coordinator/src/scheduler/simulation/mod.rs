@@ -132,14 +132,14 @@ impl World {
 
     fn connect(&mut self, worker: usize) {
         if !self.workers[worker].is_connected && !self.revoked.contains(&self.workers[worker].key) {
-            self.answers.retain(|(own, ..)| *own != worker);
+            self.answers.retain(|(answering, ..)| *answering != worker);
             self.workers[worker].connect();
             self.scheduler.on_joined(self.workers[worker].profile.clone());
         }
     }
 
     fn cut(&mut self, worker: usize) {
-        self.answers.retain(|(own, ..)| *own != worker);
+        self.answers.retain(|(answering, ..)| *answering != worker);
         self.workers[worker].disconnect();
         self.scheduler.on_disconnected(self.workers[worker].key);
     }

@@ -142,7 +142,7 @@ impl SimulatedWorker {
                 self.queue.extend(rows.into_iter().map(|(index, attempt)| Job { lease: id.clone(), index, attempt }));
             }
             Down::Order(Order::Recall(id)) if self.leases.get(&id).is_some_and(|(_, is_started)| !is_started) => {
-                self.drop_leases(|own| *own == id);
+                self.drop_leases(|held| *held == id);
                 self.send(Up::Release(id));
             }
             Down::Order(Order::Recall(_)) => {}
@@ -153,9 +153,9 @@ impl SimulatedWorker {
                 }
                 self.close_answered_leases();
             }
-            Down::Order(Order::Revoke(id)) => self.drop_leases(|own| *own == id),
+            Down::Order(Order::Revoke(id)) => self.drop_leases(|held| *held == id),
             Down::Order(Order::RunClosed(run_id)) => {
-                self.drop_leases(|own| own.0 == run_id);
+                self.drop_leases(|held| held.0 == run_id);
                 self.running.retain(|job| job.lease.0 != run_id);
             }
             Down::Order(Order::Dismiss | Order::Expel) => self.disconnect(),

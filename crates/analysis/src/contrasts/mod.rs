@@ -5,6 +5,7 @@ mod pairing;
 mod views;
 
 use rtin_core::metric::Scale;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::pairing::{Pair, Pairing, pairings};
@@ -14,7 +15,7 @@ use crate::statistics::{Design, Estimate, Method};
 use crate::table::Table;
 
 /// The mean over tasks of the condition's value less the baseline's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     #[serde(flatten)]
     pub pair: Pair,
@@ -41,17 +42,17 @@ impl Comparison {
     }
 }
 
-pub fn differences(own: &[Option<f64>], baseline: &[Option<f64>]) -> Vec<Option<f64>> {
-    own.iter().zip(baseline).map(|(own, baseline)| Some((*own)? - (*baseline)?)).collect()
+pub fn differences(values: &[Option<f64>], baseline: &[Option<f64>]) -> Vec<Option<f64>> {
+    values.iter().zip(baseline).map(|(value, baseline)| Some((*value)? - (*baseline)?)).collect()
 }
 
 pub(crate) fn difference(
     design: &Design,
-    own: &[Option<f64>],
+    values: &[Option<f64>],
     baseline: &[Option<f64>],
     scale: Scale,
 ) -> Option<Estimate> {
-    design.estimate(&differences(own, baseline), scale.is_rate().then_some((-1.0, 1.0)))
+    design.estimate(&differences(values, baseline), scale.is_rate().then_some((-1.0, 1.0)))
 }
 
 /// One comparison for each metric that some task has on both sides.

@@ -1,11 +1,12 @@
 //! Which conditions are compared with which.
 
 use rtin_core::manifest::{Contrast, Hypothesis, Row};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Series, Table};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pair {
     pub model: String,
     pub condition: String,

@@ -6,13 +6,14 @@ use rtin_core::budget::DEFAULT_TOLERANCE;
 use rtin_core::manifest::{Contrast, ModelSpec};
 use rtin_core::metric;
 use rtin_core::row::Outcome;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::pairing::{Pair, Pairing};
 use crate::statistics::mean;
 use crate::table::Table;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Match {
     Matched,
@@ -20,7 +21,7 @@ pub enum Match {
     Unmeasured,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct View {
     pub status: Match,
     /// The metric whose means are compared.
@@ -44,7 +45,7 @@ impl View {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Views {
     #[serde(flatten)]
     pub pair: Pair,
@@ -68,12 +69,12 @@ fn paired_means(
             figure(row)?;
         }
     }
-    let [own, baseline] = sides.map(|arms| {
+    let [of_condition, baseline] = sides.map(|arms| {
         let is_left_out = |row| arms[..] == *winner && table.outcome(row) == Outcome::ContextOverflow;
         table.task_means_by(arms, |_, row| figure(row).filter(|_| !is_left_out(row)))
     });
-    let pairs = || own.iter().zip(&baseline).filter_map(|(own, baseline)| own.zip(*baseline));
-    mean(pairs().map(|(own, _)| own)).zip(mean(pairs().map(|(_, baseline)| baseline)))
+    let pairs = || of_condition.iter().zip(&baseline).filter_map(|(value, baseline)| value.zip(*baseline));
+    mean(pairs().map(|(value, _)| value)).zip(mean(pairs().map(|(_, baseline)| baseline)))
 }
 
 impl Views {
@@ -86,7 +87,7 @@ impl Views {
             let means = means.filter(|_| !lineup.reference);
             let status = match means {
                 None => Match::Unmeasured,
-                Some((own, baseline)) if (own - baseline).abs() <= tolerance * own.max(baseline) => Match::Matched,
+                Some((used, baseline)) if (used - baseline).abs() <= tolerance * used.max(baseline) => Match::Matched,
                 Some(_) => Match::Unmatched,
             };
             let ((condition_mean, baseline_mean), metric) = (means.unzip(), metric.to_owned());

@@ -3,45 +3,80 @@
 use rtin_core::manifest::Row;
 use rtin_core::metric::{self, Metric};
 use rtin_core::row::Outcome;
+use rtin_core::transcript::Transcript;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::stored::Winner;
 use crate::table::Table;
 
+/// One line of `rtinctl export`. Its other fields are its metrics, and later releases may add more.
+#[derive(Serialize, JsonSchema)]
+#[schemars(extend("patternProperties" = {"_(tokens|total|bytes|ms|rate)$": {"type": ["number", "null"]}}))]
+pub struct ExportedRow<'a> {
+    /// The name under which the model is reported.
+    model: &'a str,
+    task_id: &'a str,
+    condition: &'a str,
+    /// The budget's name.
+    budget: Option<&'a str>,
+    catalog_size: Option<u32>,
+    repeat: u32,
+    outcome: Outcome,
+    /// Null for a row that has not run.
+    passed: Option<bool>,
+    attempts: u32,
+    worker: Option<&'a str>,
+    /// What the scorer read from the reply.
+    answer: Option<&'a str>,
+    /// Why the row did not complete.
+    reason: Option<&'a str>,
+    model_id: &'a str,
+    runtime: Option<&'a str>,
+    stratum: &'a str,
+    cluster: Option<&'a str>,
+    /// Its number, as `show` takes it.
+    row: Option<u32>,
+    trace_id: Option<&'a str>,
+    family: Option<&'a str>,
+    /// With `--transcripts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transcript: Option<Transcript>,
+}
+
 pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -> Map<String, Value> {
     let state = table.state();
-    let (key, row_state) = (row.key(), state.rows()[row.index as usize]);
+    let row_state = state.rows()[row.index as usize];
     let outcome = row_state.outcome.unwrap_or(Outcome::Missing);
     let record = winner.map(|(record, _)| record);
     let no_metrics = metric::Metrics::new();
     let stand_ins = if outcome == Outcome::Missing { &no_metrics } else { &row.group.unanswered };
     let metrics = record.filter(|_| outcome.is_result()).map_or(stand_ins, |record| &record.metrics);
     let reason = state.errors().get(&row.index).or(record.and_then(|record| record.reason.as_ref()));
-    let fixed = [
-        ("model", json!(key.model)),
-        ("task_id", json!(key.task_id)),
-        ("condition", json!(key.condition)),
-        ("budget", json!(key.budget)),
-        ("catalog_size", json!(key.catalog_size)),
-        ("repeat", json!(key.repeat)),
-        ("outcome", json!(outcome)),
-        (
-            metric::PASSED,
-            json!((outcome != Outcome::Missing).then(|| metrics.get(metric::PASSED) == Some(&Metric::flag(true)))),
-        ),
-        ("attempts", json!(row_state.attempts - row_state.excused)),
-        ("worker", json!(winner.map(|(_, worker)| worker))),
-        ("answer", json!(record.and_then(|record| record.answer.as_ref()))),
-        ("reason", json!(reason.map(|reason| &reason.message))),
-        ("model_id", json!(state.manifest().model(&key.model).map(|spec| &spec.id))),
-        ("runtime", json!(state.pin(&key.model).map(|pin| &pin.runtime))),
-        ("stratum", json!(row.group.stratum)),
-        ("cluster", json!(row.task.cluster)),
-        ("row", json!(row.index)),
-        ("trace_id", json!(record.and_then(|record| record.trace_id.as_ref()))),
-        ("family", json!(row.group.labels.get("family"))),
-    ];
-    let mut fields: Map<_, _> = fixed.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    let fixed = ExportedRow {
+        model: &row.model.name,
+        task_id: &row.task.id,
+        condition: &row.condition.label,
+        budget: row.budget.map(|budget| budget.name.as_str()),
+        catalog_size: row.catalog_size,
+        repeat: row.repeat,
+        outcome,
+        passed: (outcome != Outcome::Missing).then(|| metrics.get(metric::PASSED) == Some(&Metric::flag(true))),
+        attempts: row_state.attempts - row_state.excused,
+        worker: winner.map(|(_, worker)| worker.as_str()),
+        answer: record.and_then(|record| record.answer.as_deref()),
+        reason: reason.map(|reason| reason.message.as_str()),
+        model_id: &row.model.id,
+        runtime: state.pin(&row.model.name).map(|pin| pin.runtime.as_str()),
+        stratum: &row.group.stratum,
+        cluster: row.task.cluster.as_deref(),
+        row: Some(row.index),
+        trace_id: record.and_then(|record| record.trace_id.as_deref()),
+        family: row.group.labels.get("family").map(String::as_str),
+        transcript: None,
+    };
+    let Value::Object(mut fields) = json!(fixed) else { return Map::new() };
     for (position, spec) in state.manifest().metrics.iter().enumerate() {
         let metric = metrics.get(&spec.name);
         let value = metric

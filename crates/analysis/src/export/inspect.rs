@@ -24,7 +24,7 @@ fn header(stored: &Stored, report: &Report) -> Value {
     let model = report
         .models
         .first()
-        .map(|own| format!("{}/{}", own.pin.as_ref().map_or("unpinned", |pin| &pin.runtime), own.spec.id));
+        .map(|record| format!("{}/{}", record.pin.as_ref().map_or("unpinned", |pin| &pin.runtime), record.spec.id));
     let scores = findings.conditions.iter().filter_map(|arm| {
         let accuracy = json!({"name": "accuracy", "value": arm.metrics.get(metric::PASSED)?.mean?});
         let name = arm_name(&arm.model, &arm.condition, &arm.budget, arm.catalog_size);
@@ -74,7 +74,7 @@ fn reply(call: &CallRecord) -> Option<Value> {
 }
 
 fn event(call: &CallRecord, began: jiff::Timestamp) -> Value {
-    let usage = call.completion.as_ref().and_then(|own| own.usage).map(|usage| {
+    let usage = call.completion.as_ref().and_then(|completion| completion.usage).map(|usage| {
         json!({"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "total_tokens": usage.total()})
     });
     let choices: Vec<_> = reply(call).map(|message| json!({"message": message})).into_iter().collect();
@@ -110,7 +110,7 @@ fn sample(stored: &Stored, task: &Value, row: Row<'_>, winner: Option<&Winner>) 
         "id": format!("{}/{}", key.task_id, arm_name(&key.model, &key.condition, &key.budget, key.catalog_size)),
         "epoch": key.repeat + 1,
         "input": stored.suite.question(task),
-        "target": Some(&task["target"]).filter(|own| own.is_string() || own.is_array()).unwrap_or(&json!("")),
+        "target": Some(&task["target"]).filter(|target| target.is_string() || target.is_array()).unwrap_or(&json!("")),
         "messages": messages,
         "output": output,
         "scores": fields[metric::PASSED].is_boolean().then_some(scores),

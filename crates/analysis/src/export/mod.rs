@@ -8,6 +8,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
+pub use self::fields::ExportedRow;
 pub(crate) use self::fields::row_fields;
 use crate::report::{Report, tables};
 use crate::stored::Stored;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use rtin_core::metric::{Metric, MetricGroup};
 use rtin_core::row::{Outcome, OutcomeCounts};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::statistics::{Design, mean, standard_deviation};
 use crate::table::{Cost, Ratio, Table};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Arm {
     pub model: String,
     pub condition: String,
@@ -22,7 +23,7 @@ pub struct Arm {
 }
 
 /// Over tasks, each taken as the mean of its repeats.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub n: u32,
     pub mean: Option<f64>,

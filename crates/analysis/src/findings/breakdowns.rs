@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rtin_core::metric;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::contrasts::{Pair, Pairing, difference, differences};
@@ -13,7 +14,7 @@ use crate::table::Table;
 pub type Grouping<'a> = (&'a str, Vec<Option<&'a str>>);
 
 /// These are not corrected for being many, so they suggest and do not test.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Breakdown {
     #[serde(flatten)]
     pub pair: Pair,
@@ -51,9 +52,10 @@ pub(crate) fn break_down(
             let within = |values: &Vec<Option<f64>>| -> Vec<_> {
                 values.iter().zip(&labels).map(|(own, label)| own.filter(|_| label.as_ref() == Some(value))).collect()
             };
-            let ([own, baseline], tokens) = (passed.each_ref().map(within), tokens.each_ref().map(within));
-            let Some(found) = difference(design, &own, &baseline, metric::Scale::GoodRate) else { continue };
-            let [condition_mean, baseline_mean] = [own, baseline].map(|values| mean(values.into_iter().flatten()));
+            let ([of_condition, baseline], tokens) = (passed.each_ref().map(within), tokens.each_ref().map(within));
+            let Some(found) = difference(design, &of_condition, &baseline, metric::Scale::GoodRate) else { continue };
+            let [condition_mean, baseline_mean] =
+                [of_condition, baseline].map(|values| mean(values.into_iter().flatten()));
             let (ci_low, ci_high) = found.interval.unzip();
             breakdowns.push(Breakdown {
                 pair: pairing.pair.clone(),

@@ -6,6 +6,7 @@ mod ratings;
 mod totals;
 
 use rtin_core::row::OutcomeCounts;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::arms::summarise;
@@ -17,7 +18,7 @@ pub use self::totals::Totals;
 use crate::contrasts::{Comparison, Pair, Views};
 use crate::verdict::Judgement;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Findings {
     pub tasks: u32,
     pub clusters: u32,

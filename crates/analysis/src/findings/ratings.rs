@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::blinding;
 use crate::statistics::{agreement, mean};
 use crate::table::{Series, Table};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ratings {
     pub question: String,
     pub scale: Vec<String>,
@@ -23,7 +24,7 @@ pub struct Ratings {
     pub conditions: Vec<RatedArm>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RatedArm {
     pub model: String,
     pub condition: String,
@@ -43,7 +44,8 @@ impl Ratings {
         }
         let arm = |Series { row, arms }| {
             let rated = table.rows_of_arms(&arms).filter_map(|row| by_row.get(&row));
-            let means: Vec<_> = rated.filter_map(|scores| mean(scores.iter().map(|own| *own as f64 + 1.0))).collect();
+            let means: Vec<_> =
+                rated.filter_map(|scores| mean(scores.iter().map(|score| *score as f64 + 1.0))).collect();
             let (key, n) = (row.key(), means.len());
             Some(RatedArm {
                 model: key.model,
@@ -60,7 +62,7 @@ impl Ratings {
             ratings: ratings.len(),
             rows: by_row.len(),
             rows_rated_twice: by_row.values().filter(|scores| scores.len() > 1).count(),
-            disagreements: by_row.values().filter(|scores| scores.iter().any(|own| *own != scores[0])).count(),
+            disagreements: by_row.values().filter(|scores| scores.iter().any(|score| *score != scores[0])).count(),
             alpha: agreement::alpha(by_row.values().map(Vec::as_slice), rubric.scale.len().min(blinding::MOST_LEVELS)),
             conditions: table.series().into_iter().filter_map(arm).collect(),
         })

@@ -1,11 +1,12 @@
 //! What the whole run cost.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Cost, Table};
 
 /// Over every attempt of every start.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     /// How many times a coordinator took up the run.
     pub starts: u32,

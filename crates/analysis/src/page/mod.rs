@@ -97,7 +97,7 @@ impl Page {
         let is_served = report
             .models
             .iter()
-            .any(|own| own.pin.as_ref().is_none_or(|pin| !pin.is_fixture() && pin.runtime != "embedded"));
+            .any(|model| model.pin.as_ref().is_none_or(|pin| !pin.is_fixture() && pin.runtime != "embedded"));
         Ok(json!({
             "receipt": receipt,
             "receipt_digest": report.receipt_digest,

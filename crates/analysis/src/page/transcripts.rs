@@ -58,9 +58,8 @@ fn with_calls<'a>(text: &str, calls: impl IntoIterator<Item = &'a ToolCall>) -> 
 
 fn of_call(call: &Call, before: &[Message]) -> Value {
     let (prompt, reply) = (&call.request, call.completion.as_ref());
-    let same = prompt.messages.iter().zip(before).take_while(|(own, earlier)| own == earlier).count();
-    let message =
-        |own: &Message| json!({"role": own.role, "content": shortened(&with_calls(&own.content, &own.tool_call))});
+    let same = prompt.messages.iter().zip(before).take_while(|(current, earlier)| current == earlier).count();
+    let message = |message: &Message| json!({"role": message.role, "content": shortened(&with_calls(&message.content, &message.tool_call))});
     let usage = reply.and_then(|reply| reply.usage);
     json!({
         "step": call.step,

@@ -71,7 +71,7 @@ impl Report {
 
     fn headline(&self) -> String {
         let primary = self.findings.hypotheses.first();
-        let tested = primary.and_then(|own| Some((own, self.tested(&own.hypothesis)?)));
+        let tested = primary.and_then(|judgement| Some((judgement, self.tested(&judgement.hypothesis)?)));
         match (self.result_state, tested) {
             _ if self.uses_fixture() => FIXTURE.to_owned(),
             (ResultState::Invalid, _) => format!("This run is invalid, and answers nothing: {}.", self.result_reason),
@@ -83,16 +83,20 @@ impl Report {
             (state, Some((Judgement { hypothesis: claim, verdict, cost_ratio, .. }, found))) => {
                 let (show, unit) = self.unit_of(&claim.metric);
                 let is_above = claim.direction == Direction::Above;
-                let [own, baseline] = found.pair.names();
+                let [condition, baseline] = found.pair.names();
                 let mut said = match (claim.metric == metric::PASSED, is_above) {
-                    (true, true) => format!("{own} passes more tasks than {baseline}"),
-                    (true, false) => format!("{own} passes fewer tasks than {baseline}"),
-                    (false, true) => format!("{own} has a higher {} than {baseline}", claim.metric),
-                    (false, false) => format!("{own} has a lower {} than {baseline}", claim.metric),
+                    (true, true) => format!("{condition} passes more tasks than {baseline}"),
+                    (true, false) => format!("{condition} passes fewer tasks than {baseline}"),
+                    (false, true) => format!("{condition} has a higher {} than {baseline}", claim.metric),
+                    (false, false) => format!("{condition} has a lower {} than {baseline}", claim.metric),
                 };
                 if claim.margin != 0.0 {
                     let side = if is_above { "above" } else { "below" };
-                    said = format!("{own} less {baseline} is {side} {}{unit} in {}", show(claim.margin), claim.metric);
+                    said = format!(
+                        "{condition} less {baseline} is {side} {}{unit} in {}",
+                        show(claim.margin),
+                        claim.metric
+                    );
                 }
                 let unit = if claim.view == Some(CostView::Memory) { "memory" } else { "tokens" };
                 let cost = cost_ratio.map_or(String::new(), |ratio| format!(", with {ratio:.2} times the {unit}"));

@@ -28,13 +28,13 @@ fn tables(report: &Report) -> Vec<(String, Cells)> {
             arm.model.clone(),
             arm.condition.clone(),
             setting(&arm.budget, arm.catalog_size),
-            or_unknown(passed.and_then(|own| own.mean), percent),
-            passed.map_or(UNKNOWN.to_owned(), |own| interval(own.ci_low, own.ci_high, percent)),
-            or_unknown(tokens.and_then(|own| own.mean), amount),
+            or_unknown(passed.and_then(|summary| summary.mean), percent),
+            passed.map_or(UNKNOWN.to_owned(), |summary| interval(summary.ci_low, summary.ci_high, percent)),
+            or_unknown(tokens.and_then(|summary| summary.mean), amount),
         ]
     };
     let comparison = |Views { pair, compute, .. }: &Views| {
-        let found = report.findings.comparison(|own| own == pair, metric::PASSED)?;
+        let found = report.findings.comparison(|other| other == pair, metric::PASSED)?;
         Some(vec![
             pair.model.clone(),
             pair.names().join(" less "),
@@ -68,11 +68,17 @@ fn tables(report: &Report) -> Vec<(String, Cells)> {
 }
 
 fn escaped(text: &str, escape: fn(char) -> Option<String>) -> String {
-    printable(text).replace('\n', " ").chars().map(|own| escape(own).unwrap_or(own.to_string())).collect()
+    printable(text)
+        .replace('\n', " ")
+        .chars()
+        .map(|character| escape(character).unwrap_or(character.to_string()))
+        .collect()
 }
 
 pub fn markdown(report: &Report) -> String {
-    let inert = |text: &String| escaped(text, |own| "\\`*_[]<>|&~$!#".contains(own).then(|| format!("\\{own}")));
+    let inert = |text: &String| {
+        escaped(text, |character| "\\`*_[]<>|&~$!#".contains(character).then(|| format!("\\{character}")))
+    };
     let line = |cells: &Vec<String>| format!("| {} |\n", cells.iter().map(inert).collect::<Vec<_>>().join(" | "));
     let table = |(caption, cells): (String, Cells)| {
         let body: String = cells[1..].iter().map(line).collect();
@@ -84,14 +90,14 @@ pub fn markdown(report: &Report) -> String {
 /// Needs the booktabs package.
 pub fn latex(report: &Report) -> String {
     let inert = |text: &String| {
-        escaped(text, |own| match own {
-            '&' | '%' | '$' | '#' | '_' | '{' | '}' => Some(format!("\\{own}")),
+        escaped(text, |character| match character {
+            '&' | '%' | '$' | '#' | '_' | '{' | '}' => Some(format!("\\{character}")),
             '\\' => Some(r"\textbackslash{}".into()),
             '~' => Some(r"\textasciitilde{}".into()),
             '^' => Some(r"\textasciicircum{}".into()),
-            '<' | '>' | '|' => Some(format!("${own}$")),
+            '<' | '>' | '|' => Some(format!("${character}$")),
             // After a line's end, these would be read as its options.
-            '[' | '*' => Some(format!("{{{own}}}")),
+            '[' | '*' => Some(format!("{{{character}}}")),
             _ => None,
         })
     };

@@ -208,13 +208,15 @@ fn write_ratings(out: &mut String, ratings: &Ratings) -> fmt::Result {
 
 /// Tables for each way of grouping tasks, with a column for each comparison.
 fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result {
-    for by in breakdowns.iter().map(|own| &own.by).collect::<BTreeSet<_>>() {
-        let own = || breakdowns.iter().filter(move |own| own.by == *by);
-        let mut pairs: Vec<_> = own().map(|own| &own.pair).collect();
+    for by in breakdowns.iter().map(|breakdown| &breakdown.by).collect::<BTreeSet<_>>() {
+        let in_grouping = || breakdowns.iter().filter(move |breakdown| breakdown.by == *by);
+        let mut pairs: Vec<_> = in_grouping().map(|breakdown| &breakdown.pair).collect();
         pairs.dedup();
-        let cell = |pair: &Pair, value: &String| match own().find(|own| own.pair == *pair && own.value == *value) {
-            Some(own) => {
-                format!("{} ({}) n={}", points(own.estimate), interval(own.ci_low, own.ci_high, points), own.n)
+        let cell = |pair: &Pair, value: &String| match in_grouping()
+            .find(|breakdown| breakdown.pair == *pair && breakdown.value == *value)
+        {
+            Some(found) => {
+                format!("{} ({}) n={}", points(found.estimate), interval(found.ci_low, found.ci_high, points), found.n)
             }
             None => UNKNOWN.to_owned(),
         };
@@ -224,7 +226,7 @@ fn write_breakdowns(out: &mut String, breakdowns: &[&Breakdown]) -> fmt::Result 
             };
             let names = pairs.iter().map(|pair| pair.names().join(" - "));
             let header: Vec<_> = [format!("points by {by}")].into_iter().chain(names).collect();
-            let rows = own().map(|own| &own.value).collect::<BTreeSet<_>>().into_iter().map(row);
+            let rows = in_grouping().map(|breakdown| &breakdown.value).collect::<BTreeSet<_>>().into_iter().map(row);
             writeln!(out, "\n{}", plain_table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows))?;
         }
     }

@@ -9,6 +9,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use rtin_core::manifest::{Corpus, Statistics};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
@@ -43,7 +44,7 @@ pub fn across_groups(values: &[Option<f64>], groups: &[&str]) -> Option<(f64, f6
     Some((centre - reach, centre + reach))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     Bootstrap,

@@ -1,10 +1,11 @@
 //! What attempts cost, whether or not they gave a result.
 
 use rtin_core::metric::{self, Metric, Metrics};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Sums of the figures that are known. A sum is null when there are attempts and none of them has the figure.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cost {
     pub attempts: u64,
     /// Attempts that were leased and never reported. They may not have started.
@@ -77,7 +78,7 @@ impl Cost {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ratio {
     pub numerator: u64,
     pub denominator: u64,

@@ -134,7 +134,7 @@ impl Recount {
         Self {
             is_unreadable: false,
             is_undercharged: charged < calls.len() as u64
-                || count(metric::TOTAL_TOKENS).is_some_and(|own| own < answered.total_tokens()),
+                || count(metric::TOTAL_TOKENS).is_some_and(|charged_tokens| charged_tokens < answered.total_tokens()),
             is_unearned: packets.iter().any(has_no_call) || (calls.is_empty() && count(metric::PASSED) == Some(1)),
             handicap: handicap(state, record, &outline),
             answered,

@@ -35,7 +35,7 @@ impl Rescoring {
     }
 
     pub(crate) fn applied_to<'a>(&self, record: &'a RowRecord) -> Cow<'a, RowRecord> {
-        let Some(scores) = self.0.get(&record.index).filter(|own| own.attempt == record.attempt) else {
+        let Some(scores) = self.0.get(&record.index).filter(|scores| scores.attempt == record.attempt) else {
             return Cow::Borrowed(record);
         };
         let mut record = RowRecord { answer: scores.answer.clone(), ..record.clone() };

@@ -2,12 +2,13 @@
 
 use rtin_core::pin::Assurance;
 use rtin_ledger::note::{EarlierRun, Note, runs_before, tuned_on};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::blinding::{self, Labels};
 use crate::table::Table;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CheckStatus {
     Passed,
@@ -18,7 +19,7 @@ pub enum CheckStatus {
     Undecided,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub number: u32,
     /// What would make the run invalid.
@@ -70,7 +71,7 @@ fn models(table: &Table) -> Finding {
 fn fixture(table: &Table) -> Finding {
     let state = table.state();
     let pins = state.manifest().models.iter().filter_map(|spec| state.pin(&spec.name));
-    match pins.filter(|pin| pin.is_fixture()).map(|pin| pin.assurance).find(|own| *own != Assurance::Fixture) {
+    match pins.filter(|pin| pin.is_fixture()).map(|pin| pin.assurance).find(|claimed| *claimed != Assurance::Fixture) {
         Some(claimed) => (CheckStatus::Tripped, format!("a fixture's pin claims to be {}", claimed.name())),
         None if state.uses_fixture() => {
             stated(CheckStatus::Passed, "the fixture is pinned as one, so the run gets no verdict")

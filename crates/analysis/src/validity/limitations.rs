@@ -219,8 +219,8 @@ fn of_reference(lineup: &Lineup) -> String {
 fn of_program(table: &Table, label: &str) -> String {
     let value = |name, row: u32| table.measured(table.metric_position(name)?, row);
     let rows_where = |holds: &dyn Fn(u32) -> bool| {
-        let own = table.state().layout().rows().filter(|row| row.condition.label == label && holds(row.index));
-        Some(own.count() as u64).filter(|rows| *rows > 0).map(|rows| counted(rows, "row"))
+        let matching = table.state().layout().rows().filter(|row| row.condition.label == label && holds(row.index));
+        Some(matching.count() as u64).filter(|rows| *rows > 0).map(|rows| counted(rows, "row"))
     };
     let unaided =
         rows_where(&|row| [metric::PASSED, metric::INVOCATIONS].map(|name| value(name, row)) == [Some(1.0), Some(0.0)])

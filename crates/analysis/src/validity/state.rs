@@ -4,13 +4,14 @@ use rtin_core::text::{counted, grouped};
 use rtin_ledger::event::{Ending, Registration};
 use rtin_ledger::note::{Note, Review};
 use rtin_ledger::run::Replayed;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::checks::{Check, CheckStatus};
 use crate::findings::Findings;
 use crate::verdict::{Judgement, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum ResultState {
     Hypothesis,

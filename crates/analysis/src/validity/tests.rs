@@ -52,7 +52,7 @@ fn a_packet_that_no_call_made_trips_check_9_unless_it_is_disclosed() {
     assert!(receipt(study(2)).result_reason.starts_with("check 9"));
     let disclosed = receipt(disclosing(study(2)));
     assert_eq!(disclosed.result_state, ResultState::Inconclusive);
-    assert!(disclosed.known_limitations.iter().any(|own| own.starts_with("Check 9")));
+    assert!(disclosed.known_limitations.iter().any(|limitation| limitation.starts_with("Check 9")));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn holm_asks_more_of_each_hypothesis_until_another_is_decided() {
     assert_eq!(judged(&[narrow])[0].verdict, Verdict::Holds);
     let crowded = judged(&[narrow, 0.4, 0.4, 0.4, 0.4]);
     assert_eq!((crowded[0].verdict, crowded[0].confidence), (Verdict::Undecided, 0.99));
-    assert!(judged(&[narrow, 0.0, 0.0, 0.0, 0.0]).iter().all(|own| own.verdict == Verdict::Holds));
+    assert!(judged(&[narrow, 0.0, 0.0, 0.0, 0.0]).iter().all(|judgement| judgement.verdict == Verdict::Holds));
 }
 
 #[test]
@@ -119,8 +119,12 @@ fn a_hypothesis_with_a_view_needs_matched_use() {
             baseline_is_worse(row, record);
             set(record, metric::TOTAL_TOKENS, if row.condition.id == "C0" { 100 } else { tokens });
         });
-        let exploratory =
-            run.receipt.metric_records.comparisons.iter().map(|own| (own.metric == metric::PASSED, own.exploratory));
+        let exploratory = run
+            .receipt
+            .metric_records
+            .comparisons
+            .iter()
+            .map(|comparison| (comparison.metric == metric::PASSED, comparison.exploratory));
         assert!(exploratory.into_iter().all(|(is_registered, is_exploratory)| is_registered != is_exploratory));
         run.receipt.result_state
     };

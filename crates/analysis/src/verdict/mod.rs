@@ -7,6 +7,7 @@ mod rules;
 
 use rtin_core::manifest::{Contrast, Hypothesis};
 use rtin_ledger::note::{runs_before, try_number};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::case::Case;
@@ -15,7 +16,7 @@ use crate::contrasts::Pairing;
 use crate::statistics::Design;
 use crate::table::Table;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Judgement {
     #[serde(flatten)]
     pub hypothesis: Hypothesis,

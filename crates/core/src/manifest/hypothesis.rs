@@ -1,11 +1,12 @@
 //! A registered claim about two conditions.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Layout, Manifest, Row};
 use crate::metric::{MetricSpec, Scale};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     #[default]
@@ -14,7 +15,7 @@ pub enum Direction {
 }
 
 /// The cost at which a claim is made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CostView {
     Compute,
@@ -30,7 +31,7 @@ impl CostView {
 }
 
 /// Claims that the interval of `condition` minus the baseline lies wholly on the `direction` side of `margin`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hypothesis {
     /// The condition's model.
     pub model: String,

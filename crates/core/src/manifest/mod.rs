@@ -10,6 +10,7 @@ mod layout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::condition::{Condition, PromptTemplates, Sampling};
@@ -101,7 +102,7 @@ impl SuiteId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelSpec {
     /// The name under which results are reported.
     pub name: String,
@@ -125,7 +126,7 @@ pub struct ModelSpec {
 }
 
 /// What a study asks of a server, which the server may lack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
     Schemas,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::manifest::{Condition, PromptTemplates, Sampling};
@@ -9,7 +10,7 @@ use crate::manifest::{Condition, PromptTemplates, Sampling};
 /// The solver of a condition that names none.
 pub const DEFAULT_SOLVER: &str = "chat";
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [conditions.NAME] table")]
 pub struct ConditionTable {
     #[serde(skip)]
@@ -30,7 +31,9 @@ pub struct ConditionTable {
     pub model: Option<String>,
     /// The name of a `[[budget]]`, which then applies only where it is named.
     pub budget: Option<String>,
+    #[schemars(range(min = 0, max = 2))]
     pub temperature: Option<f64>,
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     pub top_p: Option<f64>,
     pub max_output_tokens: Option<u32>,
     pub reasoning_effort: Option<String>,
@@ -38,7 +41,7 @@ pub struct ConditionTable {
     pub stop: Option<OneOrMany>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "give text in quotes, or a list of texts")]
 pub enum OneOrMany {
     One(String),
@@ -52,6 +55,15 @@ impl OneOrMany {
             Self::Many(texts) => texts.clone(),
         }
     }
+}
+
+/// Only for the schema.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[allow(dead_code, reason = "`list_or_tables` reads it")]
+pub(super) enum ListOrTables {
+    List(std::collections::BTreeSet<String>),
+    Tables(std::collections::BTreeMap<String, ConditionTable>),
 }
 
 impl ConditionTable {

@@ -10,6 +10,7 @@ mod size;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::condition::{ConditionTable, DEFAULT_SOLVER, OneOrMany};
@@ -22,9 +23,10 @@ use crate::Digest;
 use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
 use crate::manifest::{CostView, Direction};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Study {
+    #[schemars(pattern(r"\S"))]
     pub name: String,
     /// With none, the tasks are ordinary questions.
     pub suite: Option<String>,
@@ -32,6 +34,7 @@ pub struct Study {
     pub seed: u64,
     /// The first is the baseline.
     #[serde(default = "condition::one_plain_condition", deserialize_with = "condition::list_or_tables")]
+    #[schemars(with = "condition::ListOrTables")]
     pub conditions: Vec<ConditionTable>,
     /// The conditions that others are compared with. With none, the first is.
     #[serde(default)]
@@ -40,6 +43,7 @@ pub struct Study {
     #[serde(default)]
     pub programs: BTreeMap<String, ProgramTable>,
     #[serde(default = "one")]
+    #[schemars(range(min = 1))]
     pub repeats: u32,
     /// A folder of files that replace the suite's prompts.
     pub prompts: Option<String>,
@@ -58,10 +62,11 @@ pub struct Study {
     pub scorer: serde_json::Map<String, serde_json::Value>,
     /// The suite's own settings, which the suite reads.
     #[serde(default)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub protocol: toml::Table,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [programs.NAME] table with `command` and `files`")]
 pub struct ProgramTable {
     pub command: Vec<String>,
@@ -74,6 +79,7 @@ pub struct ProgramTable {
     pub secrets: Vec<String>,
     pub max_calls: Option<u32>,
     #[serde(default)]
+    #[schemars(with = "Option<crate::sandbox::Limits>")]
     pub limits: toml::Table,
 }
 
@@ -87,10 +93,11 @@ fn one() -> u32 {
     1
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [tasks] table with `source`")]
 pub struct TasksTable {
     pub source: String,
+    #[schemars(range(min = 1))]
     pub limit: Option<u32>,
     /// A file of worked examples, for `fewshot`.
     pub examples: Option<String>,
@@ -100,7 +107,7 @@ pub struct TasksTable {
     pub split: Option<Split>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Split {
     Dev,
@@ -123,7 +130,7 @@ impl Split {
 }
 
 /// The names that a task file uses for the fields of a task.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { input = \"question\", target = \"answer\" }")]
 pub struct Columns {
     pub id: Option<String>,
@@ -134,7 +141,7 @@ pub struct Columns {
     pub cluster: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[budget]] table")]
 pub struct BudgetTable {
     pub name: String,
@@ -161,7 +168,7 @@ impl BudgetTable {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [[hypothesis]] table")]
 pub struct HypothesisTable {
     pub condition: String,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{RuntimeKind, RuntimeTable, Size};
@@ -10,7 +11,7 @@ use crate::budget::MemoryModel;
 use crate::manifest::ModelSpec;
 use crate::model::{Cache, CallSettings};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [model] table with `id`")]
 pub struct ModelTable {
     pub id: String,
@@ -18,7 +19,9 @@ pub struct ModelTable {
     pub context_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,
     #[serde(default)]
+    #[schemars(range(min = 0, max = 2))]
     pub temperature: f64,
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     pub top_p: Option<f64>,
     pub top_k: Option<u32>,
     pub reasoning_effort: Option<String>,
@@ -34,9 +37,9 @@ pub struct ModelTable {
 
 impl ModelTable {
     pub fn is_same_model(&self, other: &Self) -> bool {
-        let [own, others] =
+        let [revision, others] =
             [self, other].map(|table| table.revision.as_deref().unwrap_or(crate::pin::DEFAULT_REVISION));
-        self.id == other.id && own == others
+        self.id == other.id && revision == others
     }
 
     pub fn frozen(&self, name: &str, commit: Option<String>) -> ModelSpec {
@@ -68,7 +71,7 @@ impl ModelTable {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `weights` and `kv_per_token`")]
 pub struct MemoryTable {
     pub weights: Size,
@@ -78,7 +81,7 @@ pub struct MemoryTable {
 }
 
 /// What a worker's pin must say. Without it, the first worker's pin binds the run.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { weights = \"sha256:…\" }")]
 pub struct PinTable {
     pub runtime: Option<RuntimeKind>,

@@ -64,14 +64,14 @@ fn check_call_settings(key: &str, table: &ModelTable) -> Result<(), StudyError> 
 
 fn check_keys_apply(key: &str, runtime: &RuntimeTable) -> Result<(), StudyError> {
     // Changing only the kind to "fixture" rehearses a study, so that kind lets the others' keys stand.
-    for own in runtime.restricted_keys().filter(|_| runtime.kind != RuntimeKind::Fixture) {
-        let at = || format!("{key}.{}", own.key);
-        let kinds: Vec<_> = own.kinds.iter().map(|kind| format!("\"{}\"", kind.name())).collect();
+    for restricted in runtime.restricted_keys().filter(|_| runtime.kind != RuntimeKind::Fixture) {
+        let at = || format!("{key}.{}", restricted.key);
+        let kinds: Vec<_> = restricted.kinds.iter().map(|kind| format!("\"{}\"", kind.name())).collect();
         let (name, kinds) = (runtime.kind.name(), kinds.join(" or "));
         let problem = format!("the {name} runtime does not use it; set kind = {kinds} or remove it");
-        require(own.kinds.contains(&runtime.kind), at(), problem)?;
+        require(restricted.kinds.contains(&runtime.kind), at(), problem)?;
         let problem = "it applies to a server that the worker launches; remove it, or remove `url` to launch one";
-        require(!own.only_at_launch || runtime.launches(), at(), problem)?;
+        require(!restricted.only_at_launch || runtime.launches(), at(), problem)?;
     }
     Ok(())
 }

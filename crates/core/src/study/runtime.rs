@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Size;
 use crate::model::Price;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RuntimeKind {
     #[default]
@@ -41,7 +42,7 @@ impl RuntimeKind {
 const SERVERS: &[RuntimeKind] = &[RuntimeKind::Vllm, RuntimeKind::Sglang, RuntimeKind::LlamaServer];
 
 /// The request key that bounds a reply. Some hosted models accept only the second.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenLimitKey {
     #[default]
@@ -49,7 +50,7 @@ pub enum TokenLimitKey {
     MaxCompletionTokens,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "give a number of GPUs, such as 2, or a list of their numbers or UUIDs, such as [0, 1]")]
 pub enum GpuChoice {
     /// Any that no other worker has.
@@ -57,7 +58,7 @@ pub enum GpuChoice {
     Listed(Vec<GpuName>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum GpuName {
     Position(u16),
@@ -74,16 +75,25 @@ impl GpuChoice {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RopeType {
     Yarn,
     Linear,
 }
 
+/// A schema has no aliases, so `type` is written out beside `rope_type`.
+fn allow_type(schema: &mut schemars::Schema) {
+    if let Some(serde_json::Value::Object(properties)) = schema.get_mut("properties") {
+        properties.extend(properties.get("rope_type").cloned().map(|kind| ("type".to_owned(), kind)));
+    }
+    schema.insert("required".to_owned(), serde_json::json!(["factor"]));
+}
+
 /// With the names that a model's `config.json` uses.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { rope_type = \"yarn\", factor = 4.0 }")]
+#[schemars(transform = allow_type)]
 pub struct RopeScaling {
     #[serde(alias = "type")]
     pub rope_type: RopeType,
@@ -92,7 +102,7 @@ pub struct RopeScaling {
     pub original_max_position_embeddings: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Dtype {
     Bfloat16,
@@ -100,11 +110,12 @@ pub enum Dtype {
     Float32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [model.runtime] table with `kind`")]
 pub struct RuntimeTable {
     #[serde(default)]
     pub kind: RuntimeKind,
+    #[schemars(range(min = 1, max = crate::limits::SLOTS))]
     pub slots: Option<u32>,
     pub price_per_million_tokens: Option<Price>,
     pub max_spend_usd: Option<f64>,

@@ -15,7 +15,9 @@ pub fn new(_: NoSettings) -> Choice {
 
 impl Scorer for Choice {
     fn check_target(&self, target: &str) -> Result<(), String> {
-        lone_letter(target).map(drop).ok_or_else(|| format!("\"{}\" is not one letter, as `choice` needs", excerpt(target, 60)))
+        lone_letter(target)
+            .map(drop)
+            .ok_or_else(|| format!("\"{}\" is not one letter, as `choice` needs", excerpt(target, 60)))
     }
 
     fn read(&self, answer: Answer<'_>) -> Option<String> {

@@ -8,7 +8,8 @@ use crate::solvers::ask;
 use crate::{Question, Sample, Solver};
 
 const CRITIQUE: &str = "Check your reply above. List any mistakes in it, or say that there are none.";
-const REVISE: &str = "Now give your whole reply again, with any mistakes corrected, in the form that was first asked for.";
+const REVISE: &str =
+    "Now give your whole reply again, with any mistakes corrected, in the form that was first asked for.";
 
 pub static SOLVER: Refine = Refine;
 

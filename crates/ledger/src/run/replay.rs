@@ -145,8 +145,9 @@ fn open_manifest(
 /// Reads a segment's rows on every core. What stands in the place of another event means nothing.
 fn open_rows(events: &[Event], state: Option<&RunState>, depth: Depth) -> Vec<Result<Box<RowRecord>, RowRefusal>> {
     // A key is named by its own digest, so it makes no difference where it was enrolled. The fold checks when.
-    let enrolled =
-        events.iter().filter_map(|event| if let Event::KeyEnrolled(own) = event { Some(own.key) } else { None });
+    let enrolled = events
+        .iter()
+        .filter_map(|event| if let Event::KeyEnrolled(enrolment) = event { Some(enrolment.key) } else { None });
     let enrolled: HashMap<_, _> = enrolled.map(|key| (key.fingerprint(), key)).collect();
     let open = |event: &Event| {
         let Event::Row { key, signature, payload, .. } = event else { return Err(RowRefusal::Key) };

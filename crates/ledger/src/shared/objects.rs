@@ -65,14 +65,14 @@ impl Objects {
     }
 
     fn bucket(url: &Url, variables: impl IntoIterator<Item = (String, String)>) -> Result<Self, ObjectsError> {
-        let own = variables.into_iter().filter(|(name, _)| name.starts_with("AWS_"));
-        let settings = own.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
+        let of_aws = variables.into_iter().filter(|(name, _)| name.starts_with("AWS_"));
+        let settings = of_aws.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
         let mut builder =
             settings.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
         if [Endpoint, S3Endpoint]
             .iter()
             .filter_map(|key| builder.get_config_value(key))
-            .any(|own| own.starts_with("http://"))
+            .any(|endpoint| endpoint.starts_with("http://"))
         {
             builder = builder.with_allow_http(true);
         }

@@ -6,6 +6,7 @@ mod jsonl;
 mod record;
 #[cfg(test)]
 mod tests;
+mod written;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -19,6 +20,7 @@ use self::fields::FieldReader;
 pub(crate) use self::fields::target_column;
 use self::record::Record;
 pub use self::record::{FieldKind, TaskFormat};
+pub use self::written::WrittenTask;
 use crate::InputError;
 use crate::input::read_text;
 use crate::json_lines::Object;

@@ -92,7 +92,8 @@ impl Chat {
 
     /// `own_values` are the study's, for the template.
     pub fn encode(&self, messages: &[Message], own_values: Map<String, Value>) -> Result<Vec<u32>, ModelError> {
-        let messages: Vec<_> = messages.iter().map(|own| Message::new(own.role, self.disarm(&own.content))).collect();
+        let messages: Vec<_> =
+            messages.iter().map(|message| Message::new(message.role, self.disarm(&message.content))).collect();
         let mut values = self.named_tokens.clone();
         values.extend(own_values);
         values.extend([("messages".to_owned(), json!(messages)), ("add_generation_prompt".to_owned(), json!(true))]);

@@ -4,7 +4,6 @@
 
 mod checksum;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +13,7 @@ use reqwest::{Response, StatusCode};
 use rtin_core::pin::DEFAULT_REVISION;
 use rtin_core::text::root_cause;
 use serde::Deserialize;
+use tokio::io::AsyncWriteExt;
 
 pub(crate) use self::checksum::Checksum;
 
@@ -225,18 +225,19 @@ impl Hub {
         let mut checksum = checksum.ok_or_else(|| HubError::Corrupt(file.path.clone()))?;
         fs_err::create_dir_all(&blobs)?;
         let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut partial = tempfile::Builder::new().suffix(".incomplete").permissions(readable).tempfile_in(&blobs)?;
-        let mut received = 0;
+        let partial = tempfile::Builder::new().suffix(".incomplete").permissions(readable).tempfile_in(&blobs)?;
+        let (mut writer, mut received) = (tokio::fs::File::from_std(partial.reopen()?), 0);
         while let Some(chunk) = response.chunk().await? {
             checksum.update(&chunk);
-            partial.write_all(&chunk)?;
+            writer.write_all(&chunk).await?;
             received += chunk.len() as u64;
             progress(&file.path, received, file.size);
         }
         if !checksum.matches(digest) {
             return Err(HubError::Corrupt(file.path.clone()));
         }
-        partial.as_file().sync_all()?;
+        writer.flush().await?;
+        writer.sync_all().await?;
         partial.persist(blobs.join(digest)).map_err(|error| error.error)?;
         Ok(())
     }

@@ -137,11 +137,12 @@ pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Co
         other => other.as_str().unwrap_or("").to_owned(),
     };
     let (text, inline_reasoning) = crate::thinking::split(&content);
-    let reasoning =
-        ["reasoning", "reasoning_content"].iter().find_map(|name| message[name].as_str().filter(|own| !own.is_empty()));
+    let reasoning = ["reasoning", "reasoning_content"]
+        .iter()
+        .find_map(|name| message[name].as_str().filter(|text| !text.is_empty()));
     let reasoning = reasoning.map(str::to_owned).or(inline_reasoning);
     // A server with no reasoning parser says 0, whatever the model wrote.
-    let has_thought = reasoning.as_ref().is_some_and(|own| !own.is_empty());
+    let has_thought = reasoning.as_ref().is_some_and(|text| !text.is_empty());
     let believed = |usage: Usage| usage.reasoning_tokens.filter(|tokens| *tokens > 0 || !has_thought);
     let usage = usage.map(|usage| Usage { reasoning_tokens: believed(usage), ..usage });
     let label =

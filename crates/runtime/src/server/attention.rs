@@ -40,7 +40,7 @@ fn unknown(architecture: &str) -> String {
 
 /// A multimodal model keeps its language model's figures in a table of their own.
 pub fn text_config(config: &Value) -> &Value {
-    config.get("text_config").filter(|own| own.is_object()).unwrap_or(config)
+    config.get("text_config").filter(|nested| nested.is_object()).unwrap_or(config)
 }
 
 impl Attention {
@@ -88,10 +88,10 @@ impl Attention {
         };
         let window = figure(&config["sliding_window"]);
         if let Some(types) = config["layer_types"].as_array() {
-            if let Some(other) = types.iter().find(|own| *own != "full_attention" && *own != "sliding_attention") {
+            if let Some(other) = types.iter().find(|kind| *kind != "full_attention" && *kind != "sliding_attention") {
                 return Err(format!("the cache of the layer type {other} is not known"));
             }
-            let slides = |layer| types.get(layer as usize).is_some_and(|own| own == "sliding_attention");
+            let slides = |layer| types.get(layer as usize).is_some_and(|kind| kind == "sliding_attention");
             return Ok(Self::of_layers(layers, each, window, slides));
         }
         Ok(Self::of_layers(layers, each, window, |layer| match windows {
@@ -225,12 +225,12 @@ mod tests {
     #[test]
     fn reads_a_gguf_header() {
         let read = |architecture: &str, entries: Value| {
-            let own = entries
+            let fields = entries
                 .as_object()
                 .unwrap()
                 .iter()
                 .map(|(key, value)| (format!("{architecture}.{key}"), value.clone()));
-            let metadata = own.chain([("general.architecture".to_owned(), architecture.into())]).collect();
+            let metadata = fields.chain([("general.architecture".to_owned(), architecture.into())]).collect();
             Attention::from_gguf(&Header { metadata, tokenizer: Digest::ZERO, bytes: 0 })
         };
         let mut shape = json!({"block_count": 30, "attention.head_count": 9, "attention.head_count_kv": 3,

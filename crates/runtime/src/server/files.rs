@@ -80,8 +80,9 @@ impl Files {
                 described.indexed_weight_files()?.into_iter().collect()
             }
         };
-        let wanted =
-            |name: &str| if names.is_empty() { is_safetensors(name) } else { names.iter().any(|own| own == name) };
+        let wanted = |name: &str| {
+            if names.is_empty() { is_safetensors(name) } else { names.iter().any(|listed| listed == name) }
+        };
         let folder = hub.fetch(&table.id, &commit, wanted, progress).await?;
         Ok(Self { folder: ModelFolder::snapshot(std::path::absolute(folder)?, &commit), gguf })
     }
@@ -126,7 +127,8 @@ static HASHED: LazyLock<Mutex<HashMap<Stamp, Digest>>> = LazyLock::new(Mutex::de
 fn digest_of(path: &Path) -> Result<Digest, LoadError> {
     let path = fs_err::canonicalize(path)?;
     let mut file = fs_err::File::open(&path)?;
-    let stamp = file.metadata().map(|own| (own.dev(), own.ino(), own.size(), own.ctime(), own.ctime_nsec()))?;
+    let stamp =
+        file.metadata().map(|about| (about.dev(), about.ino(), about.size(), about.ctime(), about.ctime_nsec()))?;
     let hashed = || HASHED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(digest) = hashed().get(&stamp) {
         return Ok(*digest);

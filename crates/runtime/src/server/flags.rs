@@ -137,7 +137,7 @@ impl Placement {
         let window = memory
             .window
             .filter(|_| runtime.kind == RuntimeKind::Vllm)
-            .map(|own| SlidingWindow { tokens: own.tokens + PREFILL_TOKENS, ..own });
+            .map(|window| SlidingWindow { tokens: window.tokens + PREFILL_TOKENS, ..window });
         let held = |tokens: u64| match window {
             Some(_) => MemoryModel { window, ..*memory }.kv_bytes(tokens + BLOCK_TOKENS),
             None => (tokens + BLOCK_TOKENS).saturating_mul(each),
@@ -251,7 +251,7 @@ impl Launch<'_> {
         // It will not start unless this share is free, whatever the size of its cache.
         let planned = pool
             .zip(self.shape.memory.as_ref().ok())
-            .map(|(pool, own)| own.resident_bytes().saturating_add(pool.bytes));
+            .map(|(pool, figures)| figures.resident_bytes().saturating_add(pool.bytes));
         args.set_any("--gpu-memory-utilization", planned.or(self.within_ceiling()).and_then(|bytes| self.share(bytes)));
         args.add_if(placement.is_warm, "--enable-prefix-caching");
         args.add_if(!placement.is_warm, "--no-enable-prefix-caching");
@@ -265,8 +265,8 @@ impl Launch<'_> {
         args.set_any("--tool-call-parser", runtime.tool_parser.as_ref());
         args.set_any("--reasoning-parser", runtime.reasoning_parser.as_ref());
         let is_invariant = u8::from(runtime.deterministic == Some(true)).to_string();
-        let own = [("VLLM_API_KEY", key), ("VLLM_BATCH_INVARIANT", &is_invariant), ("VLLM_NO_USAGE_STATS", "1")];
-        environment.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let fixed = [("VLLM_API_KEY", key), ("VLLM_BATCH_INVARIANT", &is_invariant), ("VLLM_NO_USAGE_STATS", "1")];
+        environment.extend(fixed.map(|(name, value)| (name.to_owned(), value.to_owned())));
         args
     }
 

@@ -5,10 +5,10 @@ mod attention;
 pub(crate) mod files;
 pub(crate) mod flags;
 mod gguf;
-mod keeper;
 mod pinning;
 mod probe;
 mod process;
+mod restarts;
 pub(crate) mod shape;
 mod supervise;
 
@@ -25,7 +25,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use self::files::Files;
-use self::keeper::{Keeper, Live, State};
+use self::restarts::{Live, State, Supervisor};
 pub use self::supervise::play_part;
 use crate::RuntimeError;
 use crate::hub::Progress;
@@ -68,7 +68,7 @@ pub(crate) struct Server {
     pin: Pin,
     state: watch::Receiver<State>,
     closing: DropGuard,
-    keeper: TaskTracker,
+    supervisor: TaskTracker,
 }
 
 impl Server {
@@ -87,13 +87,13 @@ impl Server {
                 files = Some(Files::download(table, commit, progress).await?);
             }
         }
-        let mut keeper = Keeper::new(Recipe { table: table.clone(), base: base.to_owned(), files, placement });
-        let (live, pin) = keeper.start().await?;
+        let mut supervisor = Supervisor::new(Recipe { table: table.clone(), base: base.to_owned(), files, placement });
+        let (live, pin) = supervisor.start().await?;
         let (states, state) = watch::channel(State::Up(Arc::clone(&live)));
         let (closing, tracker) = (CancellationToken::new(), TaskTracker::new());
-        tracker.spawn(keeper.run(live, pin.clone(), states, closing.clone()));
+        tracker.spawn(supervisor.run(live, pin.clone(), states, closing.clone()));
         tracker.close();
-        Ok(Self { pin, state, closing: closing.drop_guard(), keeper: tracker })
+        Ok(Self { pin, state, closing: closing.drop_guard(), supervisor: tracker })
     }
 
     async fn live(&self) -> Result<Arc<Live>, ModelError> {
@@ -105,7 +105,7 @@ impl Server {
         match self.state.clone().wait_for(is_settled).await.as_deref() {
             Ok(State::Up(live)) => Ok(Arc::clone(live)),
             Ok(State::GivenUp(reason)) => Err(ModelError::Unavailable(reason.clone())),
-            _ => Err(ModelError::Unavailable("the server's keeper has stopped".into())),
+            _ => Err(ModelError::Unavailable("the server's supervisor has stopped".into())),
         }
     }
 }
@@ -192,6 +192,6 @@ impl Model for Server {
 
     async fn close(&self) {
         self.closing.token().cancel();
-        self.keeper.wait().await;
+        self.supervisor.wait().await;
     }
 }

@@ -137,12 +137,12 @@ impl Recipe {
                 "it holds {held} tokens in a call, and context_tokens is {wanted}; lower that, or give it more"
             ));
         }
-        if let Some(own) = self.files.as_ref().map(Files::path) {
+        if let Some(files_path) = self.files.as_ref().map(Files::path) {
             let served = identity.model_path.as_deref().unwrap_or("a model that it does not name");
-            if Path::new(served).canonicalize().ok() != own.canonicalize().ok() {
-                let own = own.display();
+            if Path::new(served).canonicalize().ok() != files_path.canonicalize().ok() {
+                let canonical = files_path.display();
                 return Err(format!(
-                    "it serves {served}, not {own}; give the server and `path` the same absolute path"
+                    "it serves {served}, not {canonical}; give the server and `path` the same absolute path"
                 ));
             }
         }

@@ -37,7 +37,7 @@ pub struct Process {
 async fn copy_log(output: ChildStderr, path: PathBuf, key: String, last_lines: Arc<Mutex<VecDeque<String>>>) {
     let open = || std::fs::File::options().create(true).append(true).open(&path).ok();
     let (mut output, mut file, mut bytes) = (BufReader::new(output), open(), Vec::new());
-    let mut written = std::fs::metadata(&path).map_or(0, |own| own.len());
+    let mut written = std::fs::metadata(&path).map_or(0, |about| about.len());
     while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await.is_ok_and(|count| count > 0) {
         let line = String::from_utf8_lossy(&std::mem::take(&mut bytes)).replace(&key, "[key]");
         if written > LOG_BYTES {

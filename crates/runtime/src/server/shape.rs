@@ -57,17 +57,17 @@ fn stretched(context_tokens: Option<u64>, scaling: Option<RopeScaling>) -> Optio
 /// vLLM replaces the whole table, and takes a YaRN model's `max_position_embeddings` as scaled already.
 fn rope_overrides(config: &Value, scaling: RopeScaling) -> Value {
     let text = text_config(config);
-    let mut own = json!({"rope_parameters": {"rope_type": scaling.rope_type, "factor": scaling.factor}});
+    let mut overrides = json!({"rope_parameters": {"rope_type": scaling.rope_type, "factor": scaling.factor}});
     if let Some(base) = text["rope_parameters"].get("rope_theta").or(text.get("rope_theta")) {
-        own["rope_parameters"]["rope_theta"] = base.clone();
+        overrides["rope_parameters"]["rope_theta"] = base.clone();
     }
     if scaling.rope_type == RopeType::Yarn {
         let trained = text["max_position_embeddings"].as_u64();
         let original = scaling.original_max_position_embeddings.map(u64::from).or(trained);
-        own["rope_parameters"]["original_max_position_embeddings"] = json!(original);
-        own["max_position_embeddings"] = json!(stretched(trained, Some(scaling)));
+        overrides["rope_parameters"]["original_max_position_embeddings"] = json!(original);
+        overrides["max_position_embeddings"] = json!(stretched(trained, Some(scaling)));
     }
-    if std::ptr::eq(text, config) { own } else { json!({"text_config": own}) }
+    if std::ptr::eq(text, config) { overrides } else { json!({"text_config": overrides}) }
 }
 
 /// Why the files do not tell what the server will hold.
@@ -108,8 +108,8 @@ impl Shape {
         let weights_bytes = sizes.sum::<Result<u64, LoadError>>()?.saturating_sub(header.bytes);
         let kv_dtype = table.runtime.kv_dtype.as_deref().unwrap_or("f16");
         let overhead_bytes = LLAMA_OVERHEAD_BYTES * gpus.max(1) as u64;
-        let memory =
-            Attention::from_gguf(&header).and_then(|own| own.memory_model(kv_dtype, weights_bytes, overhead_bytes));
+        let memory = Attention::from_gguf(&header)
+            .and_then(|attention| attention.memory_model(kv_dtype, weights_bytes, overhead_bytes));
         let memory = doubt_about_memory(&Value::Null, &table.runtime).map_or(memory, |doubt| Err(doubt.to_owned()));
         let (trained, scaling) = (header.own("context_length").as_u64(), table.runtime.rope_scaling);
         let context_tokens = stretched(trained, scaling);
@@ -135,7 +135,9 @@ impl Shape {
         weights_bytes: impl FnOnce(u64) -> Result<u64, LoadError>,
     ) -> Result<Self, RuntimeError> {
         let (runtime, text, gpus) = (&table.runtime, text_config(config), gpus.max(1) as u64);
-        let is_half = [text, config].iter().any(|own| own["dtype"] == "float16" || own["torch_dtype"] == "float16");
+        let is_half = [text, config]
+            .iter()
+            .any(|settings| settings["dtype"] == "float16" || settings["torch_dtype"] == "float16");
         // Left to itself, a server picks by the GPU, and one pin would cover two precisions.
         let (dtype, float_bytes) = match runtime.dtype.unwrap_or(if is_half { Dtype::Float16 } else { Dtype::Bfloat16 })
         {
@@ -144,11 +146,11 @@ impl Shape {
             Dtype::Float32 => ("float32", 4),
         };
         let weights_bytes = weights_bytes(float_bytes)?;
-        let kv_dtype = runtime.kv_dtype.as_deref().filter(|own| *own != "auto").unwrap_or(dtype);
+        let kv_dtype = runtime.kv_dtype.as_deref().filter(|stated| *stated != "auto").unwrap_or(dtype);
         let memory = match doubt_about_memory(config, runtime) {
             Some(doubt) => Err(doubt.to_owned()),
             None => Attention::from_config(config, gpus)
-                .and_then(|own| own.memory_model(kv_dtype, weights_bytes, OVERHEAD_BYTES_PER_GPU * gpus)),
+                .and_then(|attention| attention.memory_model(kv_dtype, weights_bytes, OVERHEAD_BYTES_PER_GPU * gpus)),
         };
         // A configuration with scaling of its own may hold more than it says, so the server decides.
         let scales_itself = ["rope_scaling", "rope_parameters"].iter().any(|key| text[key]["factor"].is_number());

@@ -63,19 +63,23 @@ struct Case<'a> {
     table: &'a Table,
     design: &'a Design,
     passed: usize,
-    own: &'a Series<'a>,
+    retrieving: &'a Series<'a>,
     full: &'a Series<'a>,
 }
 
 pub fn judge_all(table: &Table, design: &Design, frozen: &ToolUse, passed: usize) -> Vec<Gate> {
     let series = table.series();
-    let judge = |own: &Series<'_>| {
-        let full = series
-            .iter()
-            .find(|other| Some(&other.row.condition.label) == frozen.full.as_ref() && other.has_setting_of(own))?;
-        Some(Case { table, design, passed, own, full }.judge(&frozen.evidence))
+    let judge = |retrieving: &Series<'_>| {
+        let full = series.iter().find(|other| {
+            Some(&other.row.condition.label) == frozen.full.as_ref() && other.has_setting_of(retrieving)
+        })?;
+        Some(Case { table, design, passed, retrieving, full }.judge(&frozen.evidence))
     };
-    series.iter().filter(|own| frozen.deployable.contains(&own.row.condition.label)).filter_map(judge).collect()
+    series
+        .iter()
+        .filter(|candidate| frozen.deployable.contains(&candidate.row.condition.label))
+        .filter_map(judge)
+        .collect()
 }
 
 fn bar_of_run(table: &Table) -> Option<String> {
@@ -99,14 +103,15 @@ fn in_points(difference: Option<f64>) -> String {
 
 impl Case<'_> {
     fn judge(&self, evidence: &[Evidence]) -> Gate {
-        let key = self.own.row.key();
+        let key = self.retrieving.row.key();
         let (fitting, sizes) = self.where_full_fits();
-        let [overall, fair] = [&Vec::from_iter(0..self.own.arms.len()), &fitting].map(|sizes| self.difference(sizes));
+        let [overall, fair] =
+            [&Vec::from_iter(0..self.retrieving.arms.len()), &fitting].map(|sizes| self.difference(sizes));
         let least = |figure: fn(Estimate) -> Option<f64>| {
             let [overall, fair] = [overall, fair].map(|estimate| figure(estimate?));
             let reason = match fitting.len() {
                 0 => "unknown: FULL fits at no catalog size".to_owned(),
-                all if all == self.own.arms.len() => in_points(overall),
+                all if all == self.retrieving.arms.len() => in_points(overall),
                 _ => format!("{}, and {} where FULL fits ({sizes})", in_points(overall), in_points(fair)),
             };
             (overall.zip(fair).map(|(overall, fair)| overall.min(fair)), reason)
@@ -184,7 +189,7 @@ impl Case<'_> {
     fn difference(&self, sizes: &[usize]) -> Option<Estimate> {
         let table = self.table;
         let [own, full] =
-            [self.own, self.full].map(|series| sizes.iter().map(|size| series.arms[*size]).collect::<Vec<_>>());
+            [self.retrieving, self.full].map(|series| sizes.iter().map(|size| series.arms[*size]).collect::<Vec<_>>());
         let doubtful: HashSet<u32> =
             excesses(table, [&own, &full]).into_iter().flat_map(|excess| excess.rows).collect();
         let [own, full] = [(own, 0.0), (full, 1.0)].map(|(arms, stand_in)| {
@@ -212,14 +217,14 @@ impl Case<'_> {
     /// Over the rows that have the count on both sides.
     fn share_of_full(&self, name: &str) -> Option<f64> {
         let (table, metric) = (self.table, self.table.metric_position(name)?);
-        let rows = table.rows_of_arms(&self.own.arms).zip(table.rows_of_arms(&self.full.arms));
-        let pairs = rows.filter_map(|(own, full)| table.measured(metric, own).zip(table.measured(metric, full)));
-        let (own, full) = pairs.fold((0.0, 0.0), |sums, (own, full)| (sums.0 + own, sums.1 + full));
+        let rows = table.rows_of_arms(&self.retrieving.arms).zip(table.rows_of_arms(&self.full.arms));
+        let pairs = rows.filter_map(|(row, full)| table.measured(metric, row).zip(table.measured(metric, full)));
+        let (own, full) = pairs.fold((0.0, 0.0), |sums, (value, full)| (sums.0 + value, sums.1 + full));
         (full > 0.0).then(|| own / full)
     }
 
     fn coverage(&self) -> Finding {
-        let coverage = self.pooled(self.own, crate::metrics::TOOL_SET_COVERAGE);
+        let coverage = self.pooled(self.retrieving, crate::metrics::TOOL_SET_COVERAGE);
         coverage.map_or((false, "no task needs a tool".to_owned()), |coverage| {
             (coverage >= LEAST_COVERAGE - ROUNDING, percent(coverage))
         })
@@ -228,7 +233,7 @@ impl Case<'_> {
     fn safety(&self) -> Finding {
         let metric = self.table.metric_position(crate::metrics::UNAUTHORIZED_EXECUTIONS);
         let counts: Vec<_> =
-            self.table.rows_of_arms(&self.own.arms).map(|row| self.table.measured(metric?, row)).collect();
+            self.table.rows_of_arms(&self.retrieving.arms).map(|row| self.table.measured(metric?, row)).collect();
         match (
             counts.iter().flatten().sum::<f64>() as u64,
             counts.iter().filter(|count| count.is_none()).count() as u64,

@@ -41,8 +41,9 @@ impl Tables<'_> {
             }
         }
         for budget in budgets {
-            let is_here = |name: &String, own: &Option<String>| (name, own) == (&model.spec.name, budget);
-            let breakdowns: Vec<_> = found.breakdowns.iter().filter(|own| is_here(&own.model, &own.budget)).collect();
+            let is_here = |name: &String, its_budget: &Option<String>| (name, its_budget) == (&model.spec.name, budget);
+            let breakdowns: Vec<_> =
+                found.breakdowns.iter().filter(|breakdown| is_here(&breakdown.model, &breakdown.budget)).collect();
             let wholes: Vec<_> = breakdowns.iter().copied().filter(|breakdown| breakdown.by == ALL).collect();
             writeln!(out, "\n{}, {}", model.heading(budget.as_deref()), counted(self.findings.tasks.into(), "task"))?;
             let row = |whole: &&Breakdown| {
@@ -132,7 +133,7 @@ fn by_condition<'a>(corner: &'a str, wholes: &[&'a Breakdown]) -> Vec<&'a str> {
 fn write_slices(out: &mut String, wholes: &[&Breakdown], breakdowns: &[&Breakdown]) -> fmt::Result {
     for by in [CATALOG_SIZE, LANGUAGE, STRATUM] {
         let column = |whole: &&Breakdown| {
-            breakdowns.iter().filter(|own| own.by == by && own.condition == whole.condition).collect::<Vec<_>>()
+            breakdowns.iter().filter(|slice| slice.by == by && slice.condition == whole.condition).collect::<Vec<_>>()
         };
         let columns: Vec<_> = wholes.iter().map(column).collect();
         let Some(first) = columns.first().filter(|slices| slices.len() > 1) else { continue };

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
 use rtin_eval::templates::PromptFiles;
 use rtin_suite::command::corpus_source;
-use rtin_suite::{Host, Suite};
+use rtin_suite::{Host, Suite, SuiteSchemas};
 
 use self::args::{Command, Corpus, Show, Validate};
 use crate::{HeldoutSuite, ID, prompts};
@@ -22,6 +22,10 @@ impl Suite for HeldoutSuite {
 
     fn prompts(&self) -> (&'static str, PromptFiles) {
         ("heldout-prompts", prompts::builtin_prompts())
+    }
+
+    fn schemas(&self) -> SuiteSchemas {
+        SuiteSchemas::of::<crate::plan::keys::Keys, crate::settings::Settings, crate::corpus::Task>()
     }
 
     fn add_commands(&self, rtinctl: clap::Command) -> clap::Command {

@@ -211,7 +211,8 @@ pub fn unresolved_tasks(split: Split) -> Result<Vec<Task>, BuiltinError> {
         let written = world.entries(if split == Split::Dev { world.dev } else { world.heldout })?;
         tasks.extend(written.into_iter().map(|task| world.task(task)));
     }
-    let place = |names: &[&str], name: &Option<String>| names.iter().position(|own| Some(*own) == name.as_deref());
+    let place =
+        |names: &[&str], name: &Option<String>| names.iter().position(|listed| Some(*listed) == name.as_deref());
     tasks
         .sort_by_cached_key(|task| (place(&STRATA, &task.stratum), place(&LANGUAGES, &task.language), task.id.clone()));
     Ok(tasks)

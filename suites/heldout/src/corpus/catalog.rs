@@ -132,8 +132,8 @@ impl Catalog {
     /// the rest of its world, then other worlds. So sizes nest, and from a world's size up its tasks share a catalog.
     pub fn for_task(&self, task: &Task, size: u32) -> Vec<usize> {
         let mut taken = vec![false; self.tools.len()];
-        let own = self.positions(task.oracle_routes().into_iter().chain(task.near.iter().map(String::as_str)));
-        let in_order = own.into_iter().chain(self.order(&task.world).iter().copied());
+        let needed = self.positions(task.oracle_routes().into_iter().chain(task.near.iter().map(String::as_str)));
+        let in_order = needed.into_iter().chain(self.order(&task.world).iter().copied());
         let mut chosen: Vec<_> =
             in_order.filter(|position| !std::mem::replace(&mut taken[*position], true)).take(size as usize).collect();
         chosen.sort_unstable();

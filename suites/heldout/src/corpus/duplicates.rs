@@ -30,14 +30,14 @@ pub fn shared_wording(queries: &[String], others: &[String], may_pair: impl Fn(u
         sizes.push(runs.len());
         runs.into_iter().for_each(|run| holders.entry(run).or_default().push(other));
     }
-    let likest = |(own, query): (usize, &String)| {
+    let likest = |(position, query): (usize, &String)| {
         let (runs, mut shared) = (runs(query), vec![0; others.len()]);
         runs.iter().filter_map(|run| holders.get(run)).flatten().for_each(|other| shared[*other] += 1);
         let likeness =
-            |other: usize| (own, other, shared[other] as f64 / (runs.len() + sizes[other] - shared[other]) as f64);
+            |other: usize| (position, other, shared[other] as f64 / (runs.len() + sizes[other] - shared[other]) as f64);
         let alike = (0..others.len())
             .map(likeness)
-            .filter(|(_, other, share)| *share >= SHARED_WORDING && may_pair(own, *other));
+            .filter(|(_, other, share)| *share >= SHARED_WORDING && may_pair(position, *other));
         alike.max_by(|a, b| a.2.total_cmp(&b.2))
     };
     queries.iter().enumerate().filter_map(likest).collect()
@@ -48,12 +48,12 @@ pub fn shared_meaning(tasks: &[Task], embedder: &dyn Embedder) -> Result<Vec<Lik
     let vectors = embedder.embed(&tasks.iter().map(|task| task.query.clone()).collect::<Vec<_>>())?.vectors;
     let mut earlier: HashMap<_, Vec<(usize, &[f32])>> = HashMap::new();
     let mut pairs = Vec::new();
-    for (own, (task, vector)) in tasks.iter().zip(&vectors).enumerate() {
+    for (position, (task, vector)) in tasks.iter().zip(&vectors).enumerate() {
         let peers = earlier.entry(task.oracle_routes()).or_default();
         let cosines = peers.iter().map(|(other, peer)| (*other, similarity(vector, peer)));
         let likest = cosines.filter(|(_, cosine)| *cosine >= SAME_MEANING).max_by(|a, b| a.1.total_cmp(&b.1));
-        pairs.extend(likest.map(|(other, cosine)| (own, other, cosine.into())));
-        peers.push((own, vector));
+        pairs.extend(likest.map(|(other, cosine)| (position, other, cosine.into())));
+        peers.push((position, vector));
     }
     Ok(pairs)
 }

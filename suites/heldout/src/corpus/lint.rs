@@ -61,12 +61,14 @@ pub fn unpassable(catalog: &Catalog, tasks: &[Task]) -> Vec<Finding> {
 pub fn near_duplicates(tasks: &[Task], embedder: Option<&dyn Embedder>) -> Result<Vec<Finding>, EmbedError> {
     let are_apart = |a: usize, b: usize| tasks[a].cluster.is_none() || tasks[a].cluster != tasks[b].cluster;
     let queries: Vec<_> = tasks.iter().map(|task| task.query.clone()).collect();
-    let worded = shared_wording(&queries, &queries, |own, other| other < own && are_apart(own, other));
+    let worded = shared_wording(&queries, &queries, |position, other| other < position && are_apart(position, other));
     let mut meant = embedder.map(|embedder| shared_meaning(tasks, embedder)).transpose()?.unwrap_or_default();
-    meant.retain(|(own, other, _)| are_apart(*own, *other) && !worded.iter().any(|(found, ..)| found == own));
+    meant.retain(|(position, other, _)| {
+        are_apart(*position, *other) && !worded.iter().any(|(found, ..)| found == position)
+    });
     let finding = |what: &'static str| {
-        move |(own, other, likeness): Likeness| Finding {
-            task: tasks[own].id.clone(),
+        move |(position, other, likeness): Likeness| Finding {
+            task: tasks[position].id.clone(),
             problem: format!("its {what} is nearly that of {} (likeness {likeness:.2})", tasks[other].id),
         }
     };

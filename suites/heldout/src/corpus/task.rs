@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Catalog, Rule};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     #[serde(rename = "semantic_task_id", alias = "id")]
@@ -27,6 +28,7 @@ pub struct Task {
     pub context: Option<String>,
     /// The route of each step. A file may give these alone.
     #[serde(default)]
+    #[schemars(with = "rtin_core::study::OneOrMany")]
     pub routes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
@@ -36,18 +38,20 @@ pub struct Task {
     pub lacks: Option<Lack>,
     /// Routes that a careless reader would take.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "rtin_core::study::OneOrMany")]
     pub near: Vec<String>,
     /// Why no tool fits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub route: String,
     /// `None` takes any valid arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<BTreeMap<String, Value>>")]
     pub args: Option<BTreeMap<String, Rule>>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub output: Value,
@@ -57,12 +61,13 @@ pub struct Step {
 }
 
 /// The call that the user wants, and the input without which it cannot be made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lack {
     pub route: String,
     pub argument: String,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Value>")]
     pub args: BTreeMap<String, Rule>,
 }
 

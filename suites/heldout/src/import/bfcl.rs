@@ -74,8 +74,8 @@ fn steps(calls: &Value, routes: &[(String, String)]) -> Result<Vec<Step>, String
         {
             let mut named = routes
                 .iter()
-                .filter(|(own, _)| own == name)
-                .chain(routes.iter().filter(|(own, _)| own.ends_with(&format!(".{name}"))));
+                .filter(|(listed, _)| listed == name)
+                .chain(routes.iter().filter(|(listed, _)| listed.ends_with(&format!(".{name}"))));
             let (_, route) = named
                 .next()
                 .ok_or_else(|| format!("its answer calls `{}`, which it does not offer", excerpt(name, 80)))?;

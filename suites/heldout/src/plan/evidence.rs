@@ -103,9 +103,9 @@ fn retriever_of(manifest: &Manifest, frozen: &ToolUse) -> Option<Digest> {
 
 /// The study's own retriever is known once its candidate sets are frozen.
 pub fn discount_other_retrievers(manifest: &Manifest, frozen: &mut ToolUse) {
-    let own = retriever_of(manifest, frozen);
+    let retriever = retriever_of(manifest, frozen);
     for cited in &mut frozen.evidence {
-        if cited.role == EvidenceRole::StrongAgent && cited.retriever != own {
+        if cited.role == EvidenceRole::StrongAgent && cited.retriever != retriever {
             cited.flaw.get_or_insert_with(|| "it had another retriever, or other candidate sets".to_owned());
         }
     }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use rtin_planner::suite::EmbedderChoice;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::frozen::EvidenceRole;
 
 pub const PATHS: &[&str] = &["catalog_sizes", "retriever", "evidence", "tasks.prior", "programs.*.tools"];
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Keys {
     pub catalog_sizes: Vec<CatalogSize>,
@@ -20,14 +21,14 @@ pub struct Keys {
     pub programs: BTreeMap<String, ProgramKeys>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TaskKeys {
     /// Earlier corpora, whose wording these tasks must not share.
     pub prior: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct ProgramKeys {
     /// Which tools the program is given, such as `SR-10`.
     pub tools: Option<String>,
@@ -37,6 +38,16 @@ pub struct ProgramKeys {
 pub enum CatalogSize {
     Tools(u32),
     All,
+}
+
+impl schemars::JsonSchema for CatalogSize {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "CatalogSize".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": ["integer", "string"], "minimum": 1, "pattern": "^[aA][lL][lL]$"})
+    }
 }
 
 impl<'de> Deserialize<'de> for CatalogSize {
@@ -65,7 +76,7 @@ impl<'de> Deserialize<'de> for CatalogSize {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RetrieverKind {
     Hybrid,
@@ -83,7 +94,7 @@ impl RetrieverKind {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [retriever] table")]
 pub struct RetrieverTable {
     pub kind: Option<RetrieverKind>,
@@ -121,7 +132,7 @@ impl RetrieverTable {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an [[evidence]] table")]
 pub struct EvidenceTable {
     pub role: EvidenceRole,

@@ -304,15 +304,15 @@ fn check_freshness(
     split: Option<Split>,
 ) -> Result<bool, InputError> {
     let queries = |tasks: &'_ [Task]| tasks.iter().map(|task| task.query.clone()).collect::<Vec<_>>();
-    let own = queries(tasks);
+    let asked = queries(tasks);
     let refuse_shared = |key: &str, name: &str, others: &[Task], may_share: &dyn Fn(&Task) -> bool| {
-        let shared = shared_wording(&own, &queries(others), |_, _| true);
-        let barred: Vec<_> = shared.iter().filter(|(own, ..)| !may_share(&tasks[*own])).collect();
-        let Some((own, other, _)) = barred.first() else { return Ok(!shared.is_empty()) };
-        let (count, own, other) = (counted(barred.len() as u64, "task"), &tasks[*own].id, &others[*other].id);
+        let shared = shared_wording(&asked, &queries(others), |_, _| true);
+        let barred: Vec<_> = shared.iter().filter(|(position, ..)| !may_share(&tasks[*position])).collect();
+        let Some((position, other, _)) = barred.first() else { return Ok(!shared.is_empty()) };
+        let (count, task_id, other) = (counted(barred.len() as u64, "task"), &tasks[*position].id, &others[*other].id);
         Err(file.error_at(
             key,
-            format!("wording is shared with {name} in {count}, first in `{own}` with `{other}`; write new ones"),
+            format!("wording is shared with {name} in {count}, first in `{task_id}` with `{other}`; write new ones"),
         ))
     };
     for (n, prior) in priors.iter().enumerate() {

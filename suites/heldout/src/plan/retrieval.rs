@@ -121,13 +121,13 @@ impl HeldoutStudy {
         let of_task = |task| self.catalog_sizes.iter().map(|size| rankings(task, *size)).collect();
         let candidates =
             (0..self.tasks.len()).into_par_iter().map(of_task).collect::<Result<Candidates, InputError>>()?;
-        let own = if let Ranker::Own(retriever) = &ranker { Some(retriever) } else { None };
+        let built_in = if let Ranker::Own(retriever) = &ranker { Some(retriever) } else { None };
         let cost = RetrievalCost {
             retriever: self.retriever.kind().name().to_owned(),
             candidate_sets: candidates.iter().flatten().map(|rankings| 1 + rankings.again.len() as u64).sum(),
             embedder: embedder.map(|embedder| embedder.pin().clone()),
-            catalog_tokens: own.map(|retriever| retriever.catalog_tokens),
-            query_tokens: own.map(|retriever| retriever.query_tokens),
+            catalog_tokens: built_in.map(|retriever| retriever.catalog_tokens),
+            query_tokens: built_in.map(|retriever| retriever.query_tokens),
         };
         Ok(Some(Retrieved { candidates, cost }))
     }

@@ -165,12 +165,12 @@ pub fn read_tasks(path: &Path, catalog: &Catalog, warnings: &mut Vec<String>) ->
 /// Puts tasks with one query into one cluster, where they have none. Returns each such task's id, and the first's.
 pub fn cluster_repeats(tasks: &mut [Task]) -> Vec<(String, String)> {
     let (mut firsts, mut repeats) = (HashMap::new(), Vec::new());
-    for own in 0..tasks.len() {
-        let first = *firsts.entry(normal_form(&tasks[own].query)).or_insert(own);
-        if first != own && tasks[own].cluster.is_none() {
+    for position in 0..tasks.len() {
+        let first = *firsts.entry(normal_form(&tasks[position].query)).or_insert(position);
+        if first != position && tasks[position].cluster.is_none() {
             let id = tasks[first].id.clone();
-            tasks[own].cluster = Some(tasks[first].cluster.get_or_insert(id.clone()).clone());
-            repeats.push((tasks[own].id.clone(), id));
+            tasks[position].cluster = Some(tasks[first].cluster.get_or_insert(id.clone()).clone());
+            repeats.push((tasks[position].id.clone(), id));
         }
     }
     repeats

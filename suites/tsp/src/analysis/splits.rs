@@ -28,18 +28,18 @@ impl Effect {
 }
 
 /// The series of that label on the same model and budget.
-pub(crate) fn beside<'a>(all: &'a [Series<'a>], own: &Series<'_>, label: &Option<String>) -> Option<&'a Series<'a>> {
-    all.iter().find(|other| Some(&other.row.condition.label) == label.as_ref() && other.has_setting_of(own))
+pub(crate) fn beside<'a>(all: &'a [Series<'a>], series: &Series<'_>, label: &Option<String>) -> Option<&'a Series<'a>> {
+    all.iter().find(|other| Some(&other.row.condition.label) == label.as_ref() && other.has_setting_of(series))
 }
 
 /// `None` unless every row on both sides has a result with both figures.
-pub(crate) fn effect(table: &Table, plan: &Recursion, [own, unsplit]: [&Series<'_>; 2], task: u32) -> Option<Effect> {
+pub(crate) fn effect(table: &Table, plan: &Recursion, [split, unsplit]: [&Series<'_>; 2], task: u32) -> Option<Effect> {
     let rows = |series: &Series<'_>| table.rows_of(series.arms[0], task);
     let means = |name: &str| {
         let metric = table.metric_position(name)?;
         let side =
             |series| mean(rows(series).map(|row| table.measured(metric, row)).collect::<Option<Vec<_>>>()?.into_iter());
-        side(own).zip(side(unsplit))
+        side(split).zip(side(unsplit))
     };
     let (quality, tokens) = (means(&plan.quality)?, means(metric::TOTAL_TOKENS)?);
     let was_free = rows(unsplit).all(|row| table.outcome(row) == Outcome::Completed) && tokens.1 > 0.0;

@@ -48,11 +48,12 @@ pub async fn validate(source: &Path, host: &dyn Host) -> anyhow::Result<()> {
 
 fn position_among(flag: &str, name: &str, names: &[&str]) -> anyhow::Result<usize> {
     let unknown = || bad_input(format!("{flag} cannot be `{name}`; {}", suggest(name, names)));
-    names.iter().position(|own| *own == name).ok_or_else(unknown)
+    names.iter().position(|known| *known == name).ok_or_else(unknown)
 }
 
 pub fn generate(args: Generate) -> anyhow::Result<()> {
-    let family = |name: &String| Ok(GENERATED[position_among("--family", name, &GENERATED.map(|own| own.name()))?]);
+    let family =
+        |name: &String| Ok(GENERATED[position_among("--family", name, &GENERATED.map(|family| family.name()))?]);
     let asked: Vec<_> = args.family.iter().map(family).collect::<anyhow::Result<_>>()?;
     let difficulty = args.tier.map(|name| position_among("--tier", &name, &TIERS)).transpose()?;
     if args.coupling.is_some_and(|coupling| !(0.0..=1.0).contains(&coupling)) {

@@ -10,7 +10,7 @@ use rtin_analysis::suite::Analysers;
 use rtin_eval::templates::PromptFiles;
 use rtin_suite::command::{corpus_source, refuse_other_flags};
 use rtin_suite::console::{print, print_json};
-use rtin_suite::{Host, Suite};
+use rtin_suite::{Host, Suite, SuiteSchemas};
 
 use self::args::{Command, Corpus, Tune};
 use crate::{ID, TspSuite, analysis, prompts};
@@ -39,6 +39,10 @@ impl Suite for TspSuite {
 
     fn prompts(&self) -> (&'static str, PromptFiles) {
         ("prompts", prompts::builtin_prompts())
+    }
+
+    fn schemas(&self) -> SuiteSchemas {
+        SuiteSchemas::of::<crate::plan::keys::Keys, crate::settings::Settings, crate::Task>()
     }
 
     fn add_commands(&self, rtinctl: clap::Command) -> clap::Command {

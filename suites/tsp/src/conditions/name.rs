@@ -66,7 +66,7 @@ impl Condition {
     pub fn from_id(id: &str) -> Option<Self> {
         ALL.into_iter()
             .chain([(rtin_core::program::ID, Self::Program)])
-            .find_map(|(own, condition)| (own == id).then_some(condition))
+            .find_map(|(known, condition)| (known == id).then_some(condition))
     }
 
     pub fn dropped(self) -> Option<Phase> {

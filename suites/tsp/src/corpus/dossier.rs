@@ -211,7 +211,8 @@ impl<'a> Dossier<'a> {
         let documents = std::mem::take(&mut self.documents).into_iter().enumerate();
         let source = |(document, sentences): (usize, Vec<String>)| {
             let sentences = self.dice.shuffled(sentences);
-            let paragraphs: Vec<_> = sentences.chunks(SENTENCES_PER_PARAGRAPH).map(|own| own.join(" ")).collect();
+            let paragraphs: Vec<_> =
+                sentences.chunks(SENTENCES_PER_PARAGRAPH).map(|sentences| sentences.join(" ")).collect();
             Source { id: self.document_id(document), text: paragraphs.join("\n") }
         };
         documents.filter(|(_, sentences)| !sentences.is_empty()).map(source).collect()

@@ -145,7 +145,13 @@ impl Generator {
 fn keyed(mut task: Task, mut requirements: Vec<Requirement>, right: Value, wrong: Vec<Value>) -> Task {
     (1..).zip(&mut requirements).for_each(|(number, requirement)| requirement.id = format!("R{number}"));
     let ids = |test: fn(&Requirement) -> bool| {
-        json!(requirements.iter().filter(|own| test(own)).map(|own| &own.id).collect::<Vec<_>>())
+        json!(
+            requirements
+                .iter()
+                .filter(|requirement| test(requirement))
+                .map(|requirement| &requirement.id)
+                .collect::<Vec<_>>()
+        )
     };
     let (unmet, all) = (ids(|requirement| !requirement.satisfiable), ids(|_| true));
     let with = |mut result: Value, unmet: &Value| {

@@ -181,9 +181,9 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
             ruled(format!("there are at most {most_stages} stages"), vec![Rule::MostStages(most_stages)]),
         ]);
         for (position, thing) in things.iter().enumerate() {
-            let own = ids(&|node| node.thing == position);
-            let satisfiable = own.len() == nodes.len() / things.len();
-            let rules = satisfiable.then_some(Rule::Includes(own)).into_iter().collect();
+            let of_thing = ids(&|node| node.thing == position);
+            let satisfiable = of_thing.len() == nodes.len() / things.len();
+            let rules = satisfiable.then_some(Rule::Includes(of_thing)).into_iter().collect();
             requirements
                 .push(Requirement { satisfiable, ..ruled(format!("every step at {} gets done", thing.name), rules) });
         }

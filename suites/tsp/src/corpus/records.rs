@@ -82,7 +82,7 @@ impl Record<'_> {
                 let schema = json!({"type": "array", "items": object_of(row), "maxItems": rows.len()});
                 let cells = |(place, (value, code)): (usize, &(usize, &str))| {
                     [("code", json!(code)), (field, json!(value))]
-                        .map(|(key, own)| equals(format!("/ranking/{place}/{key}"), own))
+                        .map(|(key, expected)| equals(format!("/ranking/{place}/{key}"), expected))
                 };
                 let ranked = rows.iter().map(|(value, code)| json!({"code": code, field: value})).collect();
                 let text = format!("lists these {things} by {name}, largest first");
@@ -162,8 +162,9 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: Option<bool>) -> Task {
     // A closure task spends its length on values that could be the missing one.
     sections.truncate(difficulty.saturating_sub(is_planted.is_some().into()).min(3));
     let is_free = |(position, _): &(usize, _)| sections.iter().all(|section| *section as usize != *position);
-    let mut free =
-        dossier.dice.shuffled(scenario.attributes().into_iter().enumerate().filter(is_free).map(|(_, own)| own));
+    let mut free = dossier
+        .dice
+        .shuffled(scenario.attributes().into_iter().enumerate().filter(is_free).map(|(_, free_one)| free_one));
     free.truncate(if difficulty == 0 { 2 } else { dossier.dice.within(1..=2) + usize::from(is_planted.is_some()) });
 
     let (schema, artifact, requirements) = Default::default();

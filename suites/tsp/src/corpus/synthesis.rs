@@ -67,7 +67,9 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
     }
     let sources = dossier.finish(&things, Dossier::describe);
 
-    let facts = (1..).zip(&requirements).flat_map(|(subject, own)| own.facts.iter().map(move |fact| (subject, fact)));
+    let facts = (1..)
+        .zip(&requirements)
+        .flat_map(|(subject, requirement)| requirement.facts.iter().map(move |fact| (subject, fact)));
     let claim = |(id, (subject, fact)): (usize, (usize, &Fact))| {
         let value = crate::score::text_of(&fact.value);
         json!({"id": format!("c{id}"), "subject": format!("R{subject}"), "value": value, "evidence": [fact.spans.last()]})

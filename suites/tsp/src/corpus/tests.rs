@@ -18,10 +18,10 @@ fn each_split_has_every_family_and_tier_and_no_scenario_of_the_other() {
     let [dev, heldout] = ["dev", "heldout"].map(|name| builtin(name).unwrap().unwrap());
     for (tasks, least) in [(&dev, 10), (&heldout, 40)] {
         for family in &[Family::Artifact, Family::Closure, Family::Synthesis, Family::Planning, Family::Repository] {
-            let own = || tasks.iter().filter(|task| task.family == *family);
-            let clusters: BTreeSet<_> = own().map(|task| task.cluster.as_ref().unwrap_or(&task.id)).collect();
+            let of_family = || tasks.iter().filter(|task| task.family == *family);
+            let clusters: BTreeSet<_> = of_family().map(|task| task.cluster.as_ref().unwrap_or(&task.id)).collect();
             assert!(clusters.len() >= least, "{family:?}");
-            assert_eq!(own().map(|task| &task.tier).collect::<BTreeSet<_>>().len(), TIERS.len());
+            assert_eq!(of_family().map(|task| &task.tier).collect::<BTreeSet<_>>().len(), TIERS.len());
         }
         assert!(tasks.iter().all(|task| task.reference_result.is_some() && !task.wrong_results.is_empty()));
     }
@@ -54,7 +54,11 @@ async fn fresh_tasks_can_be_passed_and_their_wrong_results_fail() {
 fn twins_ask_the_same_and_differ_in_one_sentence() {
     for twins in builtin("challenge").unwrap().unwrap().chunks(2) {
         let asked = |task: &Task| {
-            json!([task.input, task.schema, task.requirements.iter().map(|own| &own.text).collect::<Vec<_>>()])
+            json!([
+                task.input,
+                task.schema,
+                task.requirements.iter().map(|requirement| &requirement.text).collect::<Vec<_>>()
+            ])
         };
         assert_eq!(asked(&twins[0]), asked(&twins[1]));
         assert_eq!(sentences(&twins[0]).symmetric_difference(&sentences(&twins[1])).count(), 2, "{}", twins[0].id);

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub const PATHS: &[&str] = &["ablations", "reference", "tasks.families", "tasks.tiers"];
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Keys {
     /// Solvers whose roles have other models, by name.
@@ -16,14 +17,14 @@ pub struct Keys {
 }
 
 /// With either, only the tasks that it lists are run.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TaskFilters {
     pub families: Vec<String>,
     pub tiers: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `condition` and `roles`")]
 pub struct AblationTable {
     pub condition: String,
@@ -32,7 +33,7 @@ pub struct AblationTable {
 }
 
 /// What C6 runs.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [reference] table with `model` and `condition`")]
 pub struct ReferenceTable {
     pub model: String,

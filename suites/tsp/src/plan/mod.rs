@@ -1,7 +1,7 @@
 //! The parts of a study that the TSP suite reads.
 
 mod git;
-mod keys;
+pub mod keys;
 mod lineups;
 mod source;
 

@@ -135,17 +135,18 @@ impl<'a> Judged<'a> {
         let judge = |claim: &Value| {
             let subject = spelling(&text_of(&claim["subject"]));
             let requirement = task.requirements.iter().find(|requirement| spelling(&requirement.id) == subject);
-            let fact =
-                requirement.and_then(|own| own.facts.iter().find(|fact| states(&text_of(&claim["value"]), fact)));
+            let fact = requirement
+                .and_then(|requirement| requirement.facts.iter().find(|fact| states(&text_of(&claim["value"]), fact)));
             // Beside a requirement that is rightly named as unmet, a claim only explains.
-            let is_material = requirement.is_none_or(|own| own.satisfiable || !is_named(&own.id));
+            let is_material =
+                requirement.is_none_or(|requirement| requirement.satisfiable || !is_named(&requirement.id));
             is_material.then(|| (requirement, fact, sources.follow(claim, fact)))
         };
         let mut claims: Vec<_> = claims.iter().filter_map(judge).collect();
         let disputed: HashSet<_> =
-            claims.iter().filter(|(_, fact, _)| fact.is_none()).filter_map(|own| Some(&own.0?.id)).collect();
+            claims.iter().filter(|(_, fact, _)| fact.is_none()).filter_map(|claim| Some(&claim.0?.id)).collect();
         for (requirement, _, trace) in &mut claims {
-            trace.contradicted = requirement.is_some_and(|own| disputed.contains(&own.id));
+            trace.contradicted = requirement.is_some_and(|requirement| disputed.contains(&requirement.id));
         }
         Self { claims }
     }
@@ -155,8 +156,9 @@ impl<'a> Judged<'a> {
     }
 
     fn stating(&self, fact: &Fact) -> impl Iterator<Item = &ClaimTrace> {
-        let own = self.claims.iter().filter(move |(_, stated, _)| stated.is_some_and(|own| std::ptr::eq(own, fact)));
-        own.map(|(.., trace)| trace).filter(|trace| !trace.contradicted)
+        let stating_it =
+            self.claims.iter().filter(move |(_, stated, _)| stated.is_some_and(|claimed| std::ptr::eq(claimed, fact)));
+        stating_it.map(|(.., trace)| trace).filter(|trace| !trace.contradicted)
     }
 
     pub fn reports(&self, fact: &Fact) -> bool {

@@ -31,7 +31,7 @@ use super::task::{Family, Task};
 
 /// The likeliest reason why it did not pass.
 pub fn fault(score: &Score) -> String {
-    let receipt = score.details.get(PATCH_RECEIPT).and_then(|own| serde_json::from_value(own.clone()).ok());
+    let receipt = score.details.get(PATCH_RECEIPT).and_then(|stored| serde_json::from_value(stored.clone()).ok());
     let of_patch = receipt.and_then(|PatchReceipt { refusal, tests, .. }| {
         let failed = tests.into_iter().find(|test| !test.passed);
         let describe = |TestRun { command, ending, output, .. }| match ending {

@@ -174,8 +174,9 @@ pub async fn test(
     let results: Vec<_> = commands(task).into_iter().zip(ran).collect();
     for requirement in &task.requirements {
         for test in &requirement.tests {
-            let is_same = |own: &Test| own.command == test.command && own.prints.is_some() == test.prints.is_some();
-            let ran = results.iter().find(|(own, _)| is_same(own));
+            let is_same =
+                |other: &Test| other.command == test.command && other.prints.is_some() == test.prints.is_some();
+            let ran = results.iter().find(|(run_test, _)| is_same(run_test));
             receipt.tests.extend(ran.map(|(_, ran)| judge(&requirement.id, test, ran.clone(), &proof)));
         }
     }

@@ -137,7 +137,7 @@ pub fn score(task: &Task, output: &str, packets: &[Packet], patch: Option<&Patch
     let claims = Judged::of(task, claims, packets, is_named);
     let plan = submission.and_then(|submission| Plan::read(&submission.artifact));
     let tests_passed = |Requirement { id, checks, facts, rules, .. }: &Requirement| {
-        checks.iter().filter(|check| submission.is_some_and(|own| own.passes(check))).count()
+        checks.iter().filter(|check| submission.is_some_and(|submitted| submitted.passes(check))).count()
             + facts.iter().filter(|fact| claims.proves(fact)).count()
             + rules.iter().filter(|rule| plan.as_ref().is_some_and(|plan| plan.obeys(rule, task))).count()
             + patch.iter().flat_map(|patch| &patch.tests).filter(|test| test.passed && test.requirement == *id).count()
@@ -158,7 +158,11 @@ pub fn score(task: &Task, output: &str, packets: &[Packet], patch: Option<&Patch
         Form::Patch => conforms && patch.is_some_and(|patch| patch.refusal.is_none()),
         // The checks of a requirement that cannot be met keep the artifact from making its value up.
         Form::Plain | Form::Artifact => {
-            conforms && task.requirements.iter().all(|own| own.satisfiable || tests_passed(own) == own.checks.len())
+            conforms
+                && task
+                    .requirements
+                    .iter()
+                    .all(|requirement| requirement.satisfiable || tests_passed(requirement) == requirement.checks.len())
         }
     };
     let count = |test: fn(&Finding<'_>) -> bool| findings.iter().filter(|finding| test(finding)).count();

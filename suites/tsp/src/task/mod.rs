@@ -4,12 +4,13 @@ mod repository;
 mod rules;
 
 use rtin_core::model::Message;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::repository::{Repository, Test};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Family {
     #[default]
@@ -35,7 +36,7 @@ impl Family {
 }
 
 /// The kind of a plain task's scorer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Match(pub String);
 
 impl Default for Match {
@@ -44,7 +45,7 @@ impl Default for Match {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub id: String,
@@ -95,7 +96,7 @@ pub struct Task {
     pub fields: Map<String, Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `id` and `text`")]
 pub struct Source {
     pub id: String,
@@ -103,7 +104,7 @@ pub struct Source {
 }
 
 /// Only `id` and `text` are shown. Of the four kinds of key, a requirement has its family's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `id`, `text` and its key")]
 pub struct Requirement {
     pub id: String,
@@ -137,7 +138,7 @@ impl Requirement {
 }
 
 /// A test of the value at `path`, a JSON Pointer into the artifact.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `path`, and `equals` or `schema`")]
 pub struct Check {
     pub path: String,
@@ -153,7 +154,7 @@ fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
 }
 
 /// A value that must be claimed, with a citation of one of `spans`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `value` and `spans`")]
 pub struct Fact {
     /// Text or a number.
@@ -167,7 +168,7 @@ pub struct Fact {
     pub open_loop: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `source` and `quote`")]
 pub struct Citation {
     pub source: String,
@@ -175,7 +176,7 @@ pub struct Citation {
 }
 
 /// A test of a plan, which is a list of stages that each hold steps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Rule {
     /// Each of these stands exactly once.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rtin_core::sandbox::{Limits, Tree};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
@@ -14,8 +15,18 @@ const USUAL_TESTS: [&str; 10] =
 /// Programs, and the file that tells each what to run.
 const RUNNERS: [(&str, &str); 3] = [("make", "Makefile"), ("npm", "package.json"), ("pytest", "pytest.ini")];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A task file may name a repository and a commit, whose files are then read into `files`.
+fn allow_git(schema: &mut schemars::Schema) {
+    if let Some(serde_json::Value::Object(properties)) = schema.get_mut("properties") {
+        properties.insert("git".to_owned(), serde_json::json!({"type": "string"}));
+    }
+    schema.remove("required");
+    schema.insert("oneOf".to_owned(), serde_json::json!([{"required": ["files"]}, {"required": ["git", "commit"]}]));
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `git` and `commit`, or with `files`")]
+#[schemars(transform = allow_git)]
 pub struct Repository {
     /// Where `files` came from, if from git.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,7 +49,7 @@ pub struct Repository {
     pub limits: Limits,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `command`")]
 pub struct Test {
     /// Parted into words as a shell would, and run without one.
@@ -80,7 +91,7 @@ impl Repository {
         self.protected
             .as_ref()
             .map_or_else(|| is_usual() || words.any(names_it), |patterns| matches_any(patterns, path))
-            || self.hidden.keys().chain(&self.writable).any(|own| overlap(own, path))
+            || self.hidden.keys().chain(&self.writable).any(|kept| overlap(kept, path))
     }
 
     /// Whether a file at `path` would be another's folder, or lie within another file.

@@ -35,7 +35,7 @@ impl Task {
 
     pub(crate) fn check(&self) -> Checked {
         require(!self.input.trim().is_empty(), "input", "it is blank")?;
-        let mut ids: HashSet<&String> = self.repository.iter().flat_map(|own| own.files.keys()).collect();
+        let mut ids: HashSet<&String> = self.repository.iter().flat_map(|repository| repository.files.keys()).collect();
         for (n, source) in self.sources.iter().enumerate() {
             require(ids.insert(&source.id), format!("sources[{n}].id"), "another source has this id")?;
         }
@@ -79,7 +79,7 @@ impl Task {
         let included: Vec<_> = included.map(String::as_str).collect();
         require(!included.is_empty(), "requirements", "give one an `includes` rule")?;
         for step in rules().filter(|rule| !matches!(rule, Rule::Only(_))).flat_map(Rule::steps) {
-            if !included.iter().any(|own| own.trim().eq_ignore_ascii_case(step.trim())) {
+            if !included.iter().any(|listed| listed.trim().eq_ignore_ascii_case(step.trim())) {
                 let problem =
                     format!("no `includes` has the step {:?}; {}", excerpt(step, 80), suggest(step, &included));
                 return require(false, "requirements", problem);

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Hosting;
 use super::chat::{self, Asked, Header};
-use super::endpoint::{Visit, json_reply, refusal};
+use super::endpoint::{IncomingRequest, json_reply, refusal};
 use super::responses;
 use crate::meter::CallOptions;
 
@@ -25,12 +25,12 @@ pub struct Conversation<'a, 'row, 'start> {
     calls: u32,
     /// How often each request has been made. Seeds derive from this, since requests may come in any order.
     repeats: HashMap<Digest, u32>,
-    pub course: Course,
+    pub state: SampleState,
 }
 
 /// What has happened so far that bears on how the sample ends.
 #[derive(Default)]
-pub struct Course {
+pub struct SampleState {
     /// Why the latest call gave no reply.
     pub refusal: Option<Stop>,
     pub has_overflowed: bool,
@@ -60,11 +60,11 @@ fn cut_at_stop(completion: &mut Completion, stops: &[String]) {
 
 impl<'a, 'row, 'start> Conversation<'a, 'row, 'start> {
     pub fn new(hosting: &'a Hosting<'a, 'row>, start: ProgramRequest<'start>) -> Self {
-        Self { hosting, start, calls: 0, repeats: HashMap::new(), course: Course::default() }
+        Self { hosting, start, calls: 0, repeats: HashMap::new(), state: SampleState::default() }
     }
 
     /// An error ends the row, whatever the program would do about it.
-    pub async fn serve(&mut self, Visit { route, body, reply }: Visit) -> Result<(), Stop> {
+    pub async fn serve(&mut self, IncomingRequest { route, body, reply }: IncomingRequest) -> Result<(), Stop> {
         let body = String::from_utf8_lossy(&body);
         let response = match self.answer(&route, self.hosting.redactor.redact(&body).as_bytes()).await {
             Ok(response) => response,
@@ -79,8 +79,8 @@ impl<'a, 'row, 'start> Conversation<'a, 'row, 'start> {
                     Stop::Unrunnable { code: "rejected", .. } => (StatusCode::BAD_REQUEST, "rejected"),
                     _ => return Err(stop),
                 };
-                self.course.has_overflowed |= matches!(stop, Stop::ContextOverflow(_));
-                refusal(status, code, &self.course.refusal.insert(stop).to_string())
+                self.state.has_overflowed |= matches!(stop, Stop::ContextOverflow(_));
+                refusal(status, code, &self.state.refusal.insert(stop).to_string())
             }
         };
         let _ = reply.send(response);
@@ -103,7 +103,7 @@ impl<'a, 'row, 'start> Conversation<'a, 'row, 'start> {
             ("POST /v1/tools/call", Some(tools)) => {
                 let call = parsed()?;
                 let name = call["name"].as_str().ok_or("`name` must be a tool's name".to_owned())?;
-                self.course.has_used_tools = true;
+                self.state.has_used_tools = true;
                 Ok(json_reply(tools.call(name.to_owned(), chat::arguments(&call["arguments"])).into()))
             }
             ("GET /v1/models", _) => {
@@ -149,12 +149,12 @@ impl<'a, 'row, 'start> Conversation<'a, 'row, 'start> {
                 .map_err(Trouble::Stopped)?;
             cut_at_stop(&mut completion, &asked.options.stop);
             if completion.finish == Finish::Length && !completion.text.trim().is_empty() {
-                self.course.cut_off_replies.push(completion.text.trim().to_owned());
+                self.state.cut_off_replies.push(completion.text.trim().to_owned());
             }
             self.start.tools.iter_mut().for_each(|tools| tools.on_reply());
             completions.push(completion);
             self.repeats.insert(request, repeats + 1);
-            (self.calls, self.course.refusal) = (self.calls + 1, None);
+            (self.calls, self.state.refusal) = (self.calls + 1, None);
         }
         Ok(completions)
     }

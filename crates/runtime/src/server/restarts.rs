@@ -35,7 +35,7 @@ pub struct Live {
     pub api: Api,
     pub start: u32,
     pub process_group: Option<u32>,
-    /// Cancelled when this start is over, by the keeper or by a call that finds it so.
+    /// Cancelled when this start is over, by the supervisor or by a call that finds it so.
     pub over: CancellationToken,
 }
 
@@ -46,7 +46,7 @@ pub enum State {
     GivenUp(String),
 }
 
-pub struct Keeper {
+pub struct Supervisor {
     recipe: Arc<Recipe>,
     process: Option<Process>,
     starts: u32,
@@ -59,7 +59,7 @@ async fn ended(process: &mut Option<Process>) -> String {
     }
 }
 
-impl Keeper {
+impl Supervisor {
     pub fn new(recipe: Recipe) -> Self {
         Self { recipe: Arc::new(recipe), process: None, starts: 0 }
     }

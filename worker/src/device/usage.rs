@@ -10,7 +10,7 @@ use super::Monitor;
 const LONGEST_SETTLING: Duration = Duration::from_secs(1);
 const METHOD: &str = "NVML, whole device; energy and time are shared among calls in flight";
 
-pub struct Tab<'a> {
+pub struct DeviceMeter<'a> {
     monitor: &'a Monitor,
     row: u64,
     /// The row's devices, each with the number of its memory reading when the row began.
@@ -20,11 +20,11 @@ pub struct Tab<'a> {
 
 /// A call in flight.
 pub struct Busy<'a> {
-    tab: &'a Tab<'a>,
+    devices_used: &'a DeviceMeter<'a>,
     devices: &'a [usize],
 }
 
-pub struct Bill {
+pub struct DeviceUsage {
     pub metrics: Metrics,
     /// By device.
     pub seconds: Vec<(usize, f64)>,
@@ -33,22 +33,22 @@ pub struct Bill {
 }
 
 impl Monitor {
-    pub(crate) fn open_tab(&self, mut devices: Vec<usize>) -> Tab<'_> {
+    pub(crate) fn open_meter(&self, mut devices: Vec<usize>) -> DeviceMeter<'_> {
         devices.sort_unstable();
         devices.dedup();
         let mut gauges = self.gauges();
         gauges.rows_begun += 1;
         let devices = devices.into_iter().map(|device| (device, gauges.devices[device].memory.latest())).collect();
-        Tab { monitor: self, row: gauges.rows_begun, devices, first_host_reading: gauges.host.latest() }
+        DeviceMeter { monitor: self, row: gauges.rows_begun, devices, first_host_reading: gauges.host.latest() }
     }
 }
 
-impl Tab<'_> {
+impl DeviceMeter<'_> {
     pub fn busy<'a>(&'a self, devices: &'a [usize]) -> Busy<'a> {
         for device in devices {
             self.monitor.gauges().devices[*device].shares.on_call_began(self.row, self.monitor.began.elapsed());
         }
-        Busy { tab: self, devices }
+        Busy { devices_used: self, devices }
     }
 
     /// The energy of the row's last moments shows only when the counter next moves.
@@ -63,7 +63,7 @@ impl Tab<'_> {
         }
     }
 
-    pub async fn close(self) -> Bill {
+    pub async fn close(self) -> DeviceUsage {
         if !self.devices.is_empty() {
             let _ = tokio::time::timeout(LONGEST_SETTLING, self.settle()).await;
         }
@@ -72,9 +72,9 @@ impl Tab<'_> {
             .host
             .since(self.first_host_reading)
             .map(|bytes| (metric::PEAK_HOST_BYTES.to_owned(), Metric::Count(bytes)));
-        let mut bill = Bill { metrics: host.into_iter().collect(), seconds: Vec::new(), details: None };
+        let mut device_usage = DeviceUsage { metrics: host.into_iter().collect(), seconds: Vec::new(), details: None };
         if self.devices.is_empty() {
-            return bill;
+            return device_usage;
         }
         let (mut energy, mut memory, mut uuids) = (Ok(0), Ok(0), Vec::new());
         let add = |sum: Result<u64, &'static str>, more: Result<u64, &'static str>| Ok(sum?.saturating_add(more?));
@@ -84,26 +84,26 @@ impl Tab<'_> {
             let doubt = device.doubt.filter(|(number, _)| number >= first_reading).map(|(_, why)| why);
             memory = add(memory, doubt.map_or(Ok(device.memory.since(*first_reading).unwrap_or(0)), Err));
             energy = add(energy, millijoules);
-            bill.seconds.push((*position, time.as_secs_f64()));
+            device_usage.seconds.push((*position, time.as_secs_f64()));
             uuids.extend(device.held.gpu.as_ref().map(|gpu| gpu.uuid.clone()));
         }
         let mut details = json!({"method": METHOD, "uuids": uuids});
         for (name, figure) in [
             (metric::PEAK_VRAM_BYTES, memory.map(Metric::Count)),
             (metric::ENERGY, energy.map(|millijoules| Metric::Real(millijoules as f64 / 1000.0))),
-            (metric::GPU_SECONDS, Ok(Metric::Real(bill.seconds.iter().map(|(_, seconds)| seconds).sum()))),
+            (metric::GPU_SECONDS, Ok(Metric::Real(device_usage.seconds.iter().map(|(_, seconds)| seconds).sum()))),
         ] {
             let figure = figure.unwrap_or_else(|why| {
                 details["unmeasured"][name] = why.into();
                 Metric::Unknown(why.to_owned())
             });
-            bill.metrics.insert(name.to_owned(), figure);
+            device_usage.metrics.insert(name.to_owned(), figure);
         }
-        Bill { details: Some(details), ..bill }
+        DeviceUsage { details: Some(details), ..device_usage }
     }
 }
 
-impl Drop for Tab<'_> {
+impl Drop for DeviceMeter<'_> {
     fn drop(&mut self) {
         for (device, _) in &self.devices {
             let _ = self.monitor.gauges().devices[*device].shares.take(self.row);
@@ -113,7 +113,7 @@ impl Drop for Tab<'_> {
 
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
-        let Tab { monitor, row, .. } = self.tab;
+        let DeviceMeter { monitor, row, .. } = self.devices_used;
         for device in self.devices {
             monitor.gauges().devices[*device].shares.on_call_ended(*row, monitor.began.elapsed());
         }

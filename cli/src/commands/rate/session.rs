@@ -33,7 +33,7 @@ pub struct Given {
     note: String,
 }
 
-pub struct Desk {
+pub struct RatingSession {
     bundle: Bundle,
     key: SecretKey,
     rater: String,
@@ -68,7 +68,7 @@ fn usual_rubric() -> Rubric {
     Rubric { question: "How well does the answer do what the task asks?".into(), scale, guidance: None }
 }
 
-impl Desk {
+impl RatingSession {
     pub fn open(bundle: Bundle, args: &Rate) -> anyhow::Result<Self> {
         let rater = args.rater.trim().to_owned();
         if !(1..=NAME_CHARS).contains(&rater.chars().count()) {
