@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod datasets;
 mod embedder;
 mod exit;
 mod history;
@@ -11,6 +12,7 @@ mod models;
 mod open_files;
 mod progress;
 mod remote;
+mod reuse;
 mod schemas;
 mod settings;
 mod signals;
@@ -24,8 +26,8 @@ use tracing::Level;
 
 use crate::args::{Command, LogFormat};
 use crate::commands::{
-    bundle, credentials, doctor, fetch, init, manual, plan, rate, reproduce, rescore, run, runs, serve, storage,
-    studies, submit,
+    benchmarks, bundle, credentials, doctor, eval, fetch, init, manual, plan, rate, reproduce, rescore, run, runs,
+    serve, storage, studies, submit,
 };
 
 /// Rows are made on one thread and freed on another, which costs the system's allocator a sixth of a fast run.
@@ -44,6 +46,8 @@ async fn perform(matches: &ArgMatches) -> anyhow::Result<()> {
     }
     match Command::from_arg_matches(matches)? {
         Command::Init(args) => init::init(args),
+        Command::Benchmarks(json) => benchmarks::list(json.wanted),
+        Command::Eval(args) => eval::eval(*args).await,
         Command::Plan(args) => plan::plan(args),
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Run(args) => run::run(args).await,
@@ -87,7 +91,7 @@ fn main() -> ExitCode {
     let (level, service) = match matches.subcommand_name() {
         Some("coordinator") => (Level::INFO, Some("rtin-coordinator")),
         Some("worker") => (Level::INFO, Some("rtin-worker")),
-        Some("run" | "reproduce") => (Level::WARN, Some("rtinctl")),
+        Some("run" | "eval" | "reproduce") => (Level::WARN, Some("rtinctl")),
         _ => (Level::WARN, None),
     };
     let log_format = matches.get_one("log_format").copied().unwrap_or(LogFormat::Text);

@@ -106,7 +106,10 @@ impl RunProgress {
         if rows.error > 0 {
             message += &format!(" ({})", counted(rows.error, "error"));
         }
-        match self.rate(status) {
+        if rows.skipped > 0 {
+            message += &format!(" ({} not needed)", grouped(rows.skipped));
+        }
+        match self.rate(status).filter(|_| rows.skipped == 0) {
             Some(rate) if rate >= 1.0 => message += &format!(", {rate:.1} rows/s{}", time_left(status, rate)),
             Some(rate) => message += &format!(", {:.1} rows/min{}", rate * 60.0, time_left(status, rate)),
             None => {}

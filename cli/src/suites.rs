@@ -16,7 +16,7 @@ pub static ALL: &[&dyn Suite] = &[&rtin_heldout::HeldoutSuite, &rtin_tsp::TspSui
 
 pub fn planners() -> Planners {
     static LIST: LazyLock<Vec<&dyn SuitePlanner>> = LazyLock::new(|| ALL.iter().map(|suite| *suite as _).collect());
-    Planners(&LIST)
+    Planners { suites: &LIST, download: Some(crate::datasets::download) }
 }
 
 pub fn runners() -> Runners {

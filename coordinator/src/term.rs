@@ -15,7 +15,6 @@ use tonic::transport::Channel;
 use crate::engine::{Engine, Input};
 use crate::{Config, CoordinatorError, Home, scheduler};
 
-const INPUTS_BUFFERED: usize = 4096;
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// What a coordinator does with a call at the moment.
@@ -56,8 +55,9 @@ pub async fn lead(
         signer: config.key.public().fingerprint().to_string(),
         challenge: random_hex(16)?.into_bytes(),
     };
-    let (inputs, queued) = mpsc::channel(INPUTS_BUFFERED);
-    let mut engine = tokio::task::spawn_blocking(|| engine.run(queued));
+    let (inputs, queued) = mpsc::channel(crate::engine::MOST_INPUTS_PER_COMMIT);
+    let own_inputs = inputs.downgrade();
+    let mut engine = tokio::task::spawn_blocking(move || engine.run(queued, &own_inputs));
     let is_cluster = !matches!(config.home, Home::Bundle(_));
     role.send_replace(Role::Leading(Arc::new(Term { inputs: inputs.clone(), archive, is_cluster, cluster })));
     COORDINATOR.terms.inc();

@@ -41,7 +41,7 @@ macro_rules! same_fields {
 same_fields!(Build, v1::Build, version, commit);
 same_fields!(Hardware, v1::Hardware, os, architecture, cpu, cores, memory_bytes, accelerators);
 same_fields!(SlidingWindow, v1::SlidingWindow, tokens, kv_bytes_per_token);
-same_fields!(OutcomeCounts, v1::RowCounts, completed, context_overflow, budget_exceeded, error, missing);
+same_fields!(OutcomeCounts, v1::RowCounts, completed, context_overflow, budget_exceeded, error, missing, skipped);
 
 impl From<MemoryModel> for v1::MemoryModel {
     fn from(MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window }: MemoryModel) -> Self {

@@ -29,6 +29,8 @@ pub struct Job {
     pub attempt: u32,
     /// Shared by the rows of a lease.
     pub task: Arc<OnceCell<Arc<str>>>,
+    /// Likewise. Until one of them has called a model or ended, the lease can go back at no cost.
+    pub is_under_way: Arc<std::sync::atomic::AtomicBool>,
 }
 
 impl Job {
@@ -89,6 +91,8 @@ pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Resu
         monitor: &config.monitor,
         cut_offs: &material.cut_offs,
         served_names: &material.served_names,
+        reused: &opened.reused,
+        has_called: &job.is_under_way,
         seed: config.fresh_seed.unwrap_or(opened.layout.manifest().seed),
     };
     let meter = RowMeter::new(row, context).ok_or(AttemptError::NoModel)?;
@@ -99,13 +103,20 @@ pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Resu
         None => opened.runner.run(task, row, &meter).await.unwrap_or_else(Into::into),
     };
     let pins = meter.pins();
-    let MeterReading { mut metrics, calls, served_as, details, was_refused, overflowed_early } =
+    let MeterReading { mut metrics, calls, judge_calls, served_as, details, was_refused, overflowed_early } =
         meter.close(result.scoring_time).await;
     result.details.extend(details.map(|details| ("gpu".to_owned(), details)));
     metrics.extend(result.metrics);
 
     let finished_at = Some(Timestamp::now());
-    let whole = Transcript { format: TRANSCRIPT_FORMAT, calls, output: result.output, packets: result.packets };
+    let whole = Transcript {
+        format: TRANSCRIPT_FORMAT,
+        calls,
+        output: result.output,
+        packets: result.packets,
+        samples: result.samples,
+        judge_calls,
+    };
     let transcript = serde_json::to_vec(&whole)?;
     if transcript.len() > limits::TRANSCRIPT_BYTES {
         return Err(AttemptError::TranscriptTooLong);

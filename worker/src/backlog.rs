@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rtin_core::digest::DigestError;
 use rtin_proto::v1::{Lease, LeaseRef};
@@ -15,6 +16,7 @@ struct Held {
     /// Rows that are queued, running, or waiting for the coordinator's answer.
     unanswered: usize,
     started: bool,
+    is_under_way: Arc<AtomicBool>,
     /// Its queued rows were dropped, and go back once the others are answered.
     is_returning: bool,
     /// Fetches the task while the lease waits, so that no slot waits for it.
@@ -41,9 +43,15 @@ impl Backlog {
         let new = || Arc::new(Material::new(run_id.clone(), digest, config.coordinators.clone()));
         let material = self.runs.entry(run_id.clone()).or_insert_with(new);
         material.served_names.adopt(served_names);
-        let task = Arc::default();
-        let job =
-            |index, attempt| Job { material: Arc::clone(material), lease, index, attempt, task: Arc::clone(&task) };
+        let (task, is_under_way) = (Arc::default(), Arc::default());
+        let job = |index, attempt| Job {
+            material: Arc::clone(material),
+            lease,
+            index,
+            attempt,
+            task: Arc::clone(&task),
+            is_under_way: Arc::clone(&is_under_way),
+        };
         let fetching = rows.first().map(|row| {
             let (job, config) = (job(row.index, row.attempt), Arc::clone(config));
             AbortOnDropHandle::new(tokio::spawn(async move { drop(job.prepare(&config).await) }))
@@ -51,7 +59,7 @@ impl Backlog {
         self.queue.extend(rows.iter().map(|row| job(row.index, row.attempt)));
         self.leases.insert(
             LeaseRef { run_id, lease },
-            Held { unanswered: rows.len(), started: false, is_returning: false, _fetching: fetching },
+            Held { unanswered: rows.len(), started: false, is_under_way, is_returning: false, _fetching: fetching },
         );
         Ok(())
     }
@@ -81,8 +89,9 @@ impl Backlog {
         self.leases.extract_if(|_, held| held.unanswered == 0).map(|(lease, _)| lease).collect()
     }
 
-    pub fn is_unstarted(&self, lease: &LeaseRef) -> bool {
-        self.leases.get(lease).is_some_and(|held| !held.started)
+    /// Rows that only wait for a slot have cost nothing.
+    pub fn can_go_back(&self, lease: &LeaseRef) -> bool {
+        self.leases.get(lease).is_some_and(|held| !held.is_under_way.load(Ordering::Relaxed))
     }
 
     pub fn unstarted(&self) -> Vec<LeaseRef> {

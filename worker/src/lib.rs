@@ -28,6 +28,7 @@ use rtin_proto::address::Coordinators;
 
 pub use crate::hardware::{available_memory, host_name};
 pub use crate::hosted::Hosted;
+pub use crate::meter::Judge;
 pub use crate::spend_cap::SpendCap;
 pub use crate::worker::run;
 

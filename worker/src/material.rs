@@ -7,7 +7,7 @@ use std::time::Duration;
 use rtin_core::manifest::{Layout, Manifest, ManifestError};
 use rtin_core::program::{Program, blob_name};
 use rtin_core::sandbox::Sandbox;
-use rtin_core::{Digest, limits};
+use rtin_core::{Digest, limits, reuse};
 use rtin_eval::runner::{OpenError, Runner, Runners};
 use rtin_proto::address::Coordinators;
 use rtin_proto::connection::Connection;
@@ -42,6 +42,7 @@ pub struct Opened {
     pub suite_version: Option<String>,
     /// By the condition's label.
     pub programs: BTreeMap<String, Program>,
+    pub reused: reuse::Replies,
 }
 
 impl Opened {
@@ -58,7 +59,8 @@ impl Opened {
         let programs = layout.manifest().programs().map(read).collect::<Result<_, OpenError>>()?;
         let (runner, suite) = (suites.open(layout.manifest(), blobs, Arc::clone(sandbox))?, &layout.manifest().suite);
         let suite_version = suites.versions().remove(&suite.id).filter(|version| *version != suite.version);
-        Ok(Self { layout, runner, suite_version, programs })
+        let reused = serde_json::from_slice(blobs.get(reuse::BLOB).map_or(b"{}", Vec::as_slice))?;
+        Ok(Self { layout, runner, suite_version, programs, reused })
     }
 }
 

@@ -269,6 +269,7 @@ impl Worker {
     fn on_row_ended(&mut self, ended: Result<(task::Id, Result<Signed, AttemptError>), JoinError>) {
         let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
         let Some((job, _)) = self.running.remove(&id) else { return };
+        job.is_under_way.store(true, std::sync::atomic::Ordering::Relaxed);
         let Signed { upload, shared_chunks, fault, is_sound } = match ended {
             Ok((_, Ok(signed))) => signed,
             Ok((_, Err(AttemptError::NotStarted))) => return,
@@ -339,7 +340,10 @@ impl Worker {
             }
             session_response::Message::Answer(answer) => self.on_answer(answer),
             session_response::Message::Recall(lease) => {
-                if self.backlog.is_unstarted(&lease) {
+                if self.backlog.can_go_back(&lease) {
+                    self.running
+                        .extract_if(|_, (job, _)| job.lease_ref() == lease)
+                        .for_each(|(_, (_, task))| task.abort());
                     self.release(lease);
                 }
             }

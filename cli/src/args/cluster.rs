@@ -175,6 +175,9 @@ pub struct Submit {
     /// Wait, and keep the bundle in this folder
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Take replies from this finished run wherever the request is the same, and pay only for the rest
+    #[arg(long, value_name = "DIR")]
+    pub reuse: Option<PathBuf>,
     /// Workers serve higher priorities first, and share themselves equally within one
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     pub priority: i32,

@@ -97,6 +97,9 @@ pub struct Rescore {
     /// The bundle's folder
     #[arg(value_name = "DIR")]
     pub bundle: PathBuf,
+    /// Another scorer: its kind, or a file with [scorer] and any judge's model. A study will do
+    #[arg(long, visible_aliases = ["study", "config"], value_name = "KIND|FILE")]
+    pub scorer: Option<String>,
     /// Work on a copy in this folder, and leave the bundle as it is
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,

@@ -39,6 +39,10 @@ pub enum LogFormat {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Score a model on a benchmark, or compare models, with no study file
+    Eval(Box<Eval>),
+    /// List the benchmarks that a study or `eval` can name
+    Benchmarks(Json),
     /// Write the example studies into a folder
     Init(Init),
     /// Check a study, and show its rows, tokens and precision. Calls no model
@@ -67,7 +71,7 @@ pub enum Command {
     Compare(Compare),
     /// Run a bundle's frozen study again, and judge whether the runs agree
     Reproduce(Reproduce),
-    /// Score a bundle's outputs again, and sign a receipt that cites the old. Calls no model
+    /// Score a bundle's outputs again, and sign a receipt that cites the old. Calls no model but a judge
     Rescore(Rescore),
     /// Rate a bundle's answers blind, in a browser
     Rate(Rate),
@@ -113,6 +117,45 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct Eval {
+    /// A benchmark's name, a benchmark's TOML file, a task file, or an hf://datasets/ address
+    #[arg(value_name = "SOURCE", required = true)]
+    pub sources: Vec<String>,
+    /// A model's id. Give it again for each model to compare with the first
+    #[arg(long = "model", value_name = "ID", required = true)]
+    pub models: Vec<String>,
+    /// An OpenAI-compatible server: one for all models, or one for each [default: the model runs in this process]
+    #[arg(long = "url", value_name = "URL")]
+    pub urls: Vec<String>,
+    /// The variable that holds a server's key: one for all models, or one for each
+    #[arg(long = "key-env", value_name = "NAME")]
+    pub key_variables: Vec<String>,
+    /// The judge's id, for a benchmark that needs one. It is on the first model's server
+    #[arg(long, value_name = "ID")]
+    pub judge: Option<String>,
+    /// [default: the benchmark's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_output_tokens: Option<u32>,
+    /// By how much a model must beat the first. With -0.02, it may be up to two points worse
+    #[arg(long, value_name = "FRACTION", allow_negative_numbers = true)]
+    pub margin: Option<f64>,
+    /// Run a seeded sample of this many tasks
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+    /// Score every task, even once the comparison is decided
+    #[arg(long)]
+    pub full: bool,
+    /// The benchmark's published file or folder, in place of its download
+    #[arg(long, value_name = "PATH")]
+    pub file: Option<PathBuf>,
+    /// The bundle's folder. Several sources each get a folder in it [default: runs/ and the source's name]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Args)]
 pub struct Init {
     #[arg(value_name = "DIR", default_value = ".")]
     pub folder: PathBuf,
@@ -151,6 +194,9 @@ pub struct Run {
     /// Workers in this process. They share each model, and each has the study's `slots`
     #[arg(long, env = "RTIN_WORKERS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub workers: u16,
+    /// Take replies from this finished run wherever the request is the same, and pay only for the rest
+    #[arg(long, value_name = "DIR", conflicts_with = "fixture")]
+    pub reuse: Option<PathBuf>,
     /// Rehearse with scripted replies in place of every model
     #[arg(long)]
     pub fixture: bool,

@@ -1,6 +1,8 @@
+pub mod benchmarks;
 pub mod bundle;
 pub mod credentials;
 pub mod doctor;
+pub mod eval;
 pub mod fetch;
 pub mod init;
 pub mod manual;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use rtin_analysis::figures::plain_table;
 use rtin_core::study::RuntimeKind;
 use rtin_core::text::{counted, excerpt, grouped};
-use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, Precision, Purpose};
+use rtin_planner::{ArmEstimate, Detectable, Draft, Estimate, ExpectedCost, Precision, Purpose};
 
 use crate::args::Plan;
 use crate::history::History;
@@ -51,6 +51,27 @@ fn describe(draft: &Draft, estimate: &Estimate) -> Result<String, std::fmt::Erro
     let total = |tokens: fn(&ArmEstimate) -> u64| estimate.arms.iter().map(tokens).fold(0, u64::saturating_add);
     let tokens = range(total(|arm| arm.tokens_low), total(|arm| arm.tokens_high));
     writeln!(text, "Tokens: about {tokens}, from the shortest replies to the longest, at four bytes a token.")?;
+    let dollars = |usd: fn(&ArmEstimate) -> Option<f64>| estimate.arms.iter().map(usd).sum::<Option<f64>>();
+    if let Some((low, high)) = dollars(|arm| arm.usd_low).zip(dollars(|arm| arm.usd_high)) {
+        writeln!(text, "Dollars: about ${low:.2} to ${high:.2}.")?;
+    }
+    if !estimate.stopping.is_empty() {
+        let line = |cost: &ExpectedCost| {
+            vec![
+                cost.difference.map_or("without stopping".to_owned(), |difference| {
+                    format!("stopping, at a true difference of {:.0} points", difference * 100.0)
+                }),
+                grouped(cost.tasks),
+                range(cost.tokens_low, cost.tokens_high),
+                cost.usd_low.zip(cost.usd_high).map_or("-".to_owned(), |(low, high)| format!("{low:.2} to {high:.2}")),
+            ]
+        };
+        writeln!(
+            text,
+            "\n{}\n",
+            plain_table(&["expected", "tasks", "tokens", "dollars"], estimate.stopping.iter().map(line))
+        )?;
+    }
     writeln!(text, "{}", precision(estimate))?;
     if let Some(Precision { margin, worst_case_half_width, tasks_for_margin }) = estimate.non_inferiority {
         writeln!(

@@ -29,7 +29,7 @@ fn own_models(original: &Receipt, bundle: &Bundle) -> anyhow::Result<TomlFile> {
     let mut text = toml_edit::DocumentMut::new();
     for model in &original.model_and_runtime {
         let (spec, kind) = (&model.spec, model.pin.as_ref().map_or("no", |pin| &pin.runtime));
-        if !["embedded", "fixture"].contains(&kind) {
+        if !["embedded", "fixture", rtin_core::manifest::RECORDED].contains(&kind) {
             let name = &spec.name;
             return Err(bad_input(format!(
                 "{name} ran on the {kind} runtime; pass --config with a file that says how to serve it"

@@ -54,20 +54,35 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
     let mut name = args.study.file_stem().unwrap_or_default().to_owned();
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
-    let bundle = Bundle::at(&folder, suites::analysers());
+    let (report, finished) = run_study(draft, purpose, &folder, args.workers.into(), args.reuse.as_deref()).await?;
+    print_report(&report, args.json.wanted)?;
+    say_where(&folder);
+    remote::require_success(&finished)
+}
+
+pub fn say_where(folder: &Path) {
+    say(format_args!(
+        "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0}` makes its page.",
+        folder.display()
+    ));
+}
+
+pub async fn run_study(
+    draft: Draft,
+    purpose: Purpose,
+    folder: &Path,
+    workers: usize,
+    reuse: Option<&Path>,
+) -> anyhow::Result<(Report, RunStatus)> {
+    let bundle = Bundle::at(folder, suites::analysers());
     let earlier_receipt = bundle.read(RECEIPT).ok();
-    let (finished, metrics) = holding(&folder, run_to_end(draft, purpose, &bundle, args.workers.into())).await?;
+    let (finished, metrics) = holding(folder, run_to_end(draft, purpose, &bundle, workers, reuse)).await?;
     let report = if earlier_receipt == bundle.read(RECEIPT).ok() {
         Report::of(&bundle)
     } else {
         Report::of_checked(&bundle, &metrics)
     };
-    print_report(&report?, args.json.wanted)?;
-    say(format_args!(
-        "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0}` makes its page.",
-        folder.display()
-    ));
-    remote::require_success(&finished)
+    Ok((report?, finished))
 }
 
 pub async fn holding<T>(folder: &Path, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -87,6 +102,7 @@ async fn run_to_end(
     purpose: Purpose,
     bundle: &Bundle,
     workers: usize,
+    reuse: Option<&Path>,
 ) -> anyhow::Result<(RunStatus, Vec<MetricSpec>)> {
     let stored = resume::stored_run(bundle)?;
     if let Some(Stored { run, .. }) = &stored {
@@ -97,6 +113,7 @@ async fn run_to_end(
     }
     if stored.is_none() {
         embedder::complete(&mut draft).await?;
+        reuse.map_or(Ok(()), |folder| crate::reuse::add_to(&mut draft, folder))?;
     }
     let manifest = stored.as_ref().map_or(draft.layout().manifest(), |stored| stored.run.manifest()).clone();
     let (file, models) = (draft.file.clone(), draft.models.clone());
@@ -170,16 +187,17 @@ impl Local<'_> {
             && StoredRows::open(self.bundle)?.has_two_scorers()
         {
             say("An earlier release scored some rows, so all are scored again.");
-            super::rescore::score_again(self.bundle).await?;
+            super::rescore::score_again(self.bundle, None).await?;
         }
         Ok(())
     }
 
     /// It keeps jobs from the bundle and the task file, which hold the keys.
     fn sandbox(&self) -> anyhow::Result<Arc<dyn Sandbox>> {
-        let source = self.file.table.get("tasks").and_then(|tasks| tasks.get("source")?.as_str());
-        let source = source.map(|source| self.file.folder().join(source));
-        Ok(settings::sandbox(&Vec::from_iter(source.as_deref().into_iter().chain([self.bundle.folder()])))?)
+        let named = ["source", "file"].into_iter().filter_map(|key| self.file.table.get("tasks")?.get(key)?.as_str());
+        let mut hidden: Vec<_> = named.map(|name| self.file.folder().join(name)).collect();
+        hidden.push(self.bundle.folder().to_owned());
+        Ok(settings::sandbox(&Vec::from_iter(hidden.iter().map(PathBuf::as_path)))?)
     }
 
     async fn create(&self, freeze: impl Freeze, opened: &Opened) -> anyhow::Result<String> {

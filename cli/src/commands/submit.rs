@@ -83,6 +83,7 @@ pub async fn submit(args: Submit) -> anyhow::Result<()> {
 async fn send(args: Submit, mut draft: Draft, coordinators: Coordinators) -> anyhow::Result<()> {
     let commits = resolve_commits(&draft).await?;
     embedder::complete(&mut draft).await?;
+    args.reuse.iter().try_for_each(|folder| crate::reuse::add_to(&mut draft, folder))?;
     let frozen = draft.layout().manifest();
     let study = Digest::of_parts([frozen.study_digest.0, frozen.corpus.digest.0]);
     let metrics = frozen.metrics.clone();

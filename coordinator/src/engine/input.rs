@@ -69,6 +69,8 @@ pub enum Input {
     Damaged(String, String),
     /// A key's fingerprint, or its worker's name.
     Revoke(String, Reply<WorkerStatus>),
+    /// The looks that were due in a run: each one's tasks, and whether the run stops there.
+    Looked(String, Result<Vec<(u32, bool)>, rtin_analysis::AnalysisError>),
     Ask(Question),
     Tick,
     Stop,

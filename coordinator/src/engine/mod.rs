@@ -4,6 +4,7 @@
 mod checkpoints;
 mod input;
 mod leftovers;
+mod looks;
 mod observe;
 mod requests;
 mod runs;
@@ -32,7 +33,7 @@ pub use self::sessions::{Outbox, SessionId};
 use crate::CoordinatorError;
 use crate::scheduler::{Order, Profile, Reception, Scheduler};
 
-const MOST_INPUTS_PER_COMMIT: usize = 8192;
+pub const MOST_INPUTS_PER_COMMIT: usize = 8192;
 
 pub struct Engine {
     archive: Arc<dyn Archive>,
@@ -43,6 +44,7 @@ pub struct Engine {
     runs: Runs,
     sessions: Sessions,
     checkpoints: Checkpoints,
+    looking: looks::Looking,
     observer: Observer,
     /// What waits for the next commit.
     answers: Vec<(SessionId, u64, String, Reception)>,
@@ -66,10 +68,21 @@ impl Engine {
         }
         let (signer, last_signer) =
             (key.public().fingerprint(), cluster.as_ref().and_then(|cluster| cluster.state().signer));
-        let (scheduler, sessions, checkpoints, observer, answers, questions) = Default::default();
+        let (scheduler, sessions, checkpoints, looking, observer, answers, questions) = Default::default();
         let runs = Runs::new(Arc::clone(&archive), key, suites);
-        let mut engine =
-            Self { archive, build, scheduler, cluster, runs, sessions, checkpoints, observer, answers, questions };
+        let mut engine = Self {
+            archive,
+            build,
+            scheduler,
+            cluster,
+            runs,
+            sessions,
+            checkpoints,
+            looking,
+            observer,
+            answers,
+            questions,
+        };
         if last_signer != Some(signer) {
             last_signer.inspect(|last| {
                 tracing::warn!("the last leader signed as {last}; give every coordinator the same --key")
@@ -128,8 +141,13 @@ impl Engine {
         Ok(revoked.into_iter().try_for_each(|key| self.scheduler.on_key_revoked(key))?)
     }
 
-    pub fn run(mut self, inputs: mpsc::Receiver<Input>) -> Result<(), CoordinatorError> {
-        let served = self.serve(inputs);
+    /// `own_inputs` feeds `inputs`.
+    pub fn run(
+        mut self,
+        inputs: mpsc::Receiver<Input>,
+        own_inputs: &mpsc::WeakSender<Input>,
+    ) -> Result<(), CoordinatorError> {
+        let served = self.serve(inputs, own_inputs);
         observe::set_gauges(&Scheduler::default());
         self.sessions = Sessions::default();
         // A store that has failed would fail these too, and the next term makes them.
@@ -139,7 +157,11 @@ impl Engine {
         served
     }
 
-    fn serve(&mut self, mut inputs: mpsc::Receiver<Input>) -> Result<(), CoordinatorError> {
+    fn serve(
+        &mut self,
+        mut inputs: mpsc::Receiver<Input>,
+        own_inputs: &mpsc::WeakSender<Input>,
+    ) -> Result<(), CoordinatorError> {
         let (mut batch, mut is_stopping) = (Vec::new(), false);
         while !is_stopping && inputs.blocking_recv_many(&mut batch, MOST_INPUTS_PER_COMMIT) > 0 {
             let began = Instant::now();
@@ -150,7 +172,9 @@ impl Engine {
             if !is_stopping {
                 self.scheduler.dispatch()?;
             }
-            if self.commit_and_answer()? {
+            let has_written = self.commit_and_answer()?;
+            self.begin_looks(own_inputs);
+            if has_written {
                 self.checkpoint();
                 std::thread::sleep(self.archive.least_time_between_commits().saturating_sub(began.elapsed()));
             }
@@ -172,6 +196,7 @@ impl Engine {
             Input::EndArchiving(run_id, reply) => self.on_end_archiving(run_id, reply)?,
             Input::Damaged(run_id, cause) => self.on_damaged(run_id, &cause),
             Input::Revoke(worker, reply) => self.on_revoke(&worker, reply)?,
+            Input::Looked(run_id, looks) => self.on_looked(run_id, looks)?,
             Input::Ask(question) => self.questions.push(question),
             Input::Tick => {
                 self.scheduler.on_tick()?;

@@ -46,7 +46,7 @@ struct Entry {
 pub struct Runs {
     archive: Arc<dyn Archive>,
     key: SecretKey,
-    suites: Analysers,
+    pub suites: Analysers,
     /// Oldest first.
     order: Vec<String>,
     entries: HashMap<String, Entry>,

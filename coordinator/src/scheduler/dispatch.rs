@@ -13,9 +13,6 @@ use super::run::{Queue, Run};
 use super::worker::{Holding, Link, Profile, Worker};
 use super::{LeaseId, Order, Scheduler};
 
-/// A task with no more rows than this always goes whole to one worker.
-const SMALLEST_PIECE: usize = 8;
-
 /// The positions of the run's lineups that a worker can serve.
 pub(super) fn lineups_for(run: &Run, profile: &Profile) -> Vec<usize> {
     let lineups = run.state.manifest().lineups.iter().enumerate();
@@ -23,7 +20,7 @@ pub(super) fn lineups_for(run: &Run, profile: &Profile) -> Vec<usize> {
 }
 
 impl Scheduler {
-    fn lease(&self, (run_id, lease): &LeaseId) -> Option<(&Run, &LeaseState)> {
+    pub(super) fn lease(&self, (run_id, lease): &LeaseId) -> Option<(&Run, &LeaseState)> {
         let run = &self.runs[self.run_position(run_id)?];
         Some((run, run.state.lease(*lease)?))
     }
@@ -51,12 +48,20 @@ impl Scheduler {
         for run in &mut self.runs {
             run.emptying.take_if(|emptying| !turns.iter().any(|Reverse((_, key, _))| key == emptying));
         }
+        let slots = self.workers.values().map(|worker| worker.profile.slots).fold(0, u32::saturating_add);
+        self.runs.iter_mut().for_each(|run| run.set_horizon(slots));
+        let mut has_idle_slots = false;
         while let Some(Reverse((held, key, wanted))) = turns.pop() {
             if held < wanted
                 && let Some(granted) = self.grant_next(key, held)?
             {
                 turns.push(Reverse((held + granted, key, wanted)));
+            } else {
+                has_idle_slots |= self.workers.get(&key).is_some_and(|worker| held < worker.profile.slots);
             }
+        }
+        if has_idle_slots {
+            self.recall_for_idle_workers();
         }
         Ok(())
     }
@@ -98,7 +103,7 @@ impl Scheduler {
                 Some(row) => Some((row.shard, vec![row.index])),
                 // Failing fast earns no further rows, until others have tried these.
                 None if run.rows_failed_by(key) >= 2 * slots => None,
-                None => run.take_shard(&lineups, worker.warm_prefix, slots.max(SMALLEST_PIECE), is_for_others),
+                None => run.take_shard(&lineups, worker.warm_prefix, slots, is_for_others),
             };
             if let Some((shard, rows)) = taken {
                 self.effects.orders.push((key, grant(run, worker, shard, &rows, false)?));
@@ -116,44 +121,6 @@ impl Scheduler {
         }
         Ok(None)
     }
-
-    /// For each worker with slots to spare, asks for a lease that another has no slot for.
-    pub(super) fn recall_for_idle_workers(&mut self) {
-        let ready = self.workers.iter().filter(|(_, worker)| worker.link == Link::Ready);
-        let loads: Vec<_> = ready.map(|(key, worker)| (*key, worker, self.held_rows(worker))).collect();
-        let mut spare = Vec::new();
-        for (key, worker, held) in &loads {
-            let mut rest = *held;
-            for (id, _) in worker.leases.iter().rev().filter(|(_, holding)| holding.is_recallable) {
-                let Some((run, lease)) = self.lease(id) else { continue };
-                rest -= lease.open_rows();
-                if rest < worker.profile.slots {
-                    break;
-                }
-                spare.push((*key, id.clone(), run, lease));
-            }
-        }
-
-        let mut recalls = Vec::new();
-        for (_, worker, held) in loads.iter().filter(|(key, worker, _)| self.is_available(*key, worker)) {
-            let mut free_slots = worker.profile.slots.saturating_sub(*held);
-            let can_run = |run: &Run, lease: &LeaseState| {
-                lineups_for(run, &worker.profile).contains(&run.state.layout().shard_parts(lease.shard).1)
-            };
-            while free_slots > 0 {
-                let Some(position) = spare.iter().position(|(_, _, run, lease)| can_run(run, lease)) else { break };
-                let (holder, id, _, lease) = spare.remove(position);
-                free_slots = free_slots.saturating_sub(lease.open_rows());
-                recalls.push((holder, id));
-            }
-        }
-        for (holder, id) in recalls {
-            if let Some(holding) = self.workers.get_mut(&holder).and_then(|worker| worker.leases.get_mut(&id)) {
-                holding.is_recallable = false;
-            }
-            self.effects.orders.push((holder, Order::Recall(id)));
-        }
-    }
 }
 
 /// Records the lease, after the key and the pins that it relies on.
@@ -166,8 +133,8 @@ fn grant(run: &mut Run, worker: &mut Worker, shard: u32, rows: &[u32], alone: bo
     let layout = run.state.layout().clone();
     let lineup = &layout.manifest().lineups[layout.shard_parts(shard).1];
     for (model, pin) in worker.profile.pins_for(&run.state, lineup).unwrap_or_default() {
-        if run.state.pin(model).is_none() {
-            run.record(Event::Pinned { model: model.to_owned(), pin: Box::new(pin.clone()) })?;
+        if run.state.pin(&model).is_none() {
+            run.record(Event::Pinned { model, pin: Box::new(pin.clone()) })?;
         }
     }
     let lease = run.state.leases().len() as u64;

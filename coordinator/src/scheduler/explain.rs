@@ -112,7 +112,12 @@ impl Scheduler {
         }
 
         for (lineup, _) in waiting(run).filter(|(lineup, _)| !served.contains(lineup)) {
-            let ids = lineups[lineup].models().into_iter().filter_map(|name| run.state.manifest().model(name));
+            let ids = run
+                .state
+                .manifest()
+                .models_of(&lineups[lineup])
+                .into_iter()
+                .filter_map(|name| run.state.manifest().model(name));
             let ids: Vec<_> = ids.map(|spec| spec.id.as_str()).collect();
             view.notes.push(format!("waiting for a worker that serves {}", ids.join(" and ")));
         }

@@ -5,6 +5,7 @@ mod bench;
 mod blame;
 mod dispatch;
 mod explain;
+mod recall;
 mod run;
 #[cfg(test)]
 mod simulation;
@@ -169,7 +170,7 @@ impl Scheduler {
         let run = &mut self.runs[position];
         let standing = run.record_row(envelope, record, is_doubted)?;
         if let Some(worker) = self.workers.get_mut(&key) {
-            (worker.last_heard, worker.reported_rows) = (self.now, worker.reported_rows + 1);
+            worker.on_row(record, self.now);
             let id = (record.run_id.clone(), record.lease);
             if run.open_rows(record.lease) == 0 {
                 worker.leases.remove(&id);
@@ -227,8 +228,16 @@ impl Scheduler {
         let gone: Vec<_> = self.workers.iter().filter(|(_, worker)| is_gone(worker)).map(|(key, _)| *key).collect();
         gone.into_iter().try_for_each(|key| self.remove_worker(key, Closing::Lost))?;
         self.bench_workers_in_outages();
-        self.recall_for_idle_workers();
         Ok(())
+    }
+
+    /// Each look is a number of tasks, and whether the run stops there.
+    pub fn on_looked(&mut self, run_id: &str, looks: &[(u32, bool)]) -> Result<(), FoldError> {
+        let Some(position) = self.run_position(run_id) else { return Ok(()) };
+        for &(tasks, stops) in looks {
+            self.runs[position].record(Event::Looked { tasks, stops })?;
+        }
+        self.settle_run(position)
     }
 
     pub fn on_cancel(&mut self, run_id: &str) -> Result<(), FoldError> {
@@ -263,9 +272,14 @@ impl Scheduler {
         self.settle_run(position)
     }
 
-    /// Seals the run if no row is open.
+    /// Seals the run if no row is open, and no look is to come.
     fn settle_run(&mut self, position: usize) -> Result<(), FoldError> {
-        if self.runs[position].state.counts().missing == 0 { self.seal(position, Ending::Finished) } else { Ok(()) }
+        let state = &self.runs[position].state;
+        if state.counts().missing == 0 && state.coming_looks().is_empty() {
+            self.seal(position, Ending::Finished)
+        } else {
+            Ok(())
+        }
     }
 
     fn seal(&mut self, position: usize, ending: Ending) -> Result<(), FoldError> {

@@ -14,8 +14,8 @@ use super::blame::Failure;
 
 /// Lost workers are everyday on preemptible machines. A row that was held in a third loss runs alone.
 const DEATHS_BEFORE_ALONE: u32 = 3;
-/// The most rows among which a piece of a shard is chosen.
-const ROWS_SHUFFLED: usize = 4096;
+/// A task with no more rows than this always goes whole to one worker.
+const SMALLEST_SPLIT: usize = 8;
 const DEATHS_ALONE_BEFORE_SET_ASIDE: u32 = 2;
 
 /// The waiting work of one lineup. An entry may be stale, when a late result has ended its rows.
@@ -48,6 +48,10 @@ pub(super) struct Run {
     /// Rows that ended because several servers failed them.
     pub agreements: u32,
     pub opened_at: u64,
+    /// Shards from this one on wait for a look, which may find that they are not needed.
+    horizon: u32,
+    /// For each shard that is partly leased, the first repeat that may have a waiting row.
+    next_repeats: BTreeMap<u32, u32>,
     /// Leases below this number were granted by an earlier coordinator.
     first_own_lease: u64,
     /// Applied to `state` and not yet committed.
@@ -69,6 +73,8 @@ impl Run {
             failures: BTreeMap::new(),
             agreements: 0,
             opened_at: now,
+            horizon: 0,
+            next_repeats: BTreeMap::new(),
             queues,
             events: Vec::new(),
         };
@@ -135,6 +141,7 @@ impl Run {
             self.failures.remove(&index);
             return self.record(Event::SetAside { row: index, reason: Reason { code: "worker_lost".into(), message } });
         }
+        self.next_repeats.entry(row.shard).and_modify(|next| *next = row.repeat.min(*next));
         let queue = &mut self.queues[self.state.layout().shard_parts(row.shard).1];
         if is_suspect(&state) {
             queue.suspects.insert(index, failed_on);
@@ -151,20 +158,52 @@ impl Run {
         Ok(())
     }
 
-    /// The next shard among these lineups', preferring a warm prefix, with its waiting rows in their seeded order.
-    /// `is_for_others` tells from a lineup, and the worker on which a shard of it failed, whether to leave that shard.
-    /// A shard that a lost worker held goes out `piece` rows at a time, so that another loss makes few of them suspects.
+    /// Work goes on a little past the next look, so that `slots` stay busy while its last rows end.
+    pub fn set_horizon(&mut self, slots: u32) {
+        let layout = self.state.layout();
+        self.horizon = self.state.coming_looks().first().map_or(u32::MAX, |tasks| {
+            let ahead = (tasks / 20).max(slots.saturating_mul(4).div_ceil(layout.rows_per_task()));
+            tasks.saturating_add(ahead).saturating_mul(layout.manifest().lineups.len() as u32)
+        });
+    }
+
+    /// Waiting rows of the shard in their seeded order, and whether those are its last. They are whole repeats, so that
+    /// conditions meet the same server, and about enough for `slots`. Fewer go out together once a worker was lost with
+    /// them, so that another loss makes few of them suspects.
+    fn take_piece(&mut self, shard: u32, slots: usize) -> (Vec<u32>, bool) {
+        let layout = self.state.layout();
+        let (all, repeats) = (layout.shard_rows(shard), layout.manifest().repeats);
+        let most = if all.len() <= SMALLEST_SPLIT { all.len() } else { slots };
+        let (mut repeat, mut rows) = (self.next_repeats.remove(&shard).unwrap_or(0), Vec::new());
+        let first_repeat = repeat;
+        while repeat < repeats && (rows.is_empty() || rows.len() + all.len() / repeats as usize <= most) {
+            let of_repeat = (all.start + repeat..all.end).step_by(repeats as usize);
+            rows.extend(of_repeat.filter(|row| self.waits_in_company(*row) && !self.failures.contains_key(row)));
+            repeat += 1;
+        }
+        rows.sort_by_cached_key(|row| layout.row(*row).map(|row| row.key().seed(layout.manifest().seed)));
+        let was_lost = rows.iter().any(|row| self.state.rows()[*row as usize].deaths > 0);
+        if was_lost && rows.len() > slots.max(SMALLEST_SPLIT) {
+            rows.truncate(slots.max(SMALLEST_SPLIT));
+            repeat = first_repeat;
+        }
+        self.next_repeats.extend((repeat < repeats).then_some((shard, repeat)));
+        (rows, repeat == repeats)
+    }
+
+    /// A piece of the next shard among these lineups', preferring a warm prefix. `is_for_others` tells from a lineup,
+    /// and the worker on which a shard of it failed, whether to leave that shard.
     pub fn take_shard(
         &mut self,
         lineups: &[usize],
         warm_prefix: Option<u32>,
-        piece: usize,
+        slots: usize,
         is_for_others: impl Fn(usize, Digest) -> bool,
     ) -> Option<(u32, Vec<u32>)> {
         loop {
             let queues = || lineups.iter().map(|lineup| &self.queues[*lineup]);
             let first_with = |prefix| {
-                queues().filter_map(|queue| queue.by_prefix.range((prefix, 0)..=(prefix, u32::MAX)).next()).min()
+                queues().filter_map(|queue| queue.by_prefix.range((prefix, 0)..(prefix, self.horizon)).next()).min()
             };
             let warm = warm_prefix.and_then(first_with).map(|(_, shard)| shard);
             let failed = lineups.iter().find_map(|lineup| {
@@ -174,23 +213,16 @@ impl Run {
                     .find(|(_, key)| !is_for_others(*lineup, **key))
                     .map(|(shard, _)| shard)
             });
-            let shard = *failed.or(warm).or_else(|| queues().filter_map(|queue| queue.shards.first()).min())?;
-
-            let (layout, prefix) = (self.state.layout(), self.prefix_of(shard));
-            let is_waiting = |row: &u32| self.waits_in_company(*row) && !self.failures.contains_key(row);
-            let waiting = || layout.shard_rows(shard).filter(is_waiting);
-            let was_lost = waiting().any(|row| self.state.rows()[row as usize].deaths > 0);
-            let mut rows: Vec<_> =
-                waiting().take(if was_lost { ROWS_SHUFFLED.max(piece + 1) } else { usize::MAX }).collect();
-            rows.sort_by_cached_key(|row| layout.row(*row).map(|row| row.key().seed(layout.manifest().seed)));
-            if was_lost && rows.len() > piece {
-                rows.truncate(piece);
-                return Some((shard, rows));
+            let shard = *failed
+                .or(warm)
+                .or_else(|| queues().filter_map(|queue| queue.shards.range(..self.horizon).next()).min())?;
+            let ((rows, are_last), prefix) = (self.take_piece(shard, slots), self.prefix_of(shard));
+            if are_last {
+                let queue = &mut self.queues[self.state.layout().shard_parts(shard).1];
+                queue.shards.remove(&shard);
+                queue.failed.remove(&shard);
+                prefix.map(|prefix| queue.by_prefix.remove(&(prefix, shard)));
             }
-            let queue = &mut self.queues[layout.shard_parts(shard).1];
-            queue.shards.remove(&shard);
-            queue.failed.remove(&shard);
-            prefix.map(|prefix| queue.by_prefix.remove(&(prefix, shard)));
             if !rows.is_empty() {
                 return Some((shard, rows));
             }

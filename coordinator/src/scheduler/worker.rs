@@ -25,11 +25,7 @@ pub struct Profile {
 
 impl Profile {
     /// The pin that would serve each of the lineup's models, by name, or why this worker cannot run the lineup.
-    pub(super) fn pins_for<'a>(
-        &'a self,
-        run: &RunState,
-        lineup: &'a Lineup,
-    ) -> Result<Vec<(&'a str, &'a Pin)>, String> {
+    pub(super) fn pins_for<'a>(&'a self, run: &RunState, lineup: &Lineup) -> Result<Vec<(String, &'a Pin)>, String> {
         let suite = &run.manifest().suite;
         match self.suites.get(&suite.id) {
             Some(version) if suite.runs_on(version) => {}
@@ -42,7 +38,11 @@ impl Profile {
         if run.is_revoked(self.enrolment.key.fingerprint()) {
             return Err("its key is revoked".to_owned());
         }
-        lineup.models().into_iter().map(|name| Ok((name, self.pin_for(run, name)?))).collect()
+        run.manifest()
+            .models_of(lineup)
+            .into_iter()
+            .map(|name| Ok((name.to_owned(), self.pin_for(run, name)?)))
+            .collect()
     }
 
     /// The first pin that fits the manifest, which is also how the worker chooses.
@@ -97,12 +97,26 @@ pub(super) struct Worker {
     /// The prompt prefix of the last shard that it was given.
     pub warm_prefix: Option<u32>,
     pub reported_rows: u64,
+    /// How long its latest rows took, as a moving mean.
+    pub row_seconds: Option<f64>,
     pub notices: Vec<Notice>,
     pub last_result: Option<u64>,
     pub outage: Option<Outage>,
 }
 
 impl Worker {
+    pub fn on_row(&mut self, record: &rtin_core::row::RowRecord, now: u64) {
+        (self.last_heard, self.reported_rows) = (now, self.reported_rows + 1);
+        if let Some(finished) = record.finished_at.filter(|_| record.outcome.is_result()) {
+            let seconds = finished.duration_since(record.started_at).as_secs_f64();
+            self.row_seconds = Some(0.9 * self.row_seconds.unwrap_or(seconds) + 0.1 * seconds);
+        }
+    }
+
+    /// Whether a row would end sooner in the other's queue than in a free slot here.
+    pub fn is_far_slower_than(&self, other: &Self) -> bool {
+        self.row_seconds.zip(other.row_seconds).is_some_and(|(here, there)| here > 3.0 * there)
+    }
     pub fn absent(enrolment: Enrolment, now: u64) -> Self {
         Self {
             profile: Profile {
@@ -121,6 +135,7 @@ impl Worker {
             leases: BTreeMap::new(),
             warm_prefix: None,
             reported_rows: 0,
+            row_seconds: None,
             notices: Vec::new(),
         }
     }

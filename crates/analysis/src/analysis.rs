@@ -11,12 +11,11 @@ use rtin_ledger::{LedgerError, Store};
 
 use crate::findings::{self, Findings, Ratings, Totals};
 use crate::receipt::{ANALYSIS_VERSION, Artifacts, Environment, ModelRecord, RECEIPT_FORMAT, Receipt, ReviewRecord};
-use crate::statistics::Design;
 use crate::suite::{Analysers, SuiteAnalysis};
 use crate::table::Table;
 use crate::validity::checks::{self, Check};
 use crate::validity::{limitations, state};
-use crate::{AnalysisError, contrasts, verdict};
+use crate::{AnalysisError, contrasts, curves, verdict};
 
 pub struct Analysis {
     pub table: Table,
@@ -40,7 +39,7 @@ impl Analysis {
 
     fn findings(&self) -> Findings {
         let (table, manifest) = (&self.table, self.table.state().manifest());
-        let design = Design::new(&manifest.corpus, manifest.statistics);
+        let design = table.design();
         let pairings = contrasts::pairings(table);
         let (mut comparisons, mut views, mut breakdowns) = (Vec::new(), Vec::new(), Vec::new());
         for pairing in &pairings {
@@ -48,14 +47,21 @@ impl Analysis {
             views.push(contrasts::Views::of(table, pairing, &[]));
             breakdowns.extend(findings::break_down(table, &design, pairing, self.suite.groupings(table, pairing)));
         }
+        let (hypotheses, curves) = (verdict::judge_all(table, &design, &pairings), curves::all(table, &design));
         Findings {
             tasks: table.task_count(),
-            clusters: design.clusters() as u32,
+            clusters: design.clusters(table.task_count()) as u32,
+            cost: manifest.cost,
+            frontier: curves::frontier(table, &curves),
+            curves,
+            stopping: findings::Stopping::of(table, &hypotheses),
+            judge_agreement: table.judge_agreement.clone(),
+            reused: manifest.reused.clone(),
             rows: table.state().counts(),
             conditions: findings::summarise(table, &design),
             comparisons,
             views,
-            hypotheses: verdict::judge_all(table, &design, &pairings),
+            hypotheses,
             ratings: Ratings::of(table),
             totals: Totals::of(table),
             suite: self.suite.findings(table, &design, &pairings),

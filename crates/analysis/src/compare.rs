@@ -12,7 +12,7 @@ use crate::figures::plain_table;
 use crate::figures::{amount, interval_by, percent, points};
 use crate::receipt::ResultState;
 use crate::report::Report;
-use crate::statistics::{Design, Method, mean};
+use crate::statistics::{Method, mean};
 use crate::stored::Stored;
 use crate::table::Series;
 use crate::{AnalysisError, Bundle};
@@ -148,15 +148,23 @@ pub fn compare(a_bundle: &Bundle, b_bundle: &Bundle) -> Result<Compared, Analysi
         return unsuited("the runs have no task with the same id and content, so nothing can be paired");
     } else if paired.is_empty() {
         return unsuited("the runs have no condition, budget and model in common");
+    } else if paired
+        .iter()
+        .any(|(a, b)| a.row.condition.sampling.ranks_choices != b.row.condition.sampling.ranks_choices)
+    {
+        return unsuited(
+            "one run ranks options by likelihood and the other generates its answers, which are two measures",
+        );
     } else if manifest.catalog_sizes != b.state().manifest().catalog_sizes {
         return unsuited("the runs have different catalog sizes, over which a task's value is averaged");
     }
 
-    let design = Design::new(&manifest.corpus, manifest.statistics).widened();
+    let design = a.table.design().widened();
     let change = |(series, other): (&Series<'_>, &Series<'_>), metric: &'static str| {
         let a_means = a.table.task_means(&series.arms, a.table.metric_position(metric)?);
         let b_means = b.table.task_means(&other.arms, b.table.metric_position(metric)?);
-        let both: Vec<_> = a_means.iter().zip(&in_b).map(|(a_mean, place)| a_mean.zip(b_means[(*place)?])).collect();
+        let both: Vec<_> =
+            a_means.iter().zip(&in_b).map(|(a_mean, place)| a_mean.zip(*b_means.get((*place)?)?)).collect();
         let differences: Vec<_> = both.iter().map(|pair| pair.map(|(a, b)| b - a)).collect();
         let found = design.estimate(&differences, (metric == metric::PASSED).then_some((-1.0, 1.0)))?;
         let ((ci_low, ci_high), a_key, key) = (found.interval.unzip(), series.row.key(), other.row.key());

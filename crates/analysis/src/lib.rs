@@ -4,6 +4,7 @@
 //! Each group of modules uses only those above it.
 
 // Plain helpers.
+pub mod blinding;
 mod error;
 pub mod figures;
 pub mod statistics;
@@ -12,8 +13,8 @@ pub mod statistics;
 pub mod table;
 
 // What the numbers show.
-pub mod blinding;
 pub mod contrasts;
+pub mod curves;
 pub mod findings;
 pub mod receipt;
 pub mod validity;
@@ -22,6 +23,7 @@ pub mod verdict;
 // A whole run, with what its suite adds.
 pub mod analysis;
 pub mod bundle;
+pub mod stopping;
 pub mod stored;
 pub mod suite;
 

@@ -79,8 +79,8 @@ impl Receipt {
 pub fn objection_to_retry(summary: Option<&Summary>) -> Option<String> {
     match summary.map(|summary| summary.rows) {
         None => Some("the run is not finished; its rows can be retried once it is".to_owned()),
-        Some(rows) => (rows.results() == rows.planned()).then(|| {
-            format!("all of the run's {} have results, which are never retried", counted(rows.planned(), "row"))
+        Some(rows) => (rows.error + rows.missing == 0).then(|| {
+            format!("all of the run's {} have results, which are never retried", counted(rows.results(), "row"))
         }),
     }
 }

@@ -79,11 +79,12 @@ impl ShownRow {
     pub fn of(bundle: &Bundle, wanted: &str) -> Result<Self, AnalysisError> {
         let stored = Stored::open(bundle)?;
         let (table, row, mut winner) = (&stored.table, find(stored.layout(), wanted)?, None);
+        let task = serde_json::from_str(&stored.tasks()?[row.task_index as usize])?;
         stored.each_row(|visited, found| {
             winner = winner.take().or(found.filter(|_| visited.index == row.index));
             Ok(())
         })?;
-        let fields = row_fields(table, row, winner.as_ref());
+        let fields = row_fields(&stored, row, &task, winner.as_ref());
         let attempt =
             winner.map(|(record, _)| stored.transcript(&record).map(|transcript| (record, transcript))).transpose()?;
         let (heading, specs) = (format!("Row {}: {}", row.index, row.key()), table.state().manifest().metrics.clone());
@@ -100,7 +101,11 @@ impl ShownRow {
 
     fn write(&self, out: &mut String) -> fmt::Result {
         let text = |key: &str| self.fields.get(key).and_then(Value::as_str);
-        let verdict = if self.fields.get(metric::PASSED) == Some(&json!(true)) { "passed" } else { "did not pass" };
+        let verdict = match self.fields.get(metric::PASSED).and_then(Value::as_bool) {
+            Some(true) => "passed",
+            Some(false) => "did not pass",
+            None => "no verdict",
+        };
         writeln!(out, "{}\n{}, {verdict}", self.heading, text("outcome").unwrap_or_default())?;
         text("reason").into_iter().try_for_each(|reason| writeln!(out, "{reason}"))?;
         if text("runtime") == Some("fixture") {
@@ -115,9 +120,12 @@ impl ShownRow {
         })?;
         self.suite.write_details(out, record)?;
         let program = record.details.get("program");
-        section(out, "What was scored", program.and(output.as_ref()).as_slice(), |out, text| {
-            writeln!(out, "{}", quoted(text))
-        })?;
+        section(
+            out,
+            "What was scored",
+            output.as_ref().filter(|_| program.is_some() || calls.is_empty()).as_slice(),
+            |out, text| writeln!(out, "{}", quoted(text)),
+        )?;
         let log = program.and_then(|remarks| remarks["stderr"].as_str()).filter(|log| !log.is_empty());
         section(out, "The program's stderr", log.as_slice(), |out, log| writeln!(out, "{}", quoted(log)))?;
         let others: Vec<_> =

@@ -11,6 +11,7 @@ use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, Standing, replay};
 use rtin_ledger::{BlobReader, RunState};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::analysis::Analysis;
 use crate::suite::SuiteAnalysis;
@@ -63,7 +64,7 @@ impl Stored {
         for page in &self.state().manifest().corpus.pages {
             tasks.extend(String::from_utf8_lossy(&self.blob(page.digest)?).lines().map(str::to_owned));
         }
-        tasks.resize(self.table.task_count() as usize, "null".to_owned());
+        tasks.resize(self.state().manifest().corpus.tasks.len(), "null".to_owned());
         Ok(tasks)
     }
 
@@ -89,6 +90,20 @@ impl Stored {
 
     pub(crate) fn transcript_as<T: DeserializeOwned>(&self, record: &RowRecord) -> Result<T, AnalysisError> {
         Ok(serde_json::from_slice(&self.blobs.borrow_mut().joined(&self.table.run.chain, &record.transcript)?)?)
+    }
+
+    /// Like [`Self::each_row`], with each row's task.
+    pub(crate) fn each_row_and_task(
+        &self,
+        mut visit: impl FnMut(Row<'_>, &Value, Option<Winner>) -> Result<(), AnalysisError>,
+    ) -> Result<(), AnalysisError> {
+        let (lines, mut task) = (self.tasks()?, Value::Null);
+        self.each_row(|row, winner| {
+            if row.index.is_multiple_of(self.layout().rows_per_task()) {
+                task = serde_json::from_str(&lines[row.task_index as usize])?;
+            }
+            visit(row, &task, winner)
+        })
     }
 
     /// Visits every planned row in the plan's order. It reads the ledger again, and holds only rows that ended early.

@@ -61,7 +61,8 @@ pub fn verify(bundle: &Bundle, trusted: &[Digest]) -> Result<Verified, AnalysisE
     if digest_of(&text, preamble.receipt_digest) != Some(preamble.receipt_digest) {
         return Err(AnalysisError::in_file(RECEIPT, "its `receipt_digest` is not the digest of its text"));
     }
-    let derived = bundle.analyse(Depth::Audit)?.receipt()?;
+    let mut analysis = bundle.analyse(Depth::Audit)?;
+    let derived = analysis.receipt()?;
     preamble.check_head(Some(derived.raw_artifact_refs.ledger_head))?;
     derived.ending.ok_or(AnalysisError::Unfinished)?;
 
@@ -74,6 +75,10 @@ pub fn verify(bundle: &Bundle, trusted: &[Digest]) -> Result<Verified, AnalysisE
         if let Some(path) = first_difference(stated, expected) {
             return Err(AnalysisError::in_file(RECEIPT, format!("{pointer}{path} is not what the ledger gives")));
         }
+    }
+    // A retry, a rescoring or a rating changes what a look would see. The intervals hold at any look.
+    if let Some(tasks) = (recomputed && derived.previous_receipt.is_none()).then(|| analysis.wrong_look()).flatten() {
+        return Err(AnalysisError::in_file(RECEIPT, format!("the look at {tasks} tasks is not what the ledger gives")));
     }
     if !trusted.is_empty() && !trusted.contains(&signer) {
         return Err(AnalysisError::Untrusted(signer));

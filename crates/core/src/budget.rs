@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::metric;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Spend {
@@ -17,6 +19,8 @@ pub enum Spend {
 pub struct Budget {
     pub name: String,
     pub total_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u64>,
     pub model_invocations: Option<u32>,
     pub peak_memory_bytes: Option<u64>,
     pub spend: Spend,
@@ -25,11 +29,47 @@ pub struct Budget {
     pub tolerance: f64,
 }
 
+/// What "compute" is measured in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CostUnit {
+    #[default]
+    Tokens,
+    OutputTokens,
+    Usd,
+    GpuSeconds,
+}
+
+impl CostUnit {
+    pub fn metric(self) -> &'static str {
+        match self {
+            Self::Tokens => metric::TOTAL_TOKENS,
+            Self::OutputTokens => metric::OUTPUT_TOKENS,
+            Self::Usd => metric::COST,
+            Self::GpuSeconds => metric::GPU_SECONDS,
+        }
+    }
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Tokens => "tokens",
+            Self::OutputTokens => "output tokens",
+            Self::Usd => "dollars",
+            Self::GpuSeconds => "GPU seconds",
+        }
+    }
+
+    /// Whether one model's can be set against another's.
+    pub fn spans_models(self) -> bool {
+        matches!(self, Self::Usd | Self::GpuSeconds)
+    }
+}
+
 pub const DEFAULT_TOLERANCE: f64 = 0.1;
 
 impl Budget {
     pub fn limits_compute(&self) -> bool {
-        self.total_tokens.is_some() || self.model_invocations.is_some()
+        self.total_tokens.is_some() || self.output_tokens.is_some() || self.model_invocations.is_some()
     }
 }
 

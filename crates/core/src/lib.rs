@@ -1,5 +1,6 @@
 //! The vocabulary that every other crate shares. Nothing here reads a file, opens a socket or knows a suite.
 
+pub mod bank;
 pub mod budget;
 pub mod digest;
 pub mod embedder;
@@ -12,6 +13,8 @@ pub mod metric;
 pub mod model;
 pub mod pin;
 pub mod program;
+pub mod reasoning;
+pub mod reuse;
 pub mod row;
 pub mod sandbox;
 pub mod secret;

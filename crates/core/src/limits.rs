@@ -4,7 +4,7 @@ const MIB: usize = 1 << 20;
 
 pub const STUDY_FILE_BYTES: usize = MIB;
 pub const TASK_FILE_BYTES: usize = 2048 * MIB;
-pub const TASK_BYTES: usize = 8 * MIB;
+pub const TASK_BYTES: usize = 32 * MIB;
 pub const TASK_NESTING: usize = 64;
 /// The files of one task's git commit.
 pub const REPOSITORY_BYTES: usize = 32 * MIB;
@@ -26,6 +26,8 @@ pub const MESSAGE_BYTES: usize = 16 * MIB;
 pub const TRANSCRIPT_BYTES: usize = 512 * MIB;
 /// Fresh samples that `spend = "fill"` draws for one row.
 pub const SAMPLES_PER_ROW: u32 = 1024;
+/// What a condition's `samples` may be, and the longest curve.
+pub const SAMPLES_IN_A_BANK: u32 = 256;
 pub const CATALOG_TOOLS: usize = 100_000;
 pub const CATALOG_FILE_BYTES: usize = 256 * MIB;
 /// One tool's definition, once its references are written out.

@@ -52,6 +52,8 @@ pub enum Stop {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spent {
     pub tokens: u64,
+    /// Those of them that the model wrote.
+    pub output_tokens: u64,
     pub invocations: u32,
 }
 
@@ -84,6 +86,21 @@ pub trait Meter: Send + Sync {
     async fn call(&self, call: Call) -> Result<Reply, Stop>;
 
     fn spent(&self) -> Spent;
+
+    /// The tokens that one sample has been charged so far.
+    fn tokens_of_sample(&self, _sample: u32) -> u64 {
+        0
+    }
+
+    /// The meter of the study's judge, if it has one. What that spends is not the condition's.
+    fn judge(&self) -> Option<&dyn Meter> {
+        None
+    }
+
+    /// The natural logarithm of the chance that the model writes the prompt's last message, after the others.
+    async fn log_likelihood(&self, _step: String, _prompt: Prompt) -> Result<f64, Stop> {
+        Err(Stop::Unrunnable { code: "likelihood", message: "this meter only generates".into() })
+    }
 
     /// Sizes a prompt without sending it, for a condition that can work in pieces.
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop>;

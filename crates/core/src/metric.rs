@@ -35,6 +35,12 @@ pub const SAMPLES: &str = "samples";
 pub const IDLE_TOKENS: &str = "idle_tokens";
 /// 1 when the row's right samples outnumbered the winning ones, and lost the vote by their different wordings.
 pub const SPLIT_VOTE_RATE: &str = "split_vote_rate";
+/// The judge's own verdict, where `passed` is corrected for its bias.
+pub const JUDGE_PASSED: &str = "judge_passed";
+pub const JUDGE_TOKENS: &str = "judge_tokens";
+pub const JUDGE_COST: &str = "judge_cost_usd";
+/// The calls whose replies were taken from an earlier run.
+pub const REUSED_CALLS: &str = "reused_calls";
 pub const SCHEMA_TOKENS: &str = "schema_tokens";
 /// These two also count a prompt that a limit kept from being sent.
 pub const OFFERED_SCHEMA_TOKENS: &str = "offered_schema_tokens";

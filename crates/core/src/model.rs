@@ -60,6 +60,26 @@ impl From<Vec<Message>> for Prompt {
 }
 
 impl Prompt {
+    /// As a base model reads it: worked examples stand between blank lines, and a reply follows its question after a space.
+    pub fn as_text(&self) -> String {
+        let mut text = String::new();
+        for Message { role, content, .. } in &self.messages {
+            text += match role {
+                _ if text.is_empty() => "",
+                Speaker::Assistant if text.ends_with(char::is_whitespace) => "",
+                Speaker::Assistant => " ",
+                _ => "\n\n",
+            };
+            text += content;
+        }
+        text
+    }
+
+    /// The start of [`Self::as_text`], before the last message and the spaces that lead up to it.
+    pub fn context_text(&self) -> String {
+        let earlier = self.messages.split_last().map_or(Vec::new(), |(_, earlier)| earlier.to_vec());
+        Self::from(earlier).as_text().trim_end().to_owned()
+    }
     /// The text of each message, call and tool, before any chat template.
     pub fn parts(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let made = self.messages.iter().filter(|message| message.role == Speaker::Assistant);
@@ -92,6 +112,9 @@ pub struct CallSettings {
     /// Warm when it is not stated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
+    /// Whether prompts go as plain text, with no chat template.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub base: bool,
 }
 
 impl CallSettings {
@@ -130,6 +153,9 @@ pub struct Request {
     /// In the form of the chat completions API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_choice: Option<serde_json::Value>,
+    /// Asks for the likelihood of the prompt's last message, and for no reply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_likelihood: bool,
     #[serde(flatten)]
     pub settings: CallSettings,
 }
@@ -140,9 +166,10 @@ impl Request {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Finish {
+    #[default]
     Stop,
     /// Cut off at `max_tokens`.
     Length,
@@ -177,7 +204,7 @@ pub struct ServedAs {
     pub fingerprint: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Completion {
     pub text: String,
     /// Thinking that the server returned apart from the reply. It is charged and never scored.
@@ -185,6 +212,8 @@ pub struct Completion {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
     pub finish: Finish,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_likelihood: Option<f64>,
     /// `None` when the server did not say.
     pub usage: Option<Usage>,
     /// Time spent waiting for the runtime rather than being served: its queue, or a server's `Retry-After`.

@@ -189,6 +189,9 @@ impl Pin {
             return Some("an openai endpoint cannot be held to cache = \"cold\"; set the server's own `kind`".into());
         }
         let needs = |need| spec.needs.contains(&need);
+        if needs(Need::Likelihood) && !["embedded", "vllm", "sglang"].contains(&self.runtime.as_str()) {
+            return Some("the likelihood solver needs kind = \"embedded\", \"vllm\" or \"sglang\"".into());
+        }
         if needs(Need::Sampling) && self.settings.contains_key(lacks::SAMPLING) {
             return Some("a condition's `temperature` or `top_p` would not be sent; remove `send_sampling`".into());
         }

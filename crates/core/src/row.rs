@@ -55,6 +55,8 @@ pub enum Outcome {
     BudgetExceeded,
     Error,
     Missing,
+    /// The run stopped early, and did not need it.
+    Skipped,
 }
 
 impl Outcome {
@@ -65,6 +67,7 @@ impl Outcome {
             Self::BudgetExceeded => "budget_exceeded",
             Self::Error => "error",
             Self::Missing => "missing",
+            Self::Skipped => "skipped",
         }
     }
 
@@ -81,6 +84,12 @@ pub struct OutcomeCounts {
     pub budget_exceeded: u64,
     pub error: u64,
     pub missing: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub skipped: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl OutcomeCounts {
@@ -91,6 +100,7 @@ impl OutcomeCounts {
             Outcome::BudgetExceeded => &mut self.budget_exceeded,
             Outcome::Error => &mut self.error,
             Outcome::Missing => &mut self.missing,
+            Outcome::Skipped => &mut self.skipped,
         }
     }
 
@@ -103,7 +113,7 @@ impl OutcomeCounts {
     }
 
     pub fn planned(&self) -> u64 {
-        self.ended() + self.missing
+        self.ended() + self.missing + self.skipped
     }
 }
 
@@ -116,6 +126,7 @@ impl fmt::Display for OutcomeCounts {
             (self.budget_exceeded, "budget_exceeded"),
             (self.error, "error"),
             (self.missing, "missing"),
+            (self.skipped, "skipped"),
         ];
         let present = outcomes.iter().filter(|(count, _)| *count > 0);
         f.write_str(

@@ -46,6 +46,10 @@ pub fn manifest(tasks: usize, conditions: &[&str]) -> Manifest {
         breakdowns: Vec::new(),
         thresholds: None,
         scorer: Default::default(),
+        labels: Default::default(),
+        cost: Default::default(),
+        stopping: None,
+        reused: None,
         choices: Choices::new(),
         corpus: Corpus {
             source: "test".into(),
@@ -68,6 +72,7 @@ pub fn budget(name: &str, total_tokens: u64) -> Budget {
     Budget {
         name: name.into(),
         total_tokens: Some(total_tokens),
+        output_tokens: None,
         model_invocations: None,
         peak_memory_bytes: None,
         spend: Spend::Cap,

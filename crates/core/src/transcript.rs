@@ -15,6 +15,25 @@ pub struct Transcript {
     pub output: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packets: Vec<Packet>,
+    /// Each sample, where the row drew several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<SampleRecord>,
+    /// The condition is not charged for these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub judge_calls: Vec<CallRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SampleRecord {
+    /// `None` when it reached no reply.
+    pub text: Option<String>,
+    pub is_cut_off: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packets: Vec<Packet>,
+    /// What the condition's `select` made of it. More is better.
+    pub merit: u32,
+    pub tokens: u64,
+    pub select_tokens: u64,
 }
 
 /// What one step of the scored sample handed to the next.

@@ -8,7 +8,11 @@ extern crate self as rtin_eval;
 #[doc = include_str!("../../../docs/extending.md")]
 struct ExamplesCompile;
 
+pub mod bank;
+pub mod benchmark;
+mod instructions;
 pub mod json_reply;
+mod math;
 pub mod objects;
 pub mod question;
 pub mod reading;
@@ -46,7 +50,7 @@ pub fn metric_specs() -> Vec<MetricSpec> {
         MetricSpec::new(metric::PASSED, Verdict, GoodRate, "the row has no result"),
         MetricSpec::new(metric::UNPARSABLE_RATE, Diagnostic, BadRate, "the row has no reply"),
         MetricSpec::new(metric::SAMPLES, Diagnostic, Amount, "the row has no result"),
-        MetricSpec::new(metric::SPLIT_VOTE_RATE, Diagnostic, BadRate, "the row filled no budget"),
+        MetricSpec::new(metric::SPLIT_VOTE_RATE, Diagnostic, BadRate, "the row drew one sample"),
     ];
     specs.extend(metric::meter_metrics());
     specs

@@ -7,6 +7,7 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use rtin_core::manifest::PromptTemplates;
 use rtin_core::model::{Message, Speaker};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Task;
@@ -27,8 +28,21 @@ pub struct Question {
     pub opening: Vec<Message>,
     /// The last message, which is the user's.
     pub text: String,
+    /// For the likelihood solver, these are the letters if the prompt lists the choices.
     pub choices: Vec<String>,
+    /// For the recorded solver, one for each sample.
+    pub supplied: Vec<SuppliedReply>,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SuppliedReply {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut_off: bool,
+}
+
+/// By the task's id.
+pub type SuppliedReplies = std::collections::BTreeMap<String, Vec<SuppliedReply>>;
 
 impl Question {
     pub fn messages(&self) -> Vec<Message> {
@@ -58,11 +72,12 @@ pub struct Prompter {
     templates: Environment<'static>,
     variables: BTreeSet<String>,
     fewshot: usize,
+    ranks_choices: bool,
 }
 
 impl Prompter {
     /// An error's `file` is `prompt` or `system`.
-    pub fn new(written: &PromptTemplates) -> Result<Self, PromptError> {
+    pub fn new(written: &PromptTemplates, ranks_choices: bool) -> Result<Self, PromptError> {
         let (mut templates, mut variables) = (Environment::new(), BTreeSet::new());
         templates.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().map_err(in_file(PROMPT))?);
         templates.set_auto_escape_callback(|_| AutoEscape::None);
@@ -76,7 +91,7 @@ impl Prompter {
         for (function, _) in templates.globals() {
             variables.remove(function);
         }
-        Ok(Self { templates, variables, fewshot: written.fewshot as usize })
+        Ok(Self { templates, variables, fewshot: written.fewshot as usize, ranks_choices })
     }
 
     /// The names that the templates use.
@@ -84,15 +99,38 @@ impl Prompter {
         &self.variables
     }
 
+    fn lists_choices(&self) -> bool {
+        self.variables.contains("choices") || self.variables.contains("lettered_choices")
+    }
+
+    /// The whole question, unless a template shows the choices its own way, or they are to be ranked.
+    fn input(&self, task: &Task) -> String {
+        if self.lists_choices() || self.ranks_choices { task.input.clone() } else { whole_input(task) }
+    }
+
+    fn choices(&self, task: &Task) -> Vec<String> {
+        match self.ranks_choices && self.lists_choices() {
+            true => (0..task.choices.len()).map(|position| letter(position).into()).collect(),
+            false => task.choices.clone(),
+        }
+    }
+
+    /// An example's `reply` field, or else its target.
+    fn worked_reply(&self, example: &Task) -> String {
+        let target = example.target.first().cloned().unwrap_or_default();
+        if self.ranks_choices {
+            let position = (0..example.choices.len()).position(|position| target.starts_with(letter(position)));
+            return position.map_or(target, |position| self.choices(example).swap_remove(position));
+        }
+        example.fields.get("reply").and_then(Value::as_str).map_or(target, str::to_owned)
+    }
+
     /// A field that this task lacks is empty.
     fn values(&self, task: &Task) -> Map<String, Value> {
-        // `input` is the whole question, unless a template shows the choices its own way.
-        let shows_choices = self.variables.contains("choices") || self.variables.contains("lettered_choices");
         let mut values = Map::new();
         for name in &self.variables {
             let value = match name.as_str() {
-                "input" if shows_choices => task.input.clone().into(),
-                "input" => whole_input(task).into(),
+                "input" => self.input(task).into(),
                 "choices" => task.choices.clone().into(),
                 "lettered_choices" => lettered(&task.choices).into(),
                 "id" => task.id.clone().into(),
@@ -111,7 +149,7 @@ impl Prompter {
     }
 
     pub fn user_text(&self, task: &Task) -> Result<String, PromptError> {
-        Ok(self.render(PROMPT, task)?.unwrap_or_else(|| whole_input(task)))
+        Ok(self.render(PROMPT, task)?.unwrap_or_else(|| self.input(task)))
     }
 
     /// Examples of the task's own stratum come first.
@@ -127,15 +165,9 @@ impl Prompter {
         let others = examples.iter().filter(|example| example.stratum != task.stratum);
         for example in alike.chain(others).take(self.fewshot) {
             opening.push(Message::new(Speaker::User, self.user_text(example)?));
-            opening.push(Message::new(Speaker::Assistant, worked_reply(example)));
+            opening.push(Message::new(Speaker::Assistant, self.worked_reply(example)));
         }
         opening.extend(turns);
-        Ok(Question { opening, text: self.user_text(task)?, choices: task.choices.clone() })
+        Ok(Question { opening, text: self.user_text(task)?, choices: self.choices(task), supplied: Vec::new() })
     }
-}
-
-/// An example's `reply` field, or else its target.
-fn worked_reply(example: &Task) -> &str {
-    let reply = example.fields.get("reply").and_then(Value::as_str);
-    reply.or(example.target.first().map(String::as_str)).unwrap_or("")
 }

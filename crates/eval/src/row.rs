@@ -4,16 +4,25 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
 use rtin_core::Digest;
+use rtin_core::bank::Select;
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Meter, Spent, Stop};
 use rtin_core::metric::{self, Metric, Metrics};
-use rtin_core::transcript::Packet;
+use rtin_core::model::{Message, Speaker};
+use rtin_core::transcript::{Packet, SampleRecord};
 
-use crate::vote::{self, Ballot, Candidate, FEWEST_FOR_A_VOTE};
-use crate::{Sample, Score};
+use crate::bank::{self, Graded, Grader};
+use crate::reading::patterns;
+use crate::reading::statement::without_reasoning;
+use crate::solvers::ask;
+use crate::{Question, Sample, Score, Solver};
+
+/// The worker's slots bound them too.
+const DRAWN_AT_ONCE: usize = 64;
 
 /// What became of one row.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +35,8 @@ pub struct RowResult {
     pub output: Option<String>,
     /// What the output may cite.
     pub packets: Vec<Packet>,
+    /// Each sample, unless the row has one that its calls show.
+    pub samples: Vec<SampleRecord>,
     /// Spent on scoring, and so not by the condition.
     pub scoring_time: Duration,
     pub answer: Option<String>,
@@ -48,105 +59,162 @@ impl From<Stop> for RowResult {
 /// One task with a condition's solver and the task's scorer.
 #[async_trait]
 pub trait Trial: Send + Sync {
+    fn grader(&self) -> &dyn Grader;
+
     /// `None` when the sample reached no reply.
     async fn draw(&mut self, sample: u32) -> Result<Option<Sample>, Stop>;
+
+    /// The solver and its question, where samples share no state and so can be drawn side by side.
+    fn stateless(&self) -> Option<(&'static dyn Solver, &Question)> {
+        None
+    }
 
     /// The calls that another sample would make. `None` where only the last sample can tell.
     fn calls_of_next_sample(&self) -> Option<u32>;
 
-    /// Must not read the key.
-    fn ballot(&self, sample: &Sample) -> Option<Ballot>;
+    /// The task as the model was shown it.
+    fn question_text(&self) -> &str;
 
-    async fn score(&self, sample: &Sample) -> Result<Score, Stop>;
-
-    /// Whether scoring runs tests or calls a model, so that only the winner is scored.
-    fn is_costly_to_score(&self) -> bool;
+    async fn passes_shown_tests(&self, _sample: &Sample) -> Result<bool, Stop> {
+        Ok(true)
+    }
 
     /// The scores of a row with no reply.
     fn unanswered(&self) -> Metrics;
 }
 
-#[derive(Default)]
-struct Drawn {
-    candidates: Vec<Candidate>,
-    /// Samples that ran to their end, with a reply or without.
-    finished: u64,
+/// A sample that ran to its end, with a reply or without, and what its solver measured.
+type Drawn = (SampleRecord, Metrics);
+
+/// The condition's own model rates a reply from 0 to 10. A rating that cannot be read is the middle one.
+async fn rating(question: &str, reply: &str, number: u32, meter: &dyn Meter) -> Result<u32, Stop> {
+    patterns! { RATING = r"(?i)(?:rating\W{1,6}|\A\W*)(10|[0-9])\b"; }
+    let prompt = format!(
+        "<task>\n{question}\n</task>\n\n<reply>\n{}\n</reply>\n\nHow likely is this reply to be right? Check it briefly. \
+         End with the line \"Rating: N\", where N is from 0 to 10.",
+        without_reasoning(reply).trim()
+    );
+    let verdict = ask(meter, "select", number, vec![Message::new(Speaker::User, prompt)]).await?;
+    Ok(RATING.captures_iter(&verdict.text).last().and_then(|found| found[1].parse().ok()).unwrap_or(5))
 }
 
-/// Draws once or, with a budget to fill, while that lasts.
-async fn draw(trial: &mut dyn Trial, fill: Option<&Budget>, meter: &dyn Meter, drawn: &mut Drawn) -> Result<(), Stop> {
+/// The sample's record, with what `select` makes of it.
+async fn record_of(
+    trial: &dyn Trial,
+    sample: Option<Sample>,
+    number: u32,
+    select: Select,
+    meter: &dyn Meter,
+) -> Result<Drawn, Stop> {
+    let tokens = meter.tokens_of_sample(number);
+    let Some(sample) = sample else { return Ok((SampleRecord { tokens, ..SampleRecord::default() }, Metrics::new())) };
+    let merit = match select {
+        Select::Vote => 0,
+        Select::Judge => rating(trial.question_text(), &sample.text, number, meter).await?,
+        Select::Tests => trial.passes_shown_tests(&sample).await?.into(),
+    };
+    let (Sample { text, is_cut_off, packets, metrics }, select_tokens) =
+        (sample, meter.tokens_of_sample(number) - tokens);
+    Ok((SampleRecord { text: Some(text), is_cut_off, packets, merit, tokens, select_tokens }, metrics))
+}
+
+/// Whether the budget has room for a sample that costs `next`. One that cannot finish is not begun, since its tokens
+/// would buy nothing. Nor is one that makes no call, which would never use the budget up.
+pub fn has_room(budget: &Budget, spent: Spent, next: Spent) -> bool {
+    let fits = |most: Option<u64>, spent: u64, next| most.is_none_or(|most| spent.saturating_add(next) <= most);
+    next.invocations > 0
+        && fits(budget.total_tokens, spent.tokens, next.tokens)
+        && fits(budget.output_tokens, spent.output_tokens, next.output_tokens.max(1))
+        && fits(budget.model_invocations.map(u64::from), spent.invocations.into(), next.invocations.into())
+}
+
+/// Draws the first sample alone, so that the server has the prompt in its cache, and then the rest side by side.
+async fn draw_together(trial: &dyn Trial, row: Row<'_>, meter: &dyn Meter, drawn: &mut Vec<Drawn>) -> Result<(), Stop> {
+    let Some((solver, question)) = trial.stateless() else { return Ok(()) };
+    let select = row.condition.select;
+    for numbers in [0..1, 1..row.condition.samples.unwrap_or(1)] {
+        let draw_one = |number| async move {
+            record_of(trial, solver.solve(question, number, meter).await?, number, select, meter).await
+        };
+        // Every call is waited for, so that each is charged.
+        let results: Vec<_> = stream::iter(numbers.clone()).map(draw_one).buffered(DRAWN_AT_ONCE).collect().await;
+        for (number, result) in numbers.zip(results) {
+            drawn.push(match result {
+                // A later step of this sample did not fit, so it has no reply.
+                Err(Stop::ContextOverflow(_) | Stop::BudgetExceeded(_)) if number > 0 => {
+                    record_of(trial, None, number, select, meter).await?
+                }
+                result => result?,
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Draws the condition's samples or, with a budget to fill, as many as that allows.
+async fn draw(trial: &mut dyn Trial, row: Row<'_>, meter: &dyn Meter, drawn: &mut Vec<Drawn>) -> Result<(), Stop> {
+    let budget = row.budget.filter(|budget| budget.limits_compute() && !row.condition.is_recorded());
+    if budget.is_none() && trial.stateless().is_some() && trial.calls_of_next_sample().is_some() {
+        return draw_together(trial, row, meter, drawn).await;
+    }
+    let fills = budget.is_some_and(|budget| budget.spend == Spend::Fill) && !row.condition.sampling.ranks_choices;
     // Of the samples that reached a reply. One that gave up early says little about what a whole one costs.
-    let mut cheapest: Option<u64> = None;
-    for number in 0..SAMPLES_PER_ROW {
+    let mut cheapest: Option<(u64, u64)> = None;
+    for number in 0..row.condition.samples.unwrap_or(if fills { SAMPLES_PER_ROW } else { 1 }) {
         let before = meter.spent();
-        let sample = match trial.draw(number).await {
-            Ok(sample) => sample,
+        let recorded = match trial.draw(number).await {
+            Ok(sample) => record_of(trial, sample, number, row.condition.select, meter).await,
+            Err(stop) => Err(stop),
+        };
+        let (record, metrics) = match recorded {
+            Ok(recorded) => recorded,
             Err(Stop::BudgetExceeded(_) | Stop::ContextOverflow(_)) if number > 0 => break,
-            Err(Stop::Unrunnable { code: "rejected", .. }) if !drawn.candidates.is_empty() => break,
+            Err(Stop::Unrunnable { code: "rejected", .. }) if cheapest.is_some() => break,
             Err(stop) => return Err(stop),
         };
         let after = meter.spent();
-        drawn.finished += 1;
-        if let Some(sample) = sample {
-            drawn.candidates.push(Candidate { ballot: trial.ballot(&sample), sample, tokens_so_far: after.tokens });
-            cheapest = Some(cheapest.unwrap_or(u64::MAX).min(after.tokens - before.tokens));
+        if record.text.is_some() {
+            let cost = (after.tokens - before.tokens, after.output_tokens - before.output_tokens);
+            cheapest = Some(cheapest.unwrap_or(cost).min(cost));
         }
-        let invocations = trial.calls_of_next_sample().unwrap_or(after.invocations - before.invocations);
-        let next = Spent { tokens: cheapest.unwrap_or(0), invocations };
-        if !fill.is_some_and(|budget| vote::has_room(budget, after, next)) {
+        drawn.push((record, metrics));
+        let calls = trial.calls_of_next_sample().map(|calls| calls + u32::from(row.condition.select == Select::Judge));
+        let (tokens, output_tokens) = cheapest.unwrap_or_default();
+        let next =
+            Spent { tokens, output_tokens, invocations: calls.unwrap_or(after.invocations - before.invocations) };
+        if budget.is_some_and(|budget| !has_room(budget, after, next)) {
             break;
         }
     }
     Ok(())
 }
 
-/// Records whether the samples could change the answer. This reads the key, and comes after the winner is chosen.
-async fn review_vote(trial: &dyn Trial, candidates: &[Candidate], tokens: u64, score: &mut Score) -> Result<(), Stop> {
-    let Some((winner, last)) = vote::winner(candidates).zip(candidates.last()) else { return Ok(()) };
-    let votes = winner.votes(candidates);
-    // Where only the winner is scored, the others may all be right.
-    let (mut is_unheard, mut is_split) = (votes == 1, false);
-    if !trial.is_costly_to_score() {
-        let mut right = 0;
-        for rival in candidates.iter().filter(|rival| rival.rank() == winner.rank()) {
-            right += usize::from(trial.score(&rival.sample).await?.passed());
-        }
-        (is_unheard, is_split) = (votes == 1 && right > 1, !score.passed() && right > votes);
-    }
-    let has_vote = candidates.len() >= FEWEST_FOR_A_VOTE && !is_unheard && !is_split;
-    let last_that_counts = if has_vote { last } else { winner };
-    score.set(metric::IDLE_TOKENS, Metric::Count(tokens.saturating_sub(last_that_counts.tokens_so_far)));
-    score.set(metric::SPLIT_VOTE_RATE, Metric::flag(is_split));
-    Ok(())
-}
-
-async fn draw_and_score(
-    trial: &mut dyn Trial,
-    row: Row<'_>,
-    meter: &dyn Meter,
-    drawn: &mut Drawn,
-) -> Result<RowResult, Stop> {
-    let fill = row.budget.filter(|budget| budget.spend == Spend::Fill);
-    draw(trial, fill, meter, drawn).await?;
-    let (began, winner) = (Instant::now(), vote::winner(&drawn.candidates));
-    let sample = winner.map(|winner| winner.sample.clone()).unwrap_or_default();
-    let mut score = trial.score(&sample).await?;
-    if fill.is_some() {
-        review_vote(trial, &drawn.candidates, meter.spent().tokens, &mut score).await?;
-    }
-    score.metrics.extend(sample.metrics);
-    let output = winner.map(|_| sample.text);
-    Ok(RowResult { output, packets: sample.packets, scoring_time: began.elapsed(), ..score.into() })
+async fn score(trial: &dyn Trial, row: Row<'_>, drawn: Vec<Drawn>) -> Result<RowResult, Stop> {
+    let (began, (records, mut metrics)) = (Instant::now(), drawn.into_iter().unzip::<_, _, Vec<_>, Vec<_>>());
+    let Graded { mut score, winner } = bank::grade(trial.grader(), &records).await?;
+    let chosen = winner.map(|winner| records[winner].clone()).unwrap_or_default();
+    score.metrics.extend(winner.map(|winner| metrics.swap_remove(winner)).unwrap_or_default());
+    let is_listed = records.len() > 1 || (chosen.is_cut_off && row.condition.is_recorded());
+    let samples = if is_listed { records } else { Vec::new() };
+    Ok(RowResult {
+        output: chosen.text,
+        packets: chosen.packets,
+        samples,
+        scoring_time: began.elapsed(),
+        ..score.into()
+    })
 }
 
 pub async fn run(trial: &mut dyn Trial, row: Row<'_>, meter: &dyn Meter) -> RowResult {
-    let mut drawn = Drawn::default();
-    let mut result = match draw_and_score(trial, row, meter, &mut drawn).await {
-        Ok(result) => result,
-        Err(stop) => RowResult { metrics: trial.unanswered(), ..stop.into() },
+    let mut drawn = Vec::new();
+    let drawing = draw(trial, row, meter, &mut drawn).await;
+    let samples = drawn.len() as u64;
+    let scored = match drawing {
+        Ok(()) => score(trial, row, drawn).await,
+        Err(stop) => Err(stop),
     };
-    let unreadable = drawn.candidates.iter().filter(|candidate| candidate.ballot.is_none()).count();
-    result.metrics.insert(metric::SAMPLES.to_owned(), Metric::Count(drawn.finished));
-    result.metrics.insert(metric::UNPARSABLE_RATE.to_owned(), Metric::share(unreadable, drawn.candidates.len()));
+    let mut result = scored.unwrap_or_else(|stop| RowResult { metrics: trial.unanswered(), ..stop.into() });
+    result.metrics.insert(metric::SAMPLES.to_owned(), Metric::Count(samples));
+    result.metrics.entry(metric::UNPARSABLE_RATE.to_owned()).or_insert(Metric::share(0, 0));
     result
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rtin_core::Digest;
-use rtin_core::manifest::{Condition, Manifest, ORDINARY, Row, SuiteName};
+use rtin_core::manifest::{Manifest, ORDINARY, Row, SuiteName};
 use rtin_core::meter::{Meter, Stop};
-use rtin_core::metric::Metrics;
+use rtin_core::metric::{Metric, Metrics};
 use rtin_core::row::RowRecord;
 use rtin_core::sandbox::Sandbox;
 use rtin_core::study::StudyError;
 use rtin_core::transcript::Transcript;
 
-use crate::question::{EXAMPLES_BLOB, Prompter, whole_input};
+use crate::bank::{self, Grader};
+use crate::question::{EXAMPLES_BLOB, Prompter, SuppliedReplies, whole_input};
 use crate::row::{self, Trial};
 use crate::scorers::{Scorers, ScoringTools};
 use crate::templates::PromptError;
@@ -30,7 +31,15 @@ pub trait Runner: Send + Sync {
     async fn run(&self, task: &str, row: Row<'_>, meter: &dyn Meter) -> Result<RowResult, Stop>;
 
     /// Scores a stored row again.
-    async fn rescore(&self, task: &str, record: &RowRecord, transcript: &Transcript) -> Result<Score, Stop>;
+    async fn rescore(&self, task: &str, stored: StoredRow<'_>) -> Result<Score, Stop>;
+}
+
+#[derive(Clone, Copy)]
+pub struct StoredRow<'a> {
+    pub row: Row<'a>,
+    pub record: &'a RowRecord,
+    pub transcript: &'a Transcript,
+    pub judge: Option<&'a dyn Meter>,
 }
 
 /// A suite's solvers and scorers.
@@ -84,6 +93,8 @@ impl Runners {
 pub struct Ordinary {
     /// By the condition's label.
     prompters: BTreeMap<String, Prompter>,
+    /// Likewise.
+    supplied: BTreeMap<String, SuppliedReplies>,
     examples: Vec<Task>,
     pub scorers: Scorers,
     pub sandbox: Arc<dyn Sandbox>,
@@ -91,66 +102,110 @@ pub struct Ordinary {
 
 impl Ordinary {
     pub fn open(manifest: &Manifest, blobs: &Blobs, sandbox: Arc<dyn Sandbox>) -> Result<Self, OpenError> {
-        let mut prompters = BTreeMap::new();
+        let (mut prompters, mut supplied) = (BTreeMap::new(), BTreeMap::new());
         for condition in &manifest.conditions {
-            prompters.insert(condition.label.clone(), Prompter::new(&condition.templates)?);
+            prompters.insert(
+                condition.label.clone(),
+                Prompter::new(&condition.templates, condition.sampling.ranks_choices)?,
+            );
+            if let Some(replies) = blobs.get(&condition.replies_blob()) {
+                supplied.insert(condition.label.clone(), serde_json::from_slice(replies)?);
+            }
         }
         let examples = serde_json::from_slice(blobs.get(EXAMPLES_BLOB).map_or(b"[]", Vec::as_slice))?;
-        Ok(Self { prompters, examples, scorers: Scorers::new(&manifest.scorer)?, sandbox })
+        Ok(Self { prompters, supplied, examples, scorers: Scorers::new(&manifest.scorer)?, sandbox })
     }
 
-    pub fn question(&self, task: &Task, condition: &Condition) -> Result<Question, Stop> {
+    pub fn question(&self, task: &Task, row: Row<'_>) -> Result<Question, Stop> {
+        let condition = row.condition;
         let prompter = self.prompters.get(&condition.label).ok_or_else(|| unrunnable("condition", "it is unknown"))?;
-        Ok(prompter.question(task, &self.examples)?)
+        let replies = self.supplied.get(&condition.label).and_then(|replies| replies.get(&task.id));
+        let of_repeat =
+            replies.and_then(|all| all.chunks(condition.samples.unwrap_or(1).max(1) as usize).nth(row.repeat as usize));
+        Ok(Question { supplied: of_repeat.unwrap_or_default().to_vec(), ..prompter.question(task, &self.examples)? })
     }
 
-    pub fn scorer(&self, task: &Task) -> Result<&dyn Scorer, Stop> {
-        self.scorers.of_kind(&task.r#match).map_err(|error| unrunnable("task", error))
+    pub fn tools<'a>(&'a self, judge: Option<&'a dyn Meter>) -> ScoringTools<'a> {
+        ScoringTools { sandbox: &*self.sandbox, judge }
     }
 
-    pub fn tools(&self) -> ScoringTools<'_> {
-        ScoringTools { sandbox: &*self.sandbox }
+    fn grader<'a>(
+        &'a self,
+        task: &'a Task,
+        row: Row<'_>,
+        judge: Option<&'a dyn Meter>,
+    ) -> Result<OrdinaryGrader<'a>, Stop> {
+        Ok(OrdinaryGrader {
+            task,
+            solver: solvers::named(&row.condition.id).ok_or_else(|| unrunnable("condition", "it is unknown"))?,
+            scorer: self.scorers.of_kind(&task.r#match).map_err(|error| unrunnable("task", error))?,
+            tools: self.tools(judge),
+        })
     }
 }
 
-/// The scores of an ordinary row with no reply.
-pub fn unanswered() -> Metrics {
-    Score::new(false, None).metrics
-}
-
-struct OrdinaryTrial<'a> {
+struct OrdinaryGrader<'a> {
     task: &'a Task,
-    question: Question,
     solver: &'static dyn Solver,
     scorer: &'a dyn Scorer,
     tools: ScoringTools<'a>,
+}
+
+#[async_trait]
+impl Grader for OrdinaryGrader<'_> {
+    fn ballot(&self, sample: &Sample) -> Option<Ballot> {
+        self.scorer.ballot(self.task, sample).map(Ballot::from)
+    }
+
+    async fn score(&self, sample: &Sample) -> Result<Score, Stop> {
+        let mut score = self.scorer.score(self.task, sample, self.tools).await?;
+        if let Some((name, answer)) = self.solver.second_metric().zip(self.solver.second_answer(sample)) {
+            score.set(
+                name,
+                Metric::flag(self.scorer.score(self.task, &Sample::whole(answer), self.tools).await?.passed()),
+            );
+        }
+        Ok(score)
+    }
+}
+
+struct OrdinaryTrial<'a> {
+    grader: OrdinaryGrader<'a>,
+    question: Question,
     meter: &'a dyn Meter,
 }
 
 #[async_trait]
 impl Trial for OrdinaryTrial<'_> {
+    fn grader(&self) -> &dyn Grader {
+        &self.grader
+    }
+
     async fn draw(&mut self, sample: u32) -> Result<Option<Sample>, Stop> {
-        self.solver.solve(&self.question, sample, self.meter).await
+        self.grader.solver.solve(&self.question, sample, self.meter).await
+    }
+
+    fn stateless(&self) -> Option<(&'static dyn Solver, &Question)> {
+        Some((self.grader.solver, &self.question))
     }
 
     fn calls_of_next_sample(&self) -> Option<u32> {
-        self.solver.calls()
+        self.grader.solver.calls()
     }
 
-    fn ballot(&self, sample: &Sample) -> Option<Ballot> {
-        self.scorer.ballot(sample).map(Ballot::from)
+    fn question_text(&self) -> &str {
+        &self.question.text
     }
 
-    async fn score(&self, sample: &Sample) -> Result<Score, Stop> {
-        self.scorer.score(self.task, sample, self.tools).await
-    }
-
-    fn is_costly_to_score(&self) -> bool {
-        false
+    async fn passes_shown_tests(&self, sample: &Sample) -> Result<bool, Stop> {
+        let OrdinaryGrader { task, scorer, tools, .. } = self.grader;
+        scorer.passes_shown_tests(task, &self.question, sample, tools.sandbox).await
     }
 
     fn unanswered(&self) -> Metrics {
-        unanswered()
+        let mut metrics = self.grader.scorer.unanswered(self.grader.task);
+        metrics.extend(self.grader.solver.second_metric().map(|name| (name.to_owned(), Metric::flag(false))));
+        metrics
     }
 }
 
@@ -159,28 +214,16 @@ impl Runner for Ordinary {
     async fn run(&self, task: &str, row: Row<'_>, meter: &dyn Meter) -> Result<RowResult, Stop> {
         let task: Task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
         let mut trial = OrdinaryTrial {
-            task: &task,
-            question: self.question(&task, row.condition)?,
-            solver: solvers::named(&row.condition.id).ok_or_else(|| unrunnable("condition", "it is unknown"))?,
-            scorer: self.scorer(&task)?,
-            tools: self.tools(),
+            grader: self.grader(&task, row, meter.judge())?,
+            question: self.question(&task, row)?,
             meter,
         };
         Ok(RowResult { brief: Some(Digest::of(whole_input(&task))), ..row::run(&mut trial, row, meter).await })
     }
 
-    async fn rescore(&self, task: &str, _: &RowRecord, transcript: &Transcript) -> Result<Score, Stop> {
+    async fn rescore(&self, task: &str, stored: StoredRow<'_>) -> Result<Score, Stop> {
         let task: Task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
-        self.scorer(&task)?.score(&task, &stored_sample(transcript), self.tools()).await
+        let grader = self.grader(&task, stored.row, stored.judge)?;
+        Ok(bank::grade(&grader, &bank::stored_samples(stored.transcript)).await?.score)
     }
-}
-
-/// The sample that a row's transcript says was scored.
-pub fn stored_sample(transcript: &Transcript) -> Sample {
-    let text = transcript.output.clone().unwrap_or_default();
-    let mut replies =
-        transcript.calls.iter().filter_map(|call| call.completion.as_ref()).filter(|reply| reply.text == text);
-    let is_cut_off =
-        replies.clone().next().is_some() && replies.all(|reply| reply.finish == rtin_core::model::Finish::Length);
-    Sample { is_cut_off, packets: transcript.packets.clone(), ..Sample::whole(text) }
 }

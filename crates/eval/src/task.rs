@@ -6,6 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::reading::literal::Literal;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: String,
@@ -30,6 +32,20 @@ pub struct Task {
     /// The file's other columns, for templates and scorers.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub fields: Map<String, Value>,
+}
+
+/// One for each letter.
+pub const MOST_CHOICES: usize = 26;
+
+/// The texts of a list that a table's cell holds, as JSON or Python writes it.
+pub fn list_in_text(text: &str) -> Option<Vec<String>> {
+    let as_python = || {
+        let Literal::List(items) = Literal::parse(text)? else { return None };
+        items.into_iter().map(|item| if let Literal::Text(text) = item { Some(text) } else { None }).collect()
+    };
+    text.starts_with('[')
+        .then(|| serde_json::from_str(text).ok().or_else(as_python))?
+        .filter(|items: &Vec<_>| !items.is_empty())
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -70,6 +70,7 @@ fn solver_and_model(manifest: &Manifest, condition: &Condition) -> String {
 
 fn identity(manifest: &Manifest, condition: &Condition) -> String {
     let mut identity = solver_and_model(manifest, condition);
+    identity.extend(manifest.blobs.get(&condition.replies_blob()).map(Digest::short));
     for text in condition.templates.texts() {
         identity += &format!(" {}", Digest::of(letters_and_digits(text)).short());
     }

@@ -152,33 +152,40 @@ impl Chain {
     /// Stores the blobs that the chain lacks, then the events, and returns once all are durable. The events land
     /// together or not at all. After an error the chain must be read again before it is extended.
     pub fn commit(&mut self, events: &[Event], blobs: Vec<Blob>) -> Result<(), LedgerError> {
-        let (mut group, mut group_bytes, mut seen) = (Vec::new(), 0, HashSet::new());
+        let (mut groups, mut group, mut group_bytes, mut seen) = (Vec::new(), Vec::new(), 0, HashSet::new());
         for blob in blobs {
             if self.has_blob(blob.digest()) || !seen.insert(blob.digest()) {
                 continue;
             }
             if group_bytes > 0 && group_bytes + blob.bytes().len() > BLOB_BYTES_PER_SEGMENT {
-                self.append(&[], &std::mem::take(&mut group))?;
+                groups.push(std::mem::take(&mut group));
                 group_bytes = 0;
             }
             group_bytes += blob.bytes().len();
             group.push(blob);
         }
-        self.append(events, &group)
-    }
+        groups.push(group);
 
-    fn append(&mut self, events: &[Event], blobs: &[Blob]) -> Result<(), LedgerError> {
-        let header = Header {
-            chain: self.index.id.clone(),
-            sequence: self.index.segments.len() as u64 + 1,
-            previous: self.head_digest(),
-            at: Timestamp::now(),
-            blobs: blobs.iter().map(Blob::digest).collect(),
-        };
-        let bytes = segment::pack(&header, events, blobs).map_err(LedgerError::Pack)?;
-        let reference = SegmentRef { sequence: header.sequence, digest: Digest::of(&bytes) };
-        self.store.append(self.head(), reference, &bytes)?;
-        self.extend(reference, &header.blobs);
+        // Only headers depend on the segment before, so blobs are compressed on every core.
+        let packed: Result<Vec<_>, _> = groups.par_iter().map(|blobs| segment::pack_blobs(blobs)).collect();
+        let (mut segments, mut previous) = (Vec::new(), self.head());
+        for (blobs, packed) in groups.iter().zip(packed.map_err(LedgerError::Pack)?) {
+            let header = Header {
+                chain: self.index.id.clone(),
+                sequence: previous.map_or(1, |previous| previous.sequence + 1),
+                previous: previous.map(|previous| previous.digest),
+                at: Timestamp::now(),
+                blobs: blobs.iter().map(Blob::digest).collect(),
+            };
+            let events = if segments.len() + 1 == groups.len() { events } else { &[] };
+            let bytes = segment::pack(&header, events, &packed).map_err(LedgerError::Pack)?;
+            segments
+                .push((*previous.insert(SegmentRef { sequence: header.sequence, digest: Digest::of(&bytes) }), bytes));
+        }
+        self.store.append_many(self.head(), &segments)?;
+        for ((reference, _), blobs) in segments.iter().zip(&groups) {
+            self.extend(*reference, &Vec::from_iter(blobs.iter().map(Blob::digest)));
+        }
         Ok(())
     }
 

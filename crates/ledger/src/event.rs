@@ -61,6 +61,12 @@ pub enum Event {
         row: u32,
         reason: Reason,
     },
+    /// The hypotheses were judged on the first `tasks` tasks, whose rows had all ended. If the run `stops`, the rows of
+    /// the other tasks are `skipped`.
+    Looked {
+        tasks: u32,
+        stops: bool,
+    },
     /// Ends the run. Rows still open are `missing`.
     Sealed {
         ending: Ending,

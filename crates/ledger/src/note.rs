@@ -33,10 +33,21 @@ pub enum Note {
         suite_version: String,
         build: Build,
         scores: Digest,
+        /// If it was not the study's own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scorer: Option<Box<OtherScorer>>,
     },
     /// Only a run's first counts.
     Rubric(Rubric),
     Rated(Rating),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OtherScorer {
+    /// As `[scorer]` has it.
+    pub table: serde_json::Map<String, serde_json::Value>,
+    pub labels: Vec<(u32, bool)>,
+    pub judge: Option<rtin_core::pin::Pin>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

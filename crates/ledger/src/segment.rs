@@ -90,21 +90,25 @@ fn decompress(section: &[u8]) -> Result<Vec<u8>, SegmentError> {
     Ok(bytes)
 }
 
-pub fn pack(header: &Header, events: &[Event], blobs: &[Blob]) -> Result<Vec<u8>, SegmentError> {
+pub fn pack_blobs(blobs: &[Blob]) -> Result<Vec<u8>, SegmentError> {
+    let mut section = Vec::with_capacity(blobs.iter().map(|blob| size_of::<u64>() + blob.bytes.len()).sum());
+    for blob in blobs {
+        push_frame(&mut section, &blob.bytes);
+    }
+    Ok(zstd::bulk::compress(&section, COMPRESSION_LEVEL)?)
+}
+
+/// `blobs` come from [`pack_blobs`].
+pub fn pack(header: &Header, events: &[Event], blobs: &[u8]) -> Result<Vec<u8>, SegmentError> {
     let mut event_section = Vec::new();
-    let mut blob_section = Vec::with_capacity(blobs.iter().map(|blob| size_of::<u64>() + blob.bytes.len()).sum());
     push_frame(&mut event_section, &serde_json::to_vec(header)?);
     for event in events {
         push_frame(&mut event_section, &serde_json::to_vec(event)?);
         push_frame(&mut event_section, if let Event::Row { payload, .. } = event { payload } else { &[] });
     }
-    for blob in blobs {
-        push_frame(&mut blob_section, &blob.bytes);
-    }
     let mut bytes = [MAGIC.as_slice(), &SEGMENT_FORMAT.to_le_bytes()].concat();
-    for section in [event_section, blob_section] {
-        push_frame(&mut bytes, &zstd::bulk::compress(&section, COMPRESSION_LEVEL)?);
-    }
+    push_frame(&mut bytes, &zstd::bulk::compress(&event_section, COMPRESSION_LEVEL)?);
+    push_frame(&mut bytes, blobs);
     Ok(bytes)
 }
 
@@ -162,7 +166,7 @@ mod tests {
         fn any_bytes_come_back_and_any_cut_is_an_error(payload: Vec<u8>, blob: Vec<u8>, cut: prop::sample::Index) {
             let events = [Event::Row { key: Digest::ZERO, signature: vec![7; 64], payload, doubted: true }, Event::Released { lease: 3 }];
             let blobs = [Blob::new(blob)];
-            let bytes = pack(&header(), &events, &blobs).unwrap();
+            let bytes = pack(&header(), &events, &pack_blobs(&blobs).unwrap()).unwrap();
             prop_assert_eq!(unpack_events(&bytes).unwrap(), (header(), events.to_vec()));
             prop_assert_eq!(unpack_blobs(&bytes).unwrap(), blobs);
             prop_assert!(unpack_events(&bytes[..cut.index(bytes.len())]).is_err());

@@ -56,6 +56,18 @@ pub trait Store: Send + Sync {
     /// Makes `segment` the head, if `previous` is. On return it survives a power cut; after an error it may or may not
     /// be there.
     fn append(&self, previous: Option<SegmentRef>, segment: SegmentRef, bytes: &[u8]) -> Result<(), LedgerError>;
+
+    /// A store that is far away writes them together.
+    fn append_many(
+        &self,
+        mut previous: Option<SegmentRef>,
+        segments: &[(SegmentRef, Vec<u8>)],
+    ) -> Result<(), LedgerError> {
+        for (segment, bytes) in segments {
+            self.append(previous.replace(*segment), *segment, bytes)?;
+        }
+        Ok(())
+    }
 }
 
 /// The name of the chain that lists runs and keys. Every other chain goes by its run's id.

@@ -11,7 +11,7 @@ use rtin_core::text::counted;
 
 use crate::copies::{bare_contents, cluster_copies};
 use crate::listed::{Listed, Listing, comparable};
-use crate::sample::proportional_subset;
+use crate::sample::{proportional_subset, stopping_order};
 use crate::suite::Planning;
 
 /// A worker fetches a whole page to run one task of it, and in a large cluster that is all it gets of the page.
@@ -35,8 +35,16 @@ pub(crate) fn content_of(task: &impl Listed, templated: &BTreeSet<String>) -> Di
     content
 }
 
-/// Applies `tasks.limit`.
-pub fn select<T: Listed>(mut tasks: Vec<T>, planning: &mut Planning<'_>) -> Selection<T> {
+/// Applies `tasks.limit`, and the order that `[stopping]` needs.
+pub fn select<T: Listed>(tasks: Vec<T>, planning: &mut Planning<'_>) -> Selection<T> {
+    let (selection, study) = (limited(tasks, planning), &planning.study);
+    match study.stopping {
+        Some(_) => Selection { tasks: stopping_order(selection.tasks, study.seed), ..selection },
+        None => selection,
+    }
+}
+
+fn limited<T: Listed>(mut tasks: Vec<T>, planning: &mut Planning<'_>) -> Selection<T> {
     let Planning { study, stored, warnings, .. } = planning;
     let sketch = Sketch::of(tasks.iter().map(Listed::content));
     let bare_sketch = Sketch::of(bare_contents(&tasks));

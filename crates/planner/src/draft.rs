@@ -9,17 +9,21 @@ use rtin_core::embedder::Embedder;
 use rtin_core::manifest::{
     Contrast, Layout, LayoutError, MANIFEST_FORMAT, Manifest, ModelSpec, Need, ORDINARY, SuiteId,
 };
-use rtin_core::study::{NamedModel, Study, settings_digest};
+use rtin_core::manifest::{LIKELIHOOD, RECORDED, Reused, Stopping, judge_of};
+use rtin_core::metric::{self, MetricGroup, MetricSpec, Scale};
+use rtin_core::study::{ConditionTable, NamedModel, Study, StudyError, settings_digest, with_recorded_model};
 use rtin_core::text::has_phrase;
 
 use crate::estimate::Estimate;
 use crate::input::{InputError, TomlFile};
 use crate::leaks::LEAK_ADVICE;
 use crate::purpose::{Purpose, for_purpose};
+use crate::source::Described;
 use crate::suite::{CompletionError, EmbedderChoice, Plan, Planners, Planning, Prepared, SuitePlanner};
-use crate::{choices, hypotheses, ordinary, programs, prospects, suite_keys};
+use crate::{choices, hypotheses, ordinary, programs, prospects, sample, scoring, suite_keys};
 
 const MAX_ATTEMPTS: u32 = 3;
+const SAMPLING_TEMPERATURE: f64 = 0.7;
 
 pub struct Draft {
     pub file: TomlFile,
@@ -50,7 +54,7 @@ impl Draft {
         stored: Option<&Manifest>,
     ) -> Result<Self, InputError> {
         let locate = |error| file.locate(error);
-        let mut table = for_purpose(&file.table, purpose);
+        let mut table = with_recorded_model(for_purpose(&file.table, purpose));
         let suite = suites.of(&table).map_err(locate)?;
         let settings = settings_digest(&table, suite.map_or(&[], |suite| suite.locations()));
         let suite_keys = suites.take_keys(&mut table, suite).map_err(locate)?;
@@ -60,14 +64,41 @@ impl Draft {
         }
         name_solvers(&mut study, suite);
 
-        let mut planning = Planning { file: &file, study, purpose, stored, warnings: Vec::new(), suite_keys };
+        let benchmark = Described::of_study(&file, &study)?;
+        benchmark.iter().for_each(|described| described.give_defaults(&mut study));
+        give_banks_a_temperature(&mut study).map_err(locate)?;
+        scoring::embed_files(&file, &mut study.scorer)?;
+        let is_general = |table: &&ConditionTable| [RECORDED, LIKELIHOOD].contains(&table.solver());
+        if let Some((table, suite)) = study.conditions.iter().find(is_general).zip(suite) {
+            return Err(file
+                .error_at(table.key_of("solver"), format!("it cannot stand in a study of the {} suite", suite.id())));
+        }
+        let (warnings, source_name, task_file) = Default::default();
+        let mut planning = Planning {
+            file: &file,
+            study,
+            purpose,
+            stored,
+            warnings,
+            suite_keys,
+            benchmark,
+            download: suites.download,
+            source_name,
+            task_file,
+        };
         let (mut prepared, plan) = match suite {
             Some(suite) => suite.prepare(&mut planning)?,
             None => ordinary::prepare(&mut planning)?,
         };
+        if planning.study.stopping.is_some() && plan.margin().is_some() {
+            return Err(file
+                .error_at("stopping", "this suite's protocol is judged once, on all of its tasks; remove this table"));
+        }
         add_programs_and_check_for_leaks(&planning, &mut prepared)?;
         let models = models_in_use(&mut planning, &prepared)?;
-        let Planning { study, mut warnings, .. } = planning;
+        let Planning { study, mut warnings, benchmark, .. } = planning;
+        prepared.identity.extend(benchmark.map(|described| described.file.table.to_string().into_bytes()));
+        prepared.identity.extend(study.scorer.get("files").map(|files| files.to_string().into_bytes()));
         let (manifest, blobs) = assemble(&study, suite, settings, &models, prepared);
         let too_large =
             |error: LayoutError| file.error_at("repeats", format!("{error}; lower it or set `tasks.limit`"));
@@ -75,7 +106,12 @@ impl Draft {
         check_output_limits(&file, &study, &layout)?;
 
         let claims = hypotheses::register(&study, &layout, &*plan).map_err(locate)?;
-        let layout = Layout::new(Manifest { hypotheses: claims, ..layout.into_manifest() }).map_err(too_large)?;
+        let labels = scoring::read_labels(&file, &study.scorer, &layout, study.tasks.limit.is_some())?;
+        let mut manifest = Manifest { hypotheses: claims, labels, ..layout.into_manifest() };
+        if manifest.scorer.shift_remove("labels").is_some() {
+            manifest.study_digest = Digest::of(format!("{} {:?}", manifest.study_digest, manifest.labels));
+        }
+        let layout = Layout::new(manifest).map_err(too_large)?;
         warnings.extend(hypotheses::doubts(&study, &layout.manifest().metrics));
         let mut draft = Self { file, models, warnings, layout, blobs, plan };
         draft.warnings.extend(draft.prospects());
@@ -118,7 +154,8 @@ impl Draft {
     }
 
     pub fn estimate(&self) -> Result<Estimate, InputError> {
-        Estimate::of(&self.layout, &*self.plan).map_err(|error| self.file.error_at("prompts", error.to_string()))
+        Estimate::of(&self.layout, &self.models, &*self.plan)
+            .map_err(|error| self.file.error_at("prompts", error.to_string()))
     }
 
     /// The model that [`Self::complete`] needs, if any.
@@ -134,6 +171,21 @@ impl Draft {
             self.layout = Layout::new(manifest).map_err(|error| self.file.error_at("suite", error.to_string()))?;
             self.blobs.extend(blobs);
         }
+        Ok(())
+    }
+
+    /// `replies` is the blob of what an earlier run's calls got.
+    pub fn reuse(&mut self, reused: Reused, replies: Vec<u8>) -> Result<(), InputError> {
+        let mut manifest = Manifest { reused: Some(reused), ..self.layout.manifest().clone() };
+        manifest.blobs.insert(rtin_core::reuse::BLOB.to_owned(), Digest::of(&replies));
+        manifest.metrics.push(MetricSpec::new(
+            metric::REUSED_CALLS,
+            MetricGroup::Diagnostic,
+            Scale::Amount,
+            "the row reused no reply",
+        ));
+        self.layout = Layout::new(manifest).map_err(|error| self.file.error_at("name", error.to_string()))?;
+        self.blobs.push(replies);
         Ok(())
     }
 
@@ -155,6 +207,22 @@ fn name_solvers(study: &mut Study, suite: Option<&dyn SuitePlanner>) {
             table.solver = Some(table.name.clone());
         }
     }
+}
+
+/// At temperature 0, every sample would be the same.
+fn give_banks_a_temperature(study: &mut Study) -> Result<(), StudyError> {
+    let models = study.named_models();
+    for table in study.conditions.iter_mut().filter(|table| table.samples > Some(1) && table.solver() != RECORDED) {
+        let of_models = models.iter().filter(|model| table.model.as_ref().is_none_or(|name| *name == model.name));
+        let stated: Vec<_> = of_models.map(|model| table.temperature.or(model.table.temperature)).collect();
+        if stated.contains(&Some(0.0)) {
+            let problem =
+                "at temperature 0 every sample would be the same; give this condition a `temperature`, such as 0.7";
+            return Err(StudyError::at(table.key_of("samples"), problem));
+        }
+        table.temperature = stated.into_iter().next().flatten().or(Some(SAMPLING_TEMPERATURE));
+    }
+    Ok(())
 }
 
 fn add_programs_and_check_for_leaks(
@@ -182,23 +250,30 @@ fn models_in_use(planning: &mut Planning<'_>, prepared: &Prepared) -> Result<Vec
             return Err(planning.file.error_at("model", problem));
         }
     }
-    let is_used = |model: &NamedModel| prepared.lineups.iter().any(|lineup| lineup.models().contains(&&*model.name));
+    let judge = judge_of(&planning.study.scorer);
+    let is_used = |model: &NamedModel| {
+        judge == Some(&model.name) || prepared.lineups.iter().any(|lineup| lineup.models().contains(&&*model.name))
+    };
     let (used, unused): (Vec<_>, Vec<_>) = planning.study.named_models().into_iter().partition(is_used);
     planning.warnings.extend(unused.iter().map(|model| format!("no condition runs on {}", model.name)));
     Ok(used)
 }
 
 fn model_spec(study: &Study, model: &NamedModel, prepared: &Prepared) -> ModelSpec {
-    let mut needs = prepared.needs.clone();
     let lineups: Vec<_> = prepared.lineups.iter().filter(|lineup| lineup.models().contains(&&*model.name)).collect();
+    let mut needs = if lineups.is_empty() { Vec::new() } else { prepared.needs.clone() };
     // A reference model is held to no memory limit.
     if study.budget.iter().any(|budget| budget.peak_memory.is_some()) && lineups.iter().any(|lineup| !lineup.reference)
     {
         needs.push(Need::MemoryFigures);
     }
-    let mut tables = lineups.iter().flat_map(|lineup| &lineup.conditions).filter_map(|label| study.condition(label));
-    if tables.any(|table| table.temperature.is_some() || table.top_p.is_some()) {
+    let tables: Vec<_> =
+        lineups.iter().flat_map(|lineup| &lineup.conditions).filter_map(|label| study.condition(label)).collect();
+    if tables.iter().any(|table| table.temperature.is_some() || table.top_p.is_some()) {
         needs.push(Need::Sampling);
+    }
+    if tables.iter().any(|table| table.solver() == LIKELIHOOD) {
+        needs.push(Need::Likelihood);
     }
     ModelSpec { needs, ..model.table.frozen(&model.name, None) }
 }
@@ -212,6 +287,10 @@ fn assemble(
     prepared: Prepared,
 ) -> (Manifest, Vec<Vec<u8>>) {
     let (id, version) = suite.map_or((ORDINARY, rtin_eval::VERSION), |suite| (suite.id(), suite.version()));
+    let stopping = study.stopping.as_ref().map(|table| Stopping {
+        smallest_effect: table.smallest_effect,
+        looks: if study.hypothesis.is_empty() { Vec::new() } else { sample::looks(&prepared.corpus.tasks) },
+    });
     let mut manifest = Manifest {
         format: MANIFEST_FORMAT,
         name: study.name.clone(),
@@ -238,6 +317,10 @@ fn assemble(
         choices: prepared.choices,
         thresholds: prepared.thresholds,
         scorer: study.scorer.clone(),
+        labels: Default::default(),
+        cost: study.cost,
+        stopping,
+        reused: None,
     };
     choices::add_general(&mut manifest);
     (manifest, prepared.pages.into_iter().chain(prepared.blobs.into_values()).collect())

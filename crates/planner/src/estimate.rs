@@ -1,8 +1,10 @@
 //! What a study will cost and can show, worked out without a model or a tokenizer.
 
+use rtin_analysis::statistics::sequential::expected_share;
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::manifest::{Layout, Lineup, Manifest, ModelSpec, Row};
+use rtin_core::study::NamedModel;
 use rtin_eval::templates::PromptError;
 use serde::Serialize;
 
@@ -23,6 +25,53 @@ pub struct Estimate {
     pub smallest_detectable_difference: Detectable,
     /// For a suite whose protocol registers a margin.
     pub non_inferiority: Option<Precision>,
+    /// With `[stopping]`: the whole run, and then what it needs on average at some true differences.
+    pub stopping: Vec<ExpectedCost>,
+}
+
+/// Low and high figures are as an arm's.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct ExpectedCost {
+    /// `None` for a run that does not stop.
+    pub difference: Option<f64>,
+    pub tasks: u64,
+    pub tokens_low: u64,
+    pub tokens_high: u64,
+    pub usd_low: Option<f64>,
+    pub usd_high: Option<f64>,
+}
+
+impl ExpectedCost {
+    fn of(share: f64, difference: Option<f64>, tasks: usize, arms: &[ArmEstimate]) -> Self {
+        let total =
+            |figure: fn(&ArmEstimate) -> Option<f64>| Some(share * arms.iter().map(figure).sum::<Option<f64>>()?);
+        Self {
+            difference,
+            tasks: (share * tasks as f64).round() as u64,
+            tokens_low: total(|arm| Some(arm.tokens_low as f64)).unwrap_or(0.0) as u64,
+            tokens_high: total(|arm| Some(arm.tokens_high as f64)).unwrap_or(0.0) as u64,
+            usd_low: total(|arm| arm.usd_low),
+            usd_high: total(|arm| arm.usd_high),
+        }
+    }
+
+    fn all(manifest: &Manifest, arms: &[ArmEstimate]) -> Vec<Self> {
+        let Some(stopping) = manifest.stopping.as_ref().filter(|stopping| !stopping.looks.is_empty()) else {
+            return Vec::new();
+        };
+        let (tasks, clusters) = (manifest.corpus.tasks.len(), manifest.corpus.clusters());
+        let mut costs = vec![Self::of(1.0, None, tasks, arms)];
+        for difference in [0.0, 0.02, 0.05, 0.1] {
+            let share = expected_share(
+                clusters,
+                difference,
+                (USUAL_DISAGREEMENT - difference * difference).sqrt(),
+                stopping.smallest_effect,
+            );
+            costs.push(Self::of(share, Some(difference), tasks, arms));
+        }
+        costs
+    }
 }
 
 /// The 95% interval of a paired difference in pass rate, at its widest.
@@ -46,6 +95,9 @@ pub struct ArmEstimate {
     pub tokens_low: u64,
     /// With every reply at its limit, and every repair and sample used.
     pub tokens_high: u64,
+    /// `None` unless the model has a price for tokens.
+    pub usd_low: Option<f64>,
+    pub usd_high: Option<f64>,
     /// Ids of the tasks whose first prompt alone is too long.
     pub over_context: Vec<String>,
     /// Ids of the other tasks whose calls cannot all be made within the budget.
@@ -85,6 +137,8 @@ impl ArmEstimate {
             rows: prompts.len() as u64 * repeats,
             tokens_low: 0,
             tokens_high: 0,
+            usd_low: None,
+            usd_high: None,
             over_context: Vec::new(),
             over_budget: Vec::new(),
         };
@@ -95,9 +149,12 @@ impl ArmEstimate {
                 arm.over_context.push(task.id.clone());
                 continue;
             }
-            let (low, high) = sample_tokens(model, *prompt, (*usual_calls, condition.max_calls), child);
+            let (low, high) = match condition.sampling.ranks_choices {
+                true => (prompt.0 * u64::from(*usual_calls), prompt.0 * u64::from(*usual_calls)),
+                false => sample_tokens(model, *prompt, (*usual_calls, condition.max_calls), child),
+            };
             let fits = peak < live && budget.is_none_or(|budget| affords(budget, low, *usual_calls));
-            let (low, high) = (spend(budget, low, *usual_calls), spend(budget, high, condition.max_calls));
+            let (low, high) = (spend(row, low, *usual_calls), spend(row, high, condition.max_calls));
             arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
             arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
             arm.over_budget.extend((!fits).then(|| task.id.clone()));
@@ -107,7 +164,7 @@ impl ArmEstimate {
 }
 
 impl Estimate {
-    pub(crate) fn of(layout: &Layout, plan: &dyn Plan) -> Result<Self, PromptError> {
+    pub(crate) fn of(layout: &Layout, models: &[NamedModel], plan: &dyn Plan) -> Result<Self, PromptError> {
         let manifest = layout.manifest();
         let tasks = &manifest.corpus.tasks;
         let mut rows: Vec<_> = layout.arms().collect();
@@ -123,6 +180,20 @@ impl Estimate {
             }
             arms.extend(workloads[&key].as_ref().map(|workload| ArmEstimate::of(manifest, row, workload)));
         }
+        for arm in &mut arms {
+            let price = models
+                .iter()
+                .find(|model| model.name == arm.model)
+                .and_then(|model| model.table.runtime.price_per_million_tokens);
+            (arm.usd_low, arm.usd_high) = price
+                .map(|price| {
+                    (
+                        price.usd(arm.tokens_low, 0),
+                        price.usd(arm.tokens_low, arm.tokens_high.saturating_sub(arm.tokens_low)),
+                    )
+                })
+                .unzip();
+        }
         let clusters = manifest.corpus.clusters();
         let smallest_detectable_difference = Detectable::with(clusters);
         let non_inferiority = plan.margin().map(|margin| Precision {
@@ -134,6 +205,7 @@ impl Estimate {
             rows: layout.row_count(),
             tasks: tasks.len(),
             clusters,
+            stopping: ExpectedCost::all(manifest, &arms),
             arms,
             smallest_detectable_difference,
             non_inferiority,
@@ -174,9 +246,9 @@ fn affords(budget: &Budget, tokens: u64, calls: u32) -> bool {
 }
 
 /// A row's tokens, when one sample takes `tokens` in `calls`.
-fn spend(budget: Option<&Budget>, tokens: u64, calls: u32) -> u64 {
-    let Some(budget) = budget else { return tokens };
-    let samples = if budget.spend == Spend::Fill { SAMPLES_PER_ROW } else { 1 };
+fn spend(Row { budget, condition, .. }: Row<'_>, tokens: u64, calls: u32) -> u64 {
+    let Some(budget) = budget else { return tokens.saturating_mul(condition.samples.unwrap_or(1).into()) };
+    let samples = condition.samples.unwrap_or(if budget.spend == Spend::Fill { SAMPLES_PER_ROW } else { 1 });
     let made = (calls * samples).min(budget.model_invocations.unwrap_or(u32::MAX));
     (tokens * u64::from(made) / u64::from(calls)).min(budget.total_tokens.unwrap_or(u64::MAX))
 }

@@ -96,8 +96,13 @@ impl<'a> Registration<'a> {
             return Err(self.error("metric", format!("it would be null in every row, since {why}")));
         }
         // Tokens of two models never match, so a contrast of models is about quality.
-        let is_one_model = row.model.weights_name() == baseline.model.weights_name();
-        let default_view = if is_one_model { spec.map(CostView::default_for) } else { Some(CostView::None) };
+        let is_supplied = row.condition.is_recorded() || baseline.condition.is_recorded();
+        if is_supplied && table.view.is_some_and(|view| view != CostView::None) {
+            return Err(self.error("view", "what supplied replies cost is unknown; remove this key"));
+        }
+        let has_common_cost =
+            !is_supplied && (manifest.cost.spans_models() || row.model.weights_name() == baseline.model.weights_name());
+        let default_view = if has_common_cost { spec.map(CostView::default_for) } else { Some(CostView::None) };
         let (key, baseline_key) = (row.key(), baseline.key());
         Ok(Hypothesis {
             model: key.model,

@@ -33,6 +33,11 @@ impl InputError {
 
 /// The file's text, with every line ending as `\n`.
 pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputError> {
+    decode(path, &read_bytes(path, most_bytes)?)
+}
+
+/// A file whose name ends in `.gz` is unpacked.
+pub fn read_bytes(path: &Path, most_bytes: usize) -> Result<Vec<u8>, InputError> {
     let unreadable = |error: std::io::Error| InputError::new(path, None, format!("cannot be read: {error}"));
     let too_long = || InputError::new(path, None, format!("is over the limit of {} bytes", grouped(most_bytes as u64)));
     let file = std::fs::File::open(path).map_err(unreadable)?;
@@ -42,10 +47,17 @@ pub fn read_text(path: &Path, most_bytes: usize) -> Result<String, InputError> {
     }
     // A pipe has no length to ask for.
     let mut bytes = Vec::with_capacity(length as usize);
+    let is_packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+    let file: Box<dyn Read> =
+        if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
     if file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)? > most_bytes {
         return Err(too_long());
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(bytes)
+}
+
+pub(crate) fn decode(path: &Path, bytes: &[u8]) -> Result<String, InputError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
     if malformed || text.contains('\0') {
         let line = text.lines().position(|line| line.contains(['\0', char::REPLACEMENT_CHARACTER])).map(|n| n + 1);

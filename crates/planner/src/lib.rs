@@ -18,13 +18,16 @@ pub mod prompts;
 mod prospects;
 mod purpose;
 pub mod questions;
+mod recorded;
 mod sample;
+pub mod scoring;
+pub mod source;
 pub mod suite;
 mod suite_keys;
 pub mod tasks;
 pub mod workload;
 
 pub use draft::{Draft, Frozen};
-pub use estimate::{ArmEstimate, Detectable, Estimate, Precision};
+pub use estimate::{ArmEstimate, Detectable, Estimate, ExpectedCost, Precision};
 pub use input::{InputError, TomlFile};
 pub use purpose::Purpose;

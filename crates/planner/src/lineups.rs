@@ -8,12 +8,13 @@ use rtin_core::study::{NamedModel, Study};
 /// Models' names, by role.
 pub type Roles = BTreeMap<String, String>;
 
-/// A condition that names a model runs there alone. The others run on `[model]`, and on each model that is neither named
-/// by a condition nor `assisting`. `roles` has those of some conditions, by label.
+/// A condition that names a model runs there alone. The others run on `[model]`, and on each model that is not named
+/// by a condition, the judge or `assisting`. `roles` has those of some conditions, by label.
 pub fn of(study: &Study, roles: &BTreeMap<String, Roles>, assisting: &[&str]) -> Vec<Lineup> {
     let is_swept = |model: &NamedModel| {
         let is_named = study.conditions.iter().any(|table| table.model.as_ref() == Some(&model.name));
-        model.key == "model" || !(is_named || assisting.contains(&model.name.as_str()))
+        let is_judge = rtin_core::manifest::judge_of(&study.scorer) == Some(&model.name);
+        model.key == "model" || !(is_named || is_judge || assisting.contains(&model.name.as_str()))
     };
     let mut lineups: Vec<Lineup> = Vec::new();
     for model in study.named_models() {

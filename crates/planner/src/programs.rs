@@ -80,16 +80,7 @@ fn read(file: &TomlFile, key: &str, table: &ProgramTable, task_file: Option<&Pat
         return refuse(&format!("limits.{name}"), problem);
     }
 
-    let (mut files, mut room) = (Tree::new(), limits::PROGRAM_BYTES as u64);
-    for (n, name) in table.files.iter().enumerate() {
-        let key = format!("{key}.files[{n}]");
-        let name = name.trim_start_matches("./").trim_end_matches('/');
-        if !is_tree_path(name) {
-            return Err(file.error_at(key, "name a file or folder below the study's own, such as \"agent.py\""));
-        }
-        let root = file.existing(&key, name)?;
-        add_files(&root, name, task_file, &mut files, &mut room).map_err(|problem| file.error_at(key, problem))?;
-    }
+    let files = read_files(file, key, &table.files, task_file)?;
     let is_in_tree = first.contains('/') && !first.starts_with('/');
     if is_in_tree && !files.get(first.trim_start_matches("./")).is_some_and(File::is_executable) {
         return refuse("command", format!("{first} must be among `files`, and executable"));
@@ -101,6 +92,26 @@ fn read(file: &TomlFile, key: &str, table: &ProgramTable, task_file: Option<&Pat
         limits,
         files,
     })
+}
+
+/// The files and folders that the table at `key` lists.
+pub(crate) fn read_files(
+    file: &TomlFile,
+    key: &str,
+    names: &[String],
+    task_file: Option<&Path>,
+) -> Result<Tree, InputError> {
+    let (mut files, mut room) = (Tree::new(), limits::PROGRAM_BYTES as u64);
+    for (n, name) in names.iter().enumerate() {
+        let key = format!("{key}.files[{n}]");
+        let name = name.trim_start_matches("./").trim_end_matches('/');
+        if !is_tree_path(name) {
+            return Err(file.error_at(key, "name a file or folder below the study's own, such as \"agent.py\""));
+        }
+        let root = file.existing(&key, name)?;
+        add_files(&root, name, task_file, &mut files, &mut room).map_err(|problem| file.error_at(key, problem))?;
+    }
+    Ok(files)
 }
 
 /// Hidden files hold secrets, and caches would change the digest from one run to the next.

@@ -9,30 +9,27 @@ use rtin_core::text::counted;
 
 use crate::suite::Plan;
 
-const FEWEST_FOR_A_VOTE: u32 = rtin_eval::vote::FEWEST_FOR_A_VOTE as u32;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Obstacle {
     #[error("can get no verdict from {}; add tasks", counted(*.0 as u64, "independent task"))]
     TooFewTasks(usize),
-    #[error("can get no verdict, since tokens of two different models never match; set view = \"none\" or \"memory\"")]
+    #[error(
+        "can get no verdict, since tokens of two different models never match; set cost = \"usd\" or \"gpu_seconds\", or view = \"none\" or \"memory\""
+    )]
     DifferentModels,
     #[error("can get no verdict, since its model has no memory figures; state `memory` for it, or change `view`")]
     NoMemoryFigures,
-    #[error("can get no verdict, since its `metric` cannot be measured without {0}; state that, or choose another")]
+    #[error(
+        "can get no verdict, since its `metric` or the study's `cost` cannot be measured without {0}; state that, or choose another"
+    )]
     Unmeasured(&'static str),
     #[error("cannot hold on {} even if the two sides agree on them all; add tasks, or widen `margin`", counted(*.0 as u64, "independent task"))]
     MarginTooNarrow(usize),
     #[error(
-        "will hold at a higher cost at best, since {winner} makes {calls} calls and {loser} makes {fewer}; add a [[budget]] \
-         with spend = \"fill\", or set view = \"none\""
+        "will hold at a higher cost at best, since {winner} makes {calls} calls and {loser} makes {fewer}; give {loser} \
+         `samples`, add a [[budget]] with spend = \"fill\", or set view = \"none\""
     )]
     MoreCalls { winner: String, loser: String, calls: u32, fewer: u32 },
-    #[error(
-        "will hold at a higher cost at best, since the budget leaves {0} fewer than three samples, which cannot change its \
-         answer; raise the budget, or set view = \"none\""
-    )]
-    TooFewSamples(String),
 }
 
 /// The key without which an endpoint's rows lack the metric.
@@ -56,7 +53,7 @@ pub fn obstacle(layout: &Layout, models: &[NamedModel], claim: &Hypothesis, plan
     };
     match claim.view {
         _ if clusters < FEWEST_CLUSTERS => return Some(Obstacle::TooFewTasks(clusters)),
-        Some(CostView::Compute) if !manifest.is_one_model(row.lineup, baseline.lineup) => {
+        Some(CostView::Compute) if !manifest.has_common_cost(row.lineup, baseline.lineup) => {
             return Some(Obstacle::DifferentModels);
         }
         Some(CostView::Memory) if models.iter().any(lacks_memory) => return Some(Obstacle::NoMemoryFigures),
@@ -64,7 +61,11 @@ pub fn obstacle(layout: &Layout, models: &[NamedModel], claim: &Hypothesis, plan
     }
     let endpoint =
         models.iter().find(|model| model.name == claim.model && model.table.runtime.kind == RuntimeKind::Openai);
-    if let Some(lacking) = endpoint.and_then(|model| lacking_for(&claim.metric, &model.table)) {
+    let cost = Some(manifest.cost.metric()).filter(|_| claim.view == Some(CostView::Compute));
+    let sides = models.iter().filter(|model| [row, baseline].iter().any(|side| side.model.name == model.name));
+    let of_cost =
+        sides.filter(|model| !model.table.runtime.launches()).find_map(|model| lacking_for(cost?, &model.table));
+    if let Some(lacking) = endpoint.and_then(|model| lacking_for(&claim.metric, &model.table)).or(of_cost) {
         return Some(Obstacle::Unmeasured(lacking));
     }
     let widest_gain = 1.0 - 2.0 * unseen_share(clusters, 0.025);
@@ -74,22 +75,26 @@ pub fn obstacle(layout: &Layout, models: &[NamedModel], claim: &Hypothesis, plan
     if scale.is_rate() && claim.is_non_inferiority() && claim.margin.abs() <= unseen_share(clusters, 0.025) {
         return Some(Obstacle::MarginTooNarrow(clusters));
     }
-    if claim.view != Some(CostView::Compute) {
+    if claim.view != Some(CostView::Compute) || !manifest.is_one_model(row.lineup, baseline.lineup) {
         return None;
     }
 
     let (winner, loser) = if claim.favours_condition(scale) { (row, baseline) } else { (baseline, row) };
-    let budget = loser.budget;
-    let (winner_size, loser_size) = (plan.sample_size(winner.condition), plan.sample_size(loser.condition)?);
-    let (winner, loser) = (winner.condition.label.as_str(), loser.condition.label.as_str());
-    let tolerance = budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance);
-    let is_dearer = winner_size.map(|size| f64::from(size.calls) * (1.0 - tolerance) > f64::from(loser_size.calls));
-    let Some(budget) = budget.filter(|budget| budget.spend == Spend::Fill) else {
-        let (calls, fewer) = (winner_size?.calls, loser_size.calls);
-        return is_dearer?.then(|| Obstacle::MoreCalls { winner: winner.into(), loser: loser.into(), calls, fewer });
+    if loser.budget.is_some_and(|budget| budget.spend == Spend::Fill) {
+        return None;
+    }
+    let calls_of = |side: rtin_core::manifest::Row<'_>| {
+        Some(plan.sample_size(side.condition)?.calls * side.condition.samples.unwrap_or(1))
     };
-    let least_tokens = u64::from(FEWEST_FOR_A_VOTE * loser_size.calls) * loser_size.prompt_tokens;
-    let has_vote = budget.model_invocations.is_none_or(|most| most >= FEWEST_FOR_A_VOTE * loser_size.calls)
-        && budget.total_tokens.is_none_or(|most| most >= least_tokens);
-    (!has_vote && is_dearer != Some(false)).then(|| Obstacle::TooFewSamples(loser.into()))
+    let (calls, fewer, tolerance) =
+        (calls_of(winner)?, calls_of(loser)?, loser.budget.map_or(DEFAULT_TOLERANCE, |budget| budget.tolerance));
+    // A bank is cut down to the other side's cost, if that pays for two samples.
+    let is_cut = winner.condition.samples.is_some_and(|samples| fewer * samples >= 2 * calls);
+    let (winner, loser) = (winner.condition.label.clone(), loser.condition.label.clone());
+    (f64::from(calls) * (1.0 - tolerance) > f64::from(fewer) && !is_cut).then_some(Obstacle::MoreCalls {
+        winner,
+        loser,
+        calls,
+        fewer,
+    })
 }

@@ -49,7 +49,7 @@ impl Questions {
     pub fn compile(Planning { file, study, .. }: &Planning<'_>) -> Result<Self, InputError> {
         let (mut prompters, mut templated) = (BTreeMap::new(), BTreeSet::new());
         for table in &study.conditions {
-            let prompter = Prompter::new(&table.templates());
+            let prompter = Prompter::new(&table.templates(), table.sampling().ranks_choices);
             let prompter = prompter.map_err(|error| file.error_at(table.key_of(&error.file), error.problem))?;
             templated.extend(prompter.variables().iter().filter(|name| !VARIABLES.contains(&name.as_str())).cloned());
             prompters.insert(table.name.clone(), prompter);
@@ -59,11 +59,16 @@ impl Questions {
     }
 
     /// How the study's task file is read, if its tasks are ordinary ones.
-    pub fn format<'a>(&'a self, study: &'a Study) -> TaskFormat<'a> {
+    pub fn format<'a>(&'a self, planning: &'a Planning<'_>) -> TaskFormat<'a> {
+        let (study, is_format_1) = (&planning.study, planning.stored.is_some_and(|stored| stored.format == 1));
         // With a large `repeats` the layout's own refusal says more than a line number would.
         let rows_per_task = if study.tasks.limit.is_some() { 1 } else { study.conditions.len() };
         TaskFormat {
-            default_match: self.scorers.default_kind,
+            default_match: if is_format_1 { "exact" } else { self.scorers.default_kind },
+            is_format_1,
+            is_log: study.conditions.iter().any(|table| table.replies.as_ref() == Some(&study.tasks.source)),
+            benchmark: planning.benchmark.as_ref().map(|described| &described.benchmark),
+            scored_fields: self.scorers.of_kind(self.scorers.default_kind).map_or(&[], |scorer| scorer.fields()),
             templated: self.templated.iter().map(String::as_str).collect(),
             keeps_other_fields: true,
             needs_input: self.templated.is_empty()
@@ -83,7 +88,8 @@ impl Questions {
             for name in prompter.variables() {
                 let is_in_prompt = table.prompt.as_ref().is_some_and(|prompt| prompt.contains(name.as_str()));
                 let key = table.key_of(if is_in_prompt { "prompt" } else { "system" });
-                check_variable(name, &planning.study, tasks).map_err(|problem| file.error_at(key, problem))?;
+                check_variable(name, &planning.study, tasks, &self.scorers)
+                    .map_err(|problem| file.error_at(key, problem))?;
             }
             let (mut contents, mut prompts) = (HashSet::new(), HashSet::new());
             for task in spread(tasks, TASKS_CHECKED) {
@@ -107,21 +113,21 @@ impl Questions {
     }
 
     /// As many as any condition asks for, of each stratum. An example that is also a task is passed over.
-    fn read_examples(
-        &self,
-        Planning { file, study, .. }: &Planning<'_>,
-        tasks: &[Task],
-    ) -> Result<Vec<Task>, InputError> {
+    fn read_examples(&self, planning: &Planning<'_>, tasks: &[Task]) -> Result<Vec<Task>, InputError> {
+        let Planning { file, study, .. } = planning;
         let Some(table) = study.conditions.iter().filter(|table| table.fewshot > 0).max_by_key(|table| table.fewshot)
         else {
             return Ok(Vec::new());
         };
         let (key, wanted) = (table.key_of("fewshot"), table.fewshot as usize);
-        let source = study.tasks.examples.as_ref().ok_or_else(|| {
+        let paths = planning.example_files()?.ok_or_else(|| {
             file.error_at(&key, "there are no worked examples; under [tasks], name a file of them with `examples`")
         })?;
-        let path = file.existing("tasks.examples", source)?;
-        let all = tasks::read_ordinary(&path, &self.format(study), &self.scorers)?.tasks;
+        let format = TaskFormat { is_examples: true, is_log: false, ..self.format(planning) };
+        let (all, source) = (
+            tasks::read_ordinary(&paths, &format, &self.scorers)?.tasks,
+            study.tasks.examples.as_deref().unwrap_or("the benchmark"),
+        );
         let scored: HashSet<_> = tasks.iter().map(|task| content_of(task, &self.templated)).collect();
         let (mut examples, mut counts) = (Vec::new(), BTreeMap::<Option<String>, usize>::new());
         for example in all.into_iter().filter(|example| !scored.contains(&content_of(example, &self.templated))) {
@@ -143,7 +149,9 @@ impl Questions {
         for table in &study.conditions {
             choose("a condition's prompt", json!(table.templates()));
         }
-        choose("`[scorer]`", json!(study.scorer));
+        let mut scorer = study.scorer.clone();
+        scorer.shift_remove("labels");
+        choose("`[scorer]`", json!(scorer));
         if !self.examples.is_empty() {
             choose("the worked examples", json!(self.examples));
             let blob = serde_json::to_vec(&self.examples)?;
@@ -163,13 +171,14 @@ impl Questions {
 
     /// `None` unless the condition's solver is a general one.
     pub fn workload(&self, condition: &Condition, tasks: &[Task]) -> Result<Option<Workload>, PromptError> {
-        let Some(solver) = solvers::named(&condition.id) else { return Ok(None) };
+        let Some(solver) = solvers::named(&condition.id).filter(|_| !condition.is_recorded()) else { return Ok(None) };
         let mut prompts = Vec::new();
         for task in tasks {
             let tokens = self.prompt_tokens(condition, task)?;
             prompts.push((tokens, tokens));
         }
-        Ok(Some(Workload { usual_calls: solver.calls().unwrap_or(1), prompts, children: None }))
+        let choices = tasks.first().filter(|_| condition.sampling.ranks_choices).map(|task| task.choices.len() as u32);
+        Ok(Some(Workload { usual_calls: choices.or(solver.calls()).unwrap_or(1), prompts, children: None }))
     }
 
     pub fn sample_size(&self, condition: &Condition, tasks: &[Task]) -> Option<SampleSize> {
@@ -180,9 +189,12 @@ impl Questions {
     }
 }
 
-fn check_variable(name: &str, study: &Study, tasks: &[Task]) -> Result<(), String> {
+fn check_variable(name: &str, study: &Study, tasks: &[Task], scorers: &Scorers) -> Result<(), String> {
     let gives_key = || Err(format!("`{name}` is the answer key, which no model may see; remove it"));
     if ["target", &tasks::target_column(&study.tasks.columns)].contains(&&*name.to_lowercase()) {
+        return gives_key();
+    }
+    if tasks.iter().any(|task| scorers.of_kind(&task.r#match).is_ok_and(|scorer| scorer.key_fields().contains(&name))) {
         return gives_key();
     }
     let mut known: BTreeSet<&str> = VARIABLES.into();

@@ -18,6 +18,7 @@ use crate::input::{InputError, TomlFile};
 use crate::leaks::Keys;
 use crate::listed::Listed;
 use crate::prompts::StudyPrompts;
+use crate::source::{Described, Download};
 use crate::workload::{SampleSize, Workload};
 use crate::{Purpose, lineups};
 
@@ -42,9 +43,12 @@ pub trait SuitePlanner: SuiteName {
     fn prepare(&self, planning: &mut Planning<'_>) -> Result<(Prepared, Box<dyn Plan>), InputError>;
 }
 
-/// The suites of a build.
+/// The suites of a build, and its way to data sets.
 #[derive(Clone, Copy, Default)]
-pub struct Planners(pub &'static [&'static dyn SuitePlanner]);
+pub struct Planners {
+    pub suites: &'static [&'static dyn SuitePlanner],
+    pub download: Option<Download>,
+}
 
 /// A study that is being planned.
 pub struct Planning<'a> {
@@ -55,6 +59,11 @@ pub struct Planning<'a> {
     pub stored: Option<&'a Manifest>,
     pub warnings: Vec<String>,
     pub(crate) suite_keys: toml::Table,
+    pub(crate) benchmark: Option<Described>,
+    pub(crate) download: Option<Download>,
+    /// What the manifest calls the source of the tasks.
+    pub(crate) source_name: String,
+    pub(crate) task_file: Option<PathBuf>,
 }
 
 impl Planning<'_> {
@@ -98,9 +107,12 @@ impl Prepared {
         selection: &Selection<impl Listed>,
         templated: &BTreeSet<String>,
     ) -> Result<Self, InputError> {
-        let Planning { file, study, warnings, .. } = planning;
-        let (corpus, pages) =
+        let Planning { file, study, warnings, source_name, task_file, .. } = planning;
+        let (mut corpus, pages) =
             corpus::freeze(selection, study, templated, warnings).map_err(|error| file.unwritable(error))?;
+        if source_name.starts_with("hf://") {
+            corpus.source = source_name.clone();
+        }
         Ok(Self {
             protocol: Value::Null,
             conditions: Vec::new(),
@@ -116,11 +128,21 @@ impl Prepared {
             blobs: BTreeMap::new(),
             identity: Vec::new(),
             choices: Choices::new(),
-            task_file: Some(file.folder().join(&study.tasks.source)),
+            task_file: task_file.clone(),
             pages,
             keys: Keys::of(&selection.tasks),
             given_texts: Vec::new(),
         })
+    }
+
+    /// A row with no reply scores 0 on each rate.
+    pub fn add_scorer_metrics(&mut self, specs: impl IntoIterator<Item = MetricSpec>) {
+        for spec in specs {
+            for group in self.corpus.groups.iter_mut().filter(|_| spec.scale.is_rate()) {
+                group.unanswered.insert(spec.name.clone(), rtin_core::metric::Metric::flag(false));
+            }
+            self.metrics.push(spec);
+        }
     }
 
     /// Freezes a suite's prompt files.

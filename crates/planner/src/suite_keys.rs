@@ -38,7 +38,7 @@ fn solvers_in(table: &Table) -> Vec<&str> {
 impl Planners {
     /// The suite that the study names or, with none, the one whose solvers it uses on ordinary tasks.
     pub(crate) fn of(self, table: &Table) -> Result<Option<&'static dyn SuitePlanner>, StudyError> {
-        let mut suites = self.0.iter().copied();
+        let mut suites = self.suites.iter().copied();
         let Some(id) = table.get("suite").and_then(Value::as_str) else {
             let solvers = solvers_in(table);
             let having = suites.filter(|suite| solvers.iter().any(|name| suite.has_solver(name)));
@@ -50,7 +50,7 @@ impl Planners {
                 found => Ok(found),
             };
         };
-        let ids: Vec<_> = self.0.iter().map(|suite| suite.id()).collect();
+        let ids: Vec<_> = self.suites.iter().map(|suite| suite.id()).collect();
         let unknown =
             || format!("unknown suite \"{id}\"; {} For ordinary questions, remove this key", suggest(id, &ids));
         suites.find(|suite| suite.id() == id).map(Some).ok_or_else(|| StudyError::at("suite", unknown()))
@@ -62,7 +62,7 @@ impl Planners {
         for path in keys {
             take(table, path, &mut taken);
         }
-        for suite in self.0 {
+        for suite in self.suites {
             if let Some(key) = suite.keys().iter().find_map(|path| take(table, path, &mut Table::new())) {
                 return Err(StudyError::at(key, format!("only the {} suite has this key; remove it", suite.id())));
             }

@@ -112,15 +112,14 @@ impl Model for Fixture {
         text.truncate(text.floor_char_boundary(room));
         let output_tokens = text.len().div_ceil(BYTES_PER_TOKEN) as u64;
         let usage = Usage { input_tokens: prompt_tokens(&request.prompt), output_tokens, ..Usage::NOTHING };
-        Ok(Completion {
-            text,
-            reasoning: None,
-            tool_calls: Vec::new(),
-            finish,
-            usage: Some(usage),
-            waited: Duration::ZERO,
-            network_bytes: None,
-            served_as: Default::default(),
-        })
+        if request.wants_likelihood {
+            let log_likelihood = Some(-(usage.input_tokens as f64));
+            return Ok(Completion {
+                log_likelihood,
+                usage: Some(Usage { output_tokens: 0, ..usage }),
+                ..Completion::default()
+            });
+        }
+        Ok(Completion { text, finish, usage: Some(usage), ..Completion::default() })
     }
 }

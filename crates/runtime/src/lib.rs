@@ -6,8 +6,8 @@ pub mod http;
 pub mod hub;
 pub mod inspect;
 mod openai;
+mod recorded;
 pub mod server;
-mod thinking;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -74,6 +74,7 @@ pub async fn open(
 ) -> Result<Arc<dyn Model>, RuntimeError> {
     Ok(match (table.runtime.kind, &table.runtime.path) {
         (RuntimeKind::Fixture, _) => Arc::new(fixture::Fixture::open(table, base)?),
+        (RuntimeKind::Recorded, _) => Arc::new(recorded::StandIn::new(table)),
         (RuntimeKind::Openai, _) => Arc::new(openai::Endpoint::open(table).await?),
         (RuntimeKind::Vllm | RuntimeKind::Sglang | RuntimeKind::LlamaServer, _) => {
             Arc::new(Server::open(table, base, commit, placement, &progress).await?)

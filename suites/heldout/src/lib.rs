@@ -41,6 +41,6 @@ impl SuiteName for HeldoutSuite {
 
     /// It also rises with the form of the suite's blobs.
     fn version(&self) -> &'static str {
-        "1"
+        "2"
     }
 }

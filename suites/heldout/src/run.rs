@@ -6,10 +6,8 @@ use async_trait::async_trait;
 use rtin_core::Digest;
 use rtin_core::manifest::{Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
-use rtin_core::row::RowRecord;
 use rtin_core::sandbox::Sandbox;
-use rtin_core::transcript::Transcript;
-use rtin_eval::runner::{Blobs, OpenError, Runner, SuiteRunner};
+use rtin_eval::runner::{Blobs, OpenError, Runner, StoredRow, SuiteRunner};
 use rtin_eval::templates::PROMPTS_BLOB;
 use rtin_eval::{RowResult, Score, unrunnable};
 
@@ -79,7 +77,7 @@ impl Runner for Run {
         Ok(RowResult { brief: Some(Digest::of(&request)), ..score::verdict(&task, &suite.catalog, samples, &supply) })
     }
 
-    async fn rescore(&self, task: &str, _: &RowRecord, transcript: &Transcript) -> Result<Score, Stop> {
+    async fn rescore(&self, task: &str, StoredRow { transcript, .. }: StoredRow<'_>) -> Result<Score, Stop> {
         let task: Task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
         let task = task.resolve(&self.suite.catalog).map_err(|error| unrunnable("task", error))?;
         let output = transcript.output.as_deref().unwrap_or("");

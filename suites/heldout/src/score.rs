@@ -13,7 +13,8 @@ use super::corpus::{Catalog, Effect, Expected, Task};
 use super::executor::{CallRecord, Executor, Fate};
 use super::metrics;
 use super::retrieval::Quality;
-use rtin_eval::RowResult;
+use rtin_core::bank::SampleScore;
+use rtin_eval::{RowResult, Score};
 
 /// An input's name, whatever its case and separators.
 pub fn input_name(written: &str) -> String {
@@ -145,7 +146,24 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         named([(metric::PASSED, Metric::flag(failure.is_none())), (metrics::OVERFLOW, Metric::flag(overflowed))])
             .collect();
     metrics.extend(named(of_calls(chosen)).chain(named(of_all(&samples))));
-    metrics.extend(samples.idle_tokens.map(|tokens| (metric::IDLE_TOKENS.to_owned(), Metric::Count(tokens))));
+    let mut of_bank = Score { metrics, ..Score::default() };
+    if samples.votes.len() > 1 {
+        let mut episodes = Vec::from_iter(&samples.others);
+        episodes.insert(samples.winner, chosen);
+        let mut listed = Vec::new();
+        for (episode, (vote, tokens)) in episodes.into_iter().zip(&samples.votes) {
+            let passed = self::failure(task, &episode.executor, episode.closing.as_ref()).is_none();
+            listed.push(SampleScore {
+                passed: Some(passed),
+                rank: vote.rank,
+                answer: vote.answer,
+                tokens: *tokens,
+                select_tokens: 0,
+            });
+        }
+        rtin_eval::bank::add_to(&mut of_bank, &listed, Some(samples.winner));
+    }
+    let Score { mut metrics, mut details, .. } = of_bank;
     if task.expected() == Expected::Calls {
         metrics.extend(named(of_routes(task, catalog, chosen, supply)));
     }
@@ -155,11 +173,12 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         .iter()
         .map(|call| json!({"route": excerpt(&call.route, 300), "fate": call.fate}))
         .collect();
+    details.extend([("calls".to_owned(), calls), ("failure".to_owned(), failure.into())]);
     RowResult {
         brief: None,
         output: Some(json!({"calls": chosen.executor.calls(), "closing": chosen.closing}).to_string()),
         answer: chosen.closing.as_ref().map(|closing| json!(closing).to_string()),
-        details: [("calls".to_owned(), calls), ("failure".to_owned(), failure.into())].into(),
+        details,
         metrics,
         stop: samples.stop,
         ..RowResult::default()

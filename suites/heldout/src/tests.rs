@@ -59,7 +59,7 @@ impl Meter for Script {
 
     fn spent(&self) -> Spent {
         let calls = self.calls.lock().unwrap().len();
-        Spent { tokens: 100 * calls as u64, invocations: calls as u32 }
+        Spent { tokens: 100 * calls as u64, output_tokens: 0, invocations: calls as u32 }
     }
 
     async fn room_for(&self, _: &str, _: &Prompt) -> Result<Room, Stop> {

@@ -9,11 +9,11 @@ use rtin_core::Digest;
 use rtin_core::manifest::{Manifest, Row};
 use rtin_core::meter::{Meter, Stop};
 use rtin_core::metric::{self, Metric, Metrics};
-use rtin_core::row::RowRecord;
 use rtin_core::sandbox::Sandbox;
-use rtin_core::transcript::Transcript;
+use rtin_eval::bank::{self, Grader};
 use rtin_eval::row::{self, Trial};
-use rtin_eval::runner::{Blobs, OpenError, Ordinary, Runner, SuiteRunner, stored_sample};
+use rtin_eval::runner::{Blobs, OpenError, Ordinary, Runner, StoredRow, SuiteRunner};
+use rtin_eval::scorers::ScoringTools;
 use rtin_eval::templates::PROMPTS_BLOB;
 use rtin_eval::vote::Ballot;
 use rtin_eval::{Question, RowResult, Sample, Score, Solver, solvers, unrunnable};
@@ -51,10 +51,36 @@ enum Drawer<'a> {
     General(&'static dyn Solver, Question),
 }
 
-struct TspTrial<'a> {
+struct TspGrader<'a> {
     run: &'a Run,
     task: &'a Task,
     brief: &'a Brief,
+    tools: ScoringTools<'a>,
+}
+
+#[async_trait]
+impl Grader for TspGrader<'_> {
+    fn ballot(&self, sample: &Sample) -> Option<Ballot> {
+        if self.brief.is_structured() {
+            return score::ballot(self.brief, &sample.text, &sample.packets);
+        }
+        self.run
+            .ordinary
+            .scorers
+            .of_kind(&self.brief.r#match.0)
+            .ok()?
+            .ballot(&self.task.ordinary(), sample)
+            .map(Ballot::from)
+    }
+
+    async fn score(&self, sample: &Sample) -> Result<Score, Stop> {
+        score::score(self.task, sample, &self.run.ordinary.scorers, self.tools).await
+    }
+}
+
+struct TspTrial<'a> {
+    grader: TspGrader<'a>,
+    task_text: &'a str,
     meter: &'a dyn Meter,
     drawer: Drawer<'a>,
 }
@@ -84,23 +110,16 @@ impl Trial for TspTrial<'_> {
         }
     }
 
-    fn ballot(&self, sample: &Sample) -> Option<Ballot> {
-        if self.brief.is_structured() {
-            return score::ballot(self.brief, &sample.text, &sample.packets);
-        }
-        self.run.ordinary.scorers.of_kind(&self.brief.r#match.0).ok()?.ballot(sample).map(Ballot::from)
+    fn grader(&self) -> &dyn Grader {
+        &self.grader
     }
 
-    async fn score(&self, sample: &Sample) -> Result<Score, Stop> {
-        score::score(self.task, sample, &self.run.ordinary.scorers, self.run.ordinary.tools()).await
-    }
-
-    fn is_costly_to_score(&self) -> bool {
-        self.task.repository.is_some()
+    fn question_text(&self) -> &str {
+        self.task_text
     }
 
     fn unanswered(&self) -> Metrics {
-        score::unanswered(self.task)
+        score::unanswered(self.grader.task)
     }
 }
 
@@ -154,7 +173,7 @@ impl Runner for Run {
         let drawer = match Condition::from_id(&row.condition.id) {
             Some(condition) => {
                 if row.condition.templates.prompt.is_some() {
-                    let input = self.ordinary.question(&task.ordinary(), row.condition)?.text;
+                    let input = self.ordinary.question(&task.ordinary(), row)?.text;
                     brief = Brief::of(&Task { input, choices: Vec::new(), ..task.clone() });
                     task_text = self.tsp.prompts.task_text(&brief)?;
                 }
@@ -162,10 +181,11 @@ impl Runner for Run {
             }
             None => Drawer::General(
                 solvers::named(&row.condition.id).ok_or_else(|| unrunnable("condition", "it is unknown"))?,
-                self.ordinary.question(&self.tsp.as_ordinary(&task)?, row.condition)?,
+                self.ordinary.question(&self.tsp.as_ordinary(&task)?, row)?,
             ),
         };
-        let mut trial = TspTrial { run: self, task: &task, brief: &brief, meter, drawer };
+        let grader = TspGrader { run: self, task: &task, brief: &brief, tools: self.ordinary.tools(meter.judge()) };
+        let mut trial = TspTrial { grader, task_text: &task_text, meter, drawer };
         let mut result = row::run(&mut trial, row, meter).await;
         match trial.drawer {
             Drawer::Phases(episode) => add_tally(&mut result, episode.tally, episode.trail),
@@ -174,13 +194,21 @@ impl Runner for Run {
         Ok(RowResult { brief: Some(digest), scoring_time: result.scoring_time + rehearsal_time, ..result })
     }
 
-    async fn rescore(&self, task: &str, record: &RowRecord, transcript: &Transcript) -> Result<Score, Stop> {
+    async fn rescore(
+        &self,
+        task: &str,
+        StoredRow { record, transcript, judge, .. }: StoredRow<'_>,
+    ) -> Result<Score, Stop> {
         let task = serde_json::from_str(task).map_err(|error| unrunnable("task", error))?;
-        let sample = stored_sample(transcript);
-        if let Some(score) = score::score_by_stored_tests(&task, &sample.text, &sample.packets, &record.details) {
+        let output = transcript.output.as_deref().unwrap_or("");
+        if let Some(score) = score::score_by_stored_tests(&task, output, &transcript.packets, &record.details) {
             return Ok(score);
         }
         self.rehearse(&task).await?;
-        score::score(&task, &sample, &self.ordinary.scorers, self.ordinary.tools()).await
+        let grader = TspGrader { run: self, task: &task, brief: &Brief::of(&task), tools: self.ordinary.tools(judge) };
+        let mut score = bank::grade(&grader, &bank::stored_samples(transcript)).await?.score;
+        // The row's own also counts the phases' replies.
+        score.metrics.remove(metric::UNPARSABLE_RATE);
+        Ok(score)
     }
 }

@@ -25,7 +25,7 @@ fn at_size(rows: usize, original: &Arc<Original>) -> [(f64, u64); 3] {
     let manifest = Draft::read(
         &machine.path("study.toml"),
         Purpose::Submit,
-        rtin_planner::suite::Planners(&[&rtin_tsp::TspSuite]),
+        rtin_planner::suite::Planners { suites: &[&rtin_tsp::TspSuite], download: None },
     )
     .unwrap()
     .layout()

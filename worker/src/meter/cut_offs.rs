@@ -41,7 +41,7 @@ impl Tally {
         let setting = match self.cut_off.iter().max_by_key(|(_, count)| **count)?.0 {
             Bound::Output | Bound::Condition => format!("`max_output_tokens` ({})", spec.max_output_tokens),
             Bound::Context => "`context_tokens`".to_owned(),
-            Bound::Compute => "the budget's `total_tokens`".to_owned(),
+            Bound::Compute => "the budget's `total_tokens` or `output_tokens`".to_owned(),
             Bound::Memory => "the budget's `peak_memory`".to_owned(),
         };
         let name = &spec.name;

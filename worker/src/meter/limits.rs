@@ -52,7 +52,8 @@ impl<'a> RowMeter<'a> {
             .map_or(u32::MAX, |most| most.saturating_sub(spent.invocations));
         serde_json::json!({
             "tokens": budget.and_then(|budget| budget.total_tokens).map(|most| most.saturating_sub(spent.tokens)),
-            "calls": calls.min(self.row.condition.max_calls),
+            "output_tokens": budget.and_then(|budget| budget.output_tokens).map(|most| most.saturating_sub(spent.output_tokens)),
+        "calls": calls.min(self.row.condition.max_calls),
             "context_tokens": self.most_live_tokens(served),
             "max_output_tokens": served.spec.max_output_tokens,
         })
@@ -106,7 +107,17 @@ impl<'a> RowMeter<'a> {
             }
             output = output.min((room - prompt, bound));
         }
+        if let Some(most) = budget.and_then(|budget| budget.output_tokens) {
+            let room @ 1.. = most.saturating_sub(account.spent.output_tokens) else {
+                return Err(Stop::BudgetExceeded(format!(
+                    "the budget's {most} output tokens are spent before `{}`",
+                    call.step
+                )));
+            };
+            output = output.min((room, Bound::Compute));
+        }
         let (output, bound) = output;
+        account.spent.output_tokens = account.spent.output_tokens.saturating_add(output);
         *account.calls_by_sample.entry(call.sample).or_default() += 1;
         account.spent.invocations += 1;
         account.spent.tokens = account.spent.tokens.saturating_add(prompt + output);

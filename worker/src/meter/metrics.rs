@@ -14,6 +14,7 @@ use crate::hosted::Hosted;
 pub struct MeterReading {
     pub metrics: Metrics,
     pub calls: Vec<CallRecord>,
+    pub judge_calls: Vec<CallRecord>,
     /// By the model's name.
     pub served_as: BTreeMap<String, ServedAs>,
     /// Of the GPU readings.
@@ -42,8 +43,22 @@ fn cost(models: &[ServedModel<'_>], charges: &[Charge<'_>], device_usage: &Devic
 
 impl RowMeter<'_> {
     /// `scoring_time` is left out of the row's.
-    pub async fn close(self, scoring_time: Duration) -> MeterReading {
-        let Account { charges, retried, offers, concurrency, was_refused, overflowed_early, .. } =
+    pub async fn close(mut self, scoring_time: Duration) -> MeterReading {
+        let judge = self.judge.take();
+        let mut reading = self.read(scoring_time).await;
+        if let Some(judge) = judge {
+            let mut judged = judge.read(Duration::ZERO).await;
+            for (name, as_judge) in [(metric::TOTAL_TOKENS, metric::JUDGE_TOKENS), (metric::COST, metric::JUDGE_COST)] {
+                reading.metrics.extend(judged.metrics.remove(name).map(|value| (as_judge.to_owned(), value)));
+            }
+            reading.served_as.extend(judged.served_as);
+            reading.judge_calls = judged.calls;
+        }
+        reading
+    }
+
+    async fn read(self, scoring_time: Duration) -> MeterReading {
+        let Account { charges, retried, offers, concurrency, was_refused, overflowed_early, reused_calls, .. } =
             std::mem::take(&mut *self.account());
         let (wall, resident) = (milliseconds(self.began.elapsed().saturating_sub(scoring_time)), self.resident_bytes());
         let device_usage = self.devices_used.close().await;
@@ -95,8 +110,16 @@ impl RowMeter<'_> {
             counts.into_iter().chain(catalog::counts(&offers)).map(|(name, count)| (name, count.map(Metric::Count)));
         let reals = reals.map(|(name, real)| (name, real.map(Metric::Real)));
         let all = counts.chain(reals).chain(ratios);
-        let metrics =
+        let mut metrics: Metrics =
             all.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(device_usage.metrics).collect();
+        if reused_calls > 0 {
+            metrics.insert(metric::REUSED_CALLS.to_owned(), Metric::Count(reused_calls));
+            // These were spent in the earlier run, and not measured here.
+            let is_by_the_hour = self.models.iter().any(|served| served.hosted.gpu_hour_usd.is_some());
+            let timed =
+                [metric::WALL_TIME, metric::WAIT_TIME, metric::GPU_SECONDS, metric::ENERGY, metric::PEAK_VRAM_BYTES];
+            metrics.retain(|name, _| !(timed.contains(&name.as_str()) || (is_by_the_hour && name == metric::COST)));
+        }
         let mut calls: Vec<_> = retried.into_iter().chain(charges.into_iter().map(|charge| charge.record)).collect();
         calls.sort_by(|a, b| a.started_ms.total_cmp(&b.started_ms));
         let mut served_as = BTreeMap::new();
@@ -105,6 +128,14 @@ impl RowMeter<'_> {
                 served_as.insert(call.model.clone(), reply.served_as.clone());
             }
         }
-        MeterReading { metrics, calls, served_as, details: device_usage.details, was_refused, overflowed_early }
+        MeterReading {
+            metrics,
+            calls,
+            judge_calls: Vec::new(),
+            served_as,
+            details: device_usage.details,
+            was_refused,
+            overflowed_early,
+        }
     }
 }

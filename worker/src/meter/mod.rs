@@ -4,6 +4,7 @@
 mod catalog;
 mod cut_offs;
 mod identity;
+mod judge;
 mod limits;
 mod metrics;
 mod send;
@@ -12,6 +13,7 @@ mod tests;
 mod truncation;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -21,11 +23,13 @@ use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
 use rtin_core::model::{Absence, CallSettings, Completion, Input, ModelError, Prompt, PromptSize, Request, Usage};
+use rtin_core::reuse;
 use rtin_core::transcript::CallRecord;
 
 use self::catalog::Offer;
 pub use self::cut_offs::CutOffs;
 pub use self::identity::ServedNames;
+pub use self::judge::Judge;
 pub use self::metrics::MeterReading;
 pub use self::truncation::PromptCounts;
 use crate::device::{DeviceMeter, Monitor};
@@ -46,6 +50,9 @@ pub struct RunContext<'a> {
     pub monitor: &'a Monitor,
     pub cut_offs: &'a CutOffs,
     pub served_names: &'a ServedNames,
+    pub reused: &'a reuse::Replies,
+    /// Set when a call of the row gets a slot.
+    pub has_called: &'a AtomicBool,
     /// The study's, or a reproduction's own.
     pub seed: u64,
 }
@@ -77,6 +84,7 @@ pub struct CallOptions {
     pub tool_choice: Option<serde_json::Value>,
     /// The seed derives from this in place of the call's step.
     pub seed_name: Option<String>,
+    pub wants_likelihood: bool,
 }
 
 struct Charge<'a> {
@@ -91,6 +99,7 @@ struct Account<'a> {
     /// Settled calls as charged, and calls in flight at the most that they can use.
     spent: Spent,
     calls_by_sample: BTreeMap<u32, u32>,
+    tokens_by_sample: BTreeMap<u32, u64>,
     /// Reported prompt tokens for each estimated one, in this row's latest call to each model. Other rows do not
     /// enter into it, so a row's result does not depend on what ran before.
     estimate_scale: BTreeMap<&'a str, f64>,
@@ -103,6 +112,7 @@ struct Account<'a> {
     concurrency: Option<u64>,
     /// Whether a server refused a call that another might take.
     was_refused: bool,
+    reused_calls: u64,
     /// Whether it called a prompt too long that fits the context twice over.
     overflowed_early: bool,
 }
@@ -114,9 +124,12 @@ pub struct RowMeter<'a> {
     shutdown: &'a Shutdown,
     cut_offs: &'a CutOffs,
     served_names: &'a ServedNames,
+    reused: &'a reuse::Replies,
+    has_called: &'a AtomicBool,
     devices_used: DeviceMeter<'a>,
     began: Instant,
     is_program: bool,
+    judge: Option<Box<RowMeter<'a>>>,
     account: Mutex<Account<'a>>,
 }
 
@@ -126,32 +139,42 @@ fn milliseconds(duration: Duration) -> f64 {
 
 impl<'a> RowMeter<'a> {
     /// `None` when this worker does not serve one of the row's models.
-    pub fn new(
-        row: Row<'a>,
-        RunContext { manifest, hosted, shutdown, monitor, cut_offs, served_names, seed }: RunContext<'a>,
-    ) -> Option<Self> {
-        let served = |name| {
-            let spec = if name == row.model.name { row.model } else { manifest.model(name)? };
-            Some(ServedModel { spec, hosted: Hosted::serving(hosted, spec)? })
-        };
-        let models: Vec<_> = row.lineup.models().into_iter().map(served).collect::<Option<_>>()?;
+    pub fn new(row: Row<'a>, context: RunContext<'a>) -> Option<Self> {
+        let spec_of = |name| if name == row.model.name { Some(row.model) } else { context.manifest.model(name) };
+        let specs: Vec<_> = row.lineup.models().into_iter().map(spec_of).collect::<Option<_>>()?;
+        let mut meter = Self::of_models(row, &specs, context)?;
+        meter.is_program = context.manifest.is_program(&row.condition.label);
+        if let Some(judge) = context.manifest.judge() {
+            meter.judge = Some(Box::new(Self::of_judge(row, judge, context)?));
+        }
+        Some(meter)
+    }
+
+    fn of_models(row: Row<'a>, specs: &[&'a ModelSpec], context: RunContext<'a>) -> Option<Self> {
+        let RunContext { hosted, shutdown, monitor, cut_offs, served_names, reused, has_called, seed, .. } = context;
+        let served = |spec: &&'a ModelSpec| Some(ServedModel { spec, hosted: Hosted::serving(hosted, spec)? });
+        let models: Vec<_> = specs.iter().map(served).collect::<Option<_>>()?;
         Some(Self {
             row,
             seed: row.key().seed(seed),
             served_names,
+            reused,
+            has_called,
             devices_used: monitor
                 .open_meter(models.iter().flat_map(|served| served.hosted.claim.devices.clone()).collect()),
             models,
             shutdown,
             cut_offs,
             began: Instant::now(),
-            is_program: manifest.is_program(&row.condition.label),
+            is_program: false,
+            judge: None,
             account: Mutex::default(),
         })
     }
 
     pub fn pins(&self) -> BTreeMap<String, Digest> {
-        self.models.iter().map(|served| (served.spec.name.clone(), served.hosted.model.pin().digest())).collect()
+        let models = self.models.iter().chain(self.judge.iter().flat_map(|judge| &judge.models));
+        models.map(|served| (served.spec.name.clone(), served.hosted.model.pin().digest())).collect()
     }
 
     pub fn seed(&self) -> u64 {
@@ -185,6 +208,10 @@ impl<'a> RowMeter<'a> {
         let mut account = self.account();
         let reserved = prompt + u64::from(request.max_tokens);
         account.spent.tokens = account.spent.tokens.saturating_sub(reserved).saturating_add(charged);
+        let written = charge.usage.map_or(estimated_reply, |usage| usage.output_tokens);
+        account.spent.output_tokens =
+            account.spent.output_tokens.saturating_sub(request.max_tokens.into()).saturating_add(written);
+        *account.tokens_by_sample.entry(charge.record.sample).or_default() += charged;
         if let (PromptSize::Estimated { likely, .. }, Some(usage @ Usage { input_tokens: 1.., .. })) =
             (size, charge.usage)
         {
@@ -227,8 +254,11 @@ impl<'a> RowMeter<'a> {
         let offer = self.offer(&call, served, size).await?;
         let (admitted_tokens, max_tokens, bound) = self.admit(&call, served, size)?;
         let Call { step, sample, prompt, schema, .. } = call;
-        let fill_temperature = self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature);
-        let CallOptions { temperature, top_p, mut stop, tool_choice, seed_name } = options;
+        let fill_temperature = match self.row.condition.samples {
+            Some(_) => Some(served.spec.temperature),
+            None => self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature),
+        };
+        let CallOptions { temperature, top_p, mut stop, tool_choice, seed_name, wants_likelihood } = options;
         stop.extend(self.row.condition.sampling.stop.iter().cloned());
         let seed =
             Digest::of_parts([&format!("{}/{sample}", self.seed), seed_name.as_ref().unwrap_or(&step)]).seed() >> 33;
@@ -243,6 +273,7 @@ impl<'a> RowMeter<'a> {
             seed: seed as u32,
             stop,
             tool_choice,
+            wants_likelihood,
             settings: CallSettings { top_p: top_p.or(served.spec.settings.top_p), ..served.spec.settings.clone() },
         };
         let record = CallRecord {
@@ -260,8 +291,23 @@ impl<'a> RowMeter<'a> {
         };
         let has_tools = !record.request.prompt.tools.is_empty();
         let is_long = 2 * size.likely() >= truncation::SMALLEST_CONTEXT;
-        let may_be_cut = (record.estimated && is_long).then(|| record.clone());
-        let completion = self.send_and_settle(served, record, size).await?;
+        let earlier = self.earlier_reply(served, &record.request);
+        let may_be_cut = (record.estimated && is_long && earlier.is_none()).then(|| record.clone());
+        let completion = match earlier {
+            Some(reply) => {
+                self.account().reused_calls += 1;
+                self.settle(
+                    Charge {
+                        served,
+                        usage: reply.usage,
+                        record: CallRecord { completion: Some(reply.clone()), ..record },
+                    },
+                    size,
+                );
+                reply
+            }
+            None => self.send_and_settle(served, record, size).await?,
+        };
         if let Some(name) = &completion.served_as.name {
             let other_model = |error: identity::OtherModel| self.stop_for(ModelError::Unavailable(error.to_string()));
             self.served_names.check(&served.spec.name, name).map_err(other_model)?;
@@ -280,6 +326,15 @@ impl<'a> RowMeter<'a> {
             return Err(Stop::Unrunnable { code: "truncated", message });
         }
         Ok(completion)
+    }
+
+    /// What the run that this one reuses got for the same request.
+    fn earlier_reply(&self, served: ServedModel<'_>, request: &Request) -> Option<Completion> {
+        if self.reused.is_empty() {
+            return None;
+        }
+        let found = self.reused.get(&reuse::key(served.hosted.model.pin().digest(), request))?;
+        Some(Completion { served_as: found.served_as.clone(), ..found.completion.clone() })
     }
 
     fn stop_for(&self, error: ModelError) -> Stop {
@@ -316,6 +371,21 @@ impl Meter for RowMeter<'_> {
 
     fn spent(&self) -> Spent {
         self.account().spent
+    }
+
+    fn tokens_of_sample(&self, sample: u32) -> u64 {
+        self.account().tokens_by_sample.get(&sample).copied().unwrap_or(0)
+    }
+
+    fn judge(&self) -> Option<&dyn Meter> {
+        Some(self.judge.as_deref()?)
+    }
+
+    async fn log_likelihood(&self, step: String, prompt: Prompt) -> Result<f64, Stop> {
+        let call =
+            Call { role: "main", step, sample: 0, prompt, without_catalog: None, schema: None, max_tokens: Some(1) };
+        let completion = self.complete(call, CallOptions { wants_likelihood: true, ..CallOptions::default() }).await?;
+        completion.log_likelihood.ok_or_else(|| Stop::Fault("the server gave no likelihood".into()))
     }
 
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop> {

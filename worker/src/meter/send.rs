@@ -42,6 +42,7 @@ impl<'a> RowMeter<'a> {
         let Hosted { model, free_slots, claim, traffic, .. } = served.hosted;
         let sending = async {
             let _slot = free_slots.acquire().await;
+            self.has_called.store(true, std::sync::atomic::Ordering::Relaxed);
             let _turn = if is_alone { Ok(traffic.turn.write().await) } else { Err(traffic.turn.read().await) };
             self.unless_handed_back(model.ready()).await?.map_err(|error| self.stop_for(error))?;
             let (in_flight, _busy) = (traffic.enter(), self.devices_used.busy(&claim.devices));

@@ -46,6 +46,7 @@ impl Model for Talker {
         };
         let (text, usage) = ("reply".into(), (self.report)(usage)?);
         Ok(Completion {
+            log_likelihood: None,
             text,
             reasoning: None,
             tool_calls: Vec::new(),
@@ -93,6 +94,8 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
         monitor,
         cut_offs,
         served_names: &Default::default(),
+        reused: &Default::default(),
+        has_called: &Default::default(),
         seed: 1,
     };
     let meter = RowMeter::new(layout.row(0).unwrap(), context).unwrap();

@@ -171,6 +171,7 @@ pub fn read(body: &Value) -> Result<Asked, String> {
             .or(number("max_tokens", most)?)
             .map(|most| most as u32),
         options: CallOptions {
+            wants_likelihood: false,
             temperature: number("temperature", 0.0..=2.0)?,
             top_p: number("top_p", 0.0..=1.0)?,
             stop: stops.filter(|stop| !stop.is_empty()).map(str::to_owned).collect(),

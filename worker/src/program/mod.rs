@@ -191,6 +191,14 @@ impl Meter for Hosting<'_, '_> {
         self.host.meter.map(RowMeter::spent).unwrap_or_default()
     }
 
+    fn tokens_of_sample(&self, sample: u32) -> u64 {
+        self.host.meter.map_or(0, |meter| meter.tokens_of_sample(sample))
+    }
+
+    fn judge(&self) -> Option<&dyn Meter> {
+        self.host.meter?.judge()
+    }
+
     async fn room_for(&self, role: &str, prompt: &Prompt) -> Result<Room, Stop> {
         self.meter()?.room_for(role, prompt).await
     }

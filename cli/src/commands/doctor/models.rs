@@ -18,7 +18,7 @@ async fn runtime(wanted: &Wanted<'_>, named: &NamedModel) -> anyhow::Result<Chec
         let program = inspect::find_program(runtime, wanted.file.folder()).map_err(blame)?;
         return Ok(Check::ok("runtime", format!("{name}: {kind} is {}", program.display())));
     }
-    if matches!(runtime.kind, RuntimeKind::Embedded | RuntimeKind::Fixture) {
+    if matches!(runtime.kind, RuntimeKind::Embedded | RuntimeKind::Fixture | RuntimeKind::Recorded) {
         return Ok(Check::ok("runtime", format!("{name}: {kind} is built in")));
     }
     Ok(match inspect::lists_model(&named.table).await.map_err(blame)? {

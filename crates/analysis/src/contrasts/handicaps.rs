@@ -1,7 +1,5 @@
 //! Rows whose score may be the runner's doing, and how many more of them one side has than the other.
 
-use rtin_core::metric;
-
 use crate::table::{Handicap, Table};
 
 /// The rows that one side has with a handicap, beyond as many as the other side has.
@@ -14,8 +12,7 @@ pub struct Excess {
 
 /// `sides` are the arms of a condition and of its baseline.
 pub fn excesses(table: &Table, sides: [&[usize]; 2]) -> Vec<Excess> {
-    let passed = table.metric_position(metric::PASSED);
-    let has_failed = |row: u32| passed.and_then(|passed| table.measured(passed, row)) != Some(1.0);
+    let has_failed = |row: u32| table.verdict(row) != Some(1.0);
     let mut excesses = Vec::new();
     for handicap in Handicap::ALL {
         // A row that passed lost nothing, unless passing is what a second draw gave it.

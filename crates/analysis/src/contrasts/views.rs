@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use rtin_core::bank::Select;
 use rtin_core::budget::DEFAULT_TOLERANCE;
 use rtin_core::manifest::{Contrast, ModelSpec};
 use rtin_core::metric;
@@ -19,6 +20,12 @@ pub enum Match {
     Matched,
     Unmatched,
     Unmeasured,
+}
+
+impl Match {
+    pub fn of(used: f64, baseline: f64, tolerance: f64) -> Self {
+        if (used - baseline).abs() <= tolerance * used.max(baseline) { Self::Matched } else { Self::Unmatched }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -87,8 +94,7 @@ impl Views {
             let means = means.filter(|_| !lineup.reference);
             let status = match means {
                 None => Match::Unmeasured,
-                Some((used, baseline)) if (used - baseline).abs() <= tolerance * used.max(baseline) => Match::Matched,
-                Some(_) => Match::Unmatched,
+                Some((used, baseline)) => Match::of(used, baseline, tolerance),
             };
             let ((condition_mean, baseline_mean), metric) = (means.unzip(), metric.to_owned());
             View {
@@ -105,16 +111,18 @@ impl Views {
 
         let [total, idle, samples] =
             [metric::TOTAL_TOKENS, metric::IDLE_TOKENS, metric::SAMPLES].map(|name| table.metric_position(name));
-        let tokens = |row| table.measured(total?, row);
-        let idle_tokens = |row| match idle.and_then(|idle| table.measured(idle, row)) {
-            // Rows from before the metric do not say, but the second of two samples never wins a vote.
-            None if table.measured(samples?, row) == Some(2.0) => Some(tokens(row)? / 2.0),
-            stated => stated,
+        let unit = table.metric_position(manifest.cost.metric());
+        let cost = |row| table.measured(unit?, row);
+        let idle_share = |row| match table.measured(samples?, row) {
+            // The second of two samples never wins a vote.
+            Some(2.0) if table.state().layout().row(row)?.condition.select == Select::Vote => Some(0.5),
+            _ => Some(table.measured(idle?, row)? / table.measured(total?, row)?.max(1.0)),
         };
-        let counted = paired_means(table, pairing, winner, |row| Some(tokens(row)? - idle_tokens(row).unwrap_or(0.0)));
-        let mut compute = view(metric::TOTAL_TOKENS, budget.is_some_and(|budget| budget.limits_compute()), counted);
-        compute.has_idle_samples = counted != paired_means(table, pairing, winner, tokens);
-        compute.different_models = !manifest.is_one_model(lineup, baseline);
+        let counted =
+            paired_means(table, pairing, winner, |row| Some(cost(row)? * (1.0 - idle_share(row).unwrap_or(0.0))));
+        let mut compute = view(manifest.cost.metric(), budget.is_some_and(|budget| budget.limits_compute()), counted);
+        compute.has_idle_samples = counted != paired_means(table, pairing, winner, cost);
+        compute.different_models = !manifest.has_common_cost(lineup, baseline);
         if compute.different_models && compute.status == Match::Matched {
             compute.status = Match::Unmatched;
         }

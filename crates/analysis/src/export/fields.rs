@@ -8,8 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::stored::Winner;
-use crate::table::Table;
+use crate::stored::{Stored, Winner};
 
 /// One line of `rtinctl export`. Its other fields are its metrics, and later releases may add more.
 #[derive(Serialize, JsonSchema)]
@@ -24,7 +23,7 @@ pub struct ExportedRow<'a> {
     catalog_size: Option<u32>,
     repeat: u32,
     outcome: Outcome,
-    /// Null for a row that has not run.
+    /// Null for a row that has not run, or on which the scorer gave no verdict.
     passed: Option<bool>,
     attempts: u32,
     worker: Option<&'a str>,
@@ -40,18 +39,25 @@ pub struct ExportedRow<'a> {
     row: Option<u32>,
     trace_id: Option<&'a str>,
     family: Option<&'a str>,
+    /// What the task asks.
+    input: Option<&'a str>,
+    /// Its accepted answer, or a JSON list of several.
+    target: Option<String>,
     /// With `--transcripts`.
     #[serde(skip_serializing_if = "Option::is_none")]
     transcript: Option<Transcript>,
 }
 
-pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -> Map<String, Value> {
-    let state = table.state();
+/// `task` is the row's frozen line, or null where its `input` and `target` are not wanted.
+pub(crate) fn row_fields(stored: &Stored, row: Row<'_>, task: &Value, winner: Option<&Winner>) -> Map<String, Value> {
+    let (table, state) = (&stored.table, stored.state());
+    let targets = task["target"].as_array().map_or(&[][..], Vec::as_slice);
     let row_state = state.rows()[row.index as usize];
     let outcome = row_state.outcome.unwrap_or(Outcome::Missing);
     let record = winner.map(|(record, _)| record);
     let no_metrics = metric::Metrics::new();
-    let stand_ins = if outcome == Outcome::Missing { &no_metrics } else { &row.group.unanswered };
+    let has_run = !matches!(outcome, Outcome::Missing | Outcome::Skipped);
+    let stand_ins = if !has_run { &no_metrics } else { &row.group.unanswered };
     let metrics = record.filter(|_| outcome.is_result()).map_or(stand_ins, |record| &record.metrics);
     let reason = state.errors().get(&row.index).or(record.and_then(|record| record.reason.as_ref()));
     let fixed = ExportedRow {
@@ -62,7 +68,8 @@ pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -
         catalog_size: row.catalog_size,
         repeat: row.repeat,
         outcome,
-        passed: (outcome != Outcome::Missing).then(|| metrics.get(metric::PASSED) == Some(&Metric::flag(true))),
+        passed: (has_run && !matches!(metrics.get(metric::PASSED), Some(Metric::Unknown(_))))
+            .then(|| metrics.get(metric::PASSED) == Some(&Metric::flag(true))),
         attempts: row_state.attempts - row_state.excused,
         worker: winner.map(|(_, worker)| worker.as_str()),
         answer: record.and_then(|record| record.answer.as_deref()),
@@ -74,6 +81,12 @@ pub(crate) fn row_fields(table: &Table, row: Row<'_>, winner: Option<&Winner>) -
         row: Some(row.index),
         trace_id: record.and_then(|record| record.trace_id.as_deref()),
         family: row.group.labels.get("family").map(String::as_str),
+        input: Some(stored.suite.question(task)).filter(|input| !input.is_empty()),
+        target: match targets {
+            [] => None,
+            [Value::String(only)] => Some(only.clone()),
+            several => Some(json!(several).to_string()),
+        },
         transcript: None,
     };
     let Value::Object(mut fields) = json!(fixed) else { return Map::new() };

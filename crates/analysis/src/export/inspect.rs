@@ -94,7 +94,7 @@ fn event(call: &CallRecord, began: jiff::Timestamp) -> Value {
 }
 
 fn sample(stored: &Stored, task: &Value, row: Row<'_>, winner: Option<&Winner>) -> Result<Value, AnalysisError> {
-    let (fields, key) = (row_fields(&stored.table, row, winner), row.key());
+    let (fields, key) = (row_fields(stored, row, &Value::Null, winner), row.key());
     let (mut events, mut messages, mut output) = (Vec::new(), Vec::new(), json!({}));
     if let Some((record, _)) = winner {
         let calls = stored.transcript(record)?.calls;

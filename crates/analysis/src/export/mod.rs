@@ -41,8 +41,8 @@ pub fn export(bundle: &Bundle, format: Format, mut out: impl Write + Send) -> Re
 }
 
 fn write_jsonl(stored: &Stored, transcripts: bool, out: &mut impl Write) -> Result<(), AnalysisError> {
-    stored.each_row(|row, winner| {
-        let mut fields = row_fields(&stored.table, row, winner.as_ref());
+    stored.each_row_and_task(|row, task, winner| {
+        let mut fields = row_fields(stored, row, task, winner.as_ref());
         let record = winner.as_ref().map(|(record, _)| record);
         fields.insert("details".into(), json!(record.map(|record| &record.details)));
         if transcripts {
@@ -53,8 +53,8 @@ fn write_jsonl(stored: &Stored, transcripts: bool, out: &mut impl Write) -> Resu
 }
 
 fn write_csv(stored: &Stored, out: &mut impl Write) -> Result<(), AnalysisError> {
-    stored.each_row(|row, winner| {
-        let fields = row_fields(&stored.table, row, winner.as_ref());
+    stored.each_row_and_task(|row, task, winner| {
+        let fields = row_fields(stored, row, task, winner.as_ref());
         let mut lines = csv::Writer::from_writer(Vec::new());
         if row.index == 0 {
             lines.write_record(fields.keys().map(|name| inert(name))).map_err(std::io::Error::from)?;

@@ -49,8 +49,13 @@ fn write_group(
 
 pub fn write(stored: &Stored, out: impl Write + Send) -> std::result::Result<(), AnalysisError> {
     let table = &stored.table;
-    let names: Vec<_> =
-        stored.layout().row(0).iter().flat_map(|row| row_fields(table, *row, None)).map(|(name, _)| name).collect();
+    let names: Vec<_> = stored
+        .layout()
+        .row(0)
+        .iter()
+        .flat_map(|row| row_fields(stored, *row, &Value::Null, None))
+        .map(|(name, _)| name)
+        .collect();
     let kind = |name: &str| match name {
         metric::PASSED => Physical::BOOLEAN,
         _ if INTEGERS.contains(&name) => Physical::INT64,
@@ -67,8 +72,8 @@ pub fn write(stored: &Stored, out: impl Write + Send) -> std::result::Result<(),
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut file = SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties))?;
     let mut columns: Vec<_> = names.iter().map(|name| (kind(name), Vec::new())).collect();
-    stored.each_row(|row, winner| {
-        let cells = row_fields(table, row, winner.as_ref()).into_values();
+    stored.each_row_and_task(|row, task, winner| {
+        let cells = row_fields(stored, row, task, winner.as_ref()).into_values();
         columns.iter_mut().zip(cells).for_each(|((_, column), cell)| column.push(cell));
         let count = row.index + 1;
         if (count as usize).is_multiple_of(ROWS_IN_A_GROUP) || count == stored.layout().row_count() {

@@ -47,6 +47,9 @@ pub(crate) fn summarise(table: &Table, design: &Design) -> Vec<Arm> {
     let describe = |(arm, row): (usize, rtin_core::manifest::Row<'_>)| {
         let mut rows = OutcomeCounts::default();
         table.rows_of_arm(arm).for_each(|row| *rows.of(table.outcome(row)) += 1);
+        let manifest = table.state().manifest();
+        rows.skipped =
+            (manifest.corpus.tasks.len() as u64 - u64::from(table.task_count())) * u64::from(manifest.repeats);
         let summary = |metric: usize| (specs[metric].name.clone(), summary(table, design, arm, metric, rows));
         let key = row.key();
         Arm {
@@ -80,7 +83,8 @@ fn summary(table: &Table, design: &Design, arm: usize, metric: usize, rows: Outc
     let reason = if rows.results() == 0 { "no row has a result" } else { &spec.absent };
     Summary {
         n: known.len() as u32,
-        mean: mean(known.iter().copied()),
+        // A corrected rate can pass its range.
+        mean: mean(known.iter().copied()).map(|mean| if spec.scale.is_rate() { mean.clamp(0.0, 1.0) } else { mean }),
         reason: known.is_empty().then(|| reason.to_owned()),
         sd: standard_deviation(&known),
         ci_low,

@@ -3,6 +3,7 @@
 mod arms;
 mod breakdowns;
 mod ratings;
+mod stopping;
 mod totals;
 
 use rtin_core::row::OutcomeCounts;
@@ -14,8 +15,11 @@ pub use self::arms::{Arm, Summary};
 pub(crate) use self::breakdowns::break_down;
 pub use self::breakdowns::{Breakdown, Grouping};
 pub use self::ratings::{RatedArm, Ratings};
+pub use self::stopping::Stopping;
 pub use self::totals::Totals;
 use crate::contrasts::{Comparison, Pair, Views};
+use crate::curves::{Curve, Lead};
+use crate::table::JudgeAgreement;
 use crate::verdict::Judgement;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +33,19 @@ pub struct Findings {
     pub views: Vec<Views>,
     pub hypotheses: Vec<Judgement>,
     pub totals: Totals,
+    /// The unit of each `cost`.
+    #[serde(default)]
+    pub cost: rtin_core::budget::CostUnit,
+    #[serde(default)]
+    pub curves: Vec<Curve>,
+    #[serde(default)]
+    pub frontier: Vec<Lead>,
+    #[serde(default)]
+    pub stopping: Option<Stopping>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub judge_agreement: Vec<JudgeAgreement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<rtin_core::manifest::Reused>,
     /// The suite's own.
     #[serde(flatten)]
     pub suite: serde_json::Map<String, serde_json::Value>,

@@ -146,7 +146,7 @@ fn write_tasks(stored: &Stored, out: &mut impl Write) -> Result<String, Analysis
     let (mut columns, mut rows, mut of_task, mut room) =
         (Vec::new(), Vec::new(), serde_json::Map::new(), MOST_TRANSCRIPT_BYTES);
     stored.each_row(|row, winner| {
-        let mut fields = row_fields(&stored.table, row, winner.as_ref());
+        let mut fields = row_fields(stored, row, &Value::Null, winner.as_ref());
         fields["answer"] = json!(fields["answer"].as_str().map(|answer| excerpt(answer, ANSWER_CHARS)));
         fields.insert("language".into(), json!(row.group.labels.get("language")));
         fields.insert("task_index".into(), row.task_index.into());

@@ -59,12 +59,29 @@ impl Report {
             Verdict::Holds => "Holds",
             Verdict::HoldsAtHigherCost => "Holds only at a higher cost",
             Verdict::Refuted => "Refuted",
+            Verdict::Negligible => "Negligible",
             Verdict::Undecided => "Undecided",
         };
         let level =
             if *confidence > 0.951 { format!(", at {}%", (confidence * 1e6).round() / 1e4) } else { String::new() };
         let found = self.tested(claim).map(|found| {
-            format!(" Found {} ({}{level}).", show(found.estimate), interval_by(found.method, *ci_low, *ci_high, show))
+            let (estimate, interval) = (
+                show(judgement.estimate.unwrap_or(found.estimate)),
+                interval_by(found.method, *ci_low, *ci_high, show),
+            );
+            let stopped = self
+                .findings
+                .stopping
+                .as_ref()
+                .filter(|_| self.findings.rows.skipped > 0)
+                .map(|_| "; after an early stop, an estimate tends to be too large");
+            let matched = judgement.matched.as_ref().map(|matched| {
+                format!(
+                    " That is at {:.2} samples of {}, against {:.2} of {}.",
+                    matched.condition_samples, found.pair.condition, matched.baseline_samples, found.pair.baseline
+                )
+            });
+            format!(" Found {estimate} ({interval}{level}{}).{}", stopped.unwrap_or(""), matched.unwrap_or_default())
         });
         format!("{verdict}: {reason}.{}", found.unwrap_or_default())
     }
@@ -98,7 +115,7 @@ impl Report {
                         claim.metric
                     );
                 }
-                let unit = if claim.view == Some(CostView::Memory) { "memory" } else { "tokens" };
+                let unit = if claim.view == Some(CostView::Memory) { "memory" } else { self.findings.cost.in_words() };
                 let cost = cost_ratio.map_or(String::new(), |ratio| format!(", with {ratio:.2} times the {unit}"));
                 match verdict {
                     Verdict::Holds | Verdict::Refuted if state == ResultState::Inconclusive => {
@@ -107,6 +124,9 @@ impl Report {
                     Verdict::Holds => format!("Yes: {said}{cost}."),
                     Verdict::HoldsAtHigherCost => format!("Not at the same cost: {said}{cost}."),
                     Verdict::Refuted => format!("No: the run refutes that {said}."),
+                    Verdict::Negligible => {
+                        format!("No difference worth having: the run rules out that {said} by much{cost}.")
+                    }
                     Verdict::Undecided => format!("This run cannot tell whether {said}."),
                 }
             }

@@ -1,6 +1,7 @@
 //! A run's result, for people and for programs. It is derived from the ledger each time, finished or not.
 
 mod answer;
+mod curves;
 mod resources;
 pub mod tables;
 mod terminal;

@@ -59,10 +59,20 @@ impl Report {
         for section in self.sections().iter().filter(|_| of_suite.is_empty()) {
             self.write_section(out, section)?;
         }
+        super::curves::write_curves(out, findings)?;
         write_resources(out, &findings.conditions)?;
         findings.ratings.iter().try_for_each(|ratings| write_ratings(out, ratings))?;
         writeln!(out)?;
         findings.hypotheses.iter().try_for_each(|judgement| self.write_hypothesis(out, judgement))?;
+        if let Some(stopping) = &findings.stopping {
+            writeln!(
+                out,
+                "Ran {} of {}: {}.",
+                grouped(stopping.tasks_run.into()),
+                counted(stopping.tasks_planned.into(), "task"),
+                stopping.reason
+            )?;
+        }
         let totals = &findings.totals;
         writeln!(out, "Spent in {}: {}.", counted(totals.starts.into(), "start"), cost(&totals.spent))?;
         for arm in findings.conditions.iter().filter(|arm| arm.waste.attempts > 0) {
@@ -111,16 +121,9 @@ impl Report {
             ["condition", "passed", "95% interval", "tokens", "calls", "peak memory", "cut off", "unparsable", "rows"];
         writeln!(out, "\n{}", plain_table(&header, section.arms.iter().map(|(name, arm)| condition_row(name, arm))))?;
         for (baseline, _) in &section.arms {
-            let against = format!("against {baseline}");
-            let header = [
-                &*against,
-                "passed, points",
-                "95% interval",
-                "compute (tokens)",
-                "memory (KV cache)",
-                "test",
-                "varies",
-            ];
+            let (against, compute) =
+                (format!("against {baseline}"), format!("compute ({})", self.findings.cost.in_words()));
+            let header = [&*against, "passed, points", "95% interval", &compute, "memory (KV cache)", "test", "varies"];
             let mut rows = Vec::new();
             for views in self.findings.views.iter().filter(|views| section.baseline_of(&views.pair) == Some(baseline)) {
                 rows.extend(section.condition_of(&views.pair).map(|name| self.comparison_row(name, views)));

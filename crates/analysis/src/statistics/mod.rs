@@ -3,6 +3,8 @@
 
 pub mod agreement;
 mod bootstrap;
+pub mod correction;
+pub mod sequential;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use self::bootstrap::{Cluster, Sample};
+use self::sequential::Look;
 
 /// With fewer clusters than this, resampling understates the uncertainty badly.
 pub const FEWEST_CLUSTERS: usize = 5;
@@ -67,8 +70,14 @@ pub struct Estimate {
 /// The tasks of each cluster of each stratum, in an order that does not depend on the task file's.
 #[derive(Clone)]
 pub struct Design {
-    /// The share that an interval leaves out on each side.
+    /// The share that the intervals of all looks together leave out on each side, and that this look's does.
+    overall_tail: f64,
     tail: f64,
+    look: Look,
+    /// Whether intervals are Student's, which is far quicker.
+    is_quick: bool,
+    /// Where rates rest on people's labels, the fewest that a condition has.
+    labels: Option<usize>,
     strata: Vec<Vec<Vec<u32>>>,
     settings: Statistics,
 }
@@ -87,12 +96,32 @@ impl Design {
         for (stratum, tasks) in clusters.into_values() {
             strata.entry(stratum).or_default().push(tasks);
         }
-        Self { strata: strata.into_values().collect(), settings, tail: TAIL }
+        Self {
+            strata: strata.into_values().collect(),
+            settings,
+            overall_tail: TAIL,
+            tail: TAIL,
+            look: Look::Only,
+            is_quick: false,
+            labels: None,
+        }
     }
 
     /// With the error rate divided by this number.
     pub fn shared_by(&self, tests: u64) -> Self {
-        Self { tail: TAIL / tests.max(1) as f64, ..self.clone() }
+        Self { overall_tail: TAIL / tests.max(1) as f64, ..self.clone() }.at(self.look)
+    }
+
+    pub fn at(self, look: Look) -> Self {
+        Self { look, tail: look.tail(self.overall_tail), ..self }
+    }
+
+    pub fn quick(&self) -> Self {
+        Self { is_quick: true, ..self.clone() }
+    }
+
+    pub fn with_labels(self, labels: Option<usize>) -> Self {
+        Self { labels, ..self }
     }
 
     pub fn widened(&self) -> Self {
@@ -100,16 +129,17 @@ impl Design {
     }
 
     pub fn confidence(&self) -> f64 {
-        1.0 - 2.0 * self.tail
+        1.0 - 2.0 * self.overall_tail
     }
 
-    pub fn clusters(&self) -> usize {
-        self.strata.iter().map(Vec::len).sum()
+    /// Among the first so many tasks.
+    pub fn clusters(&self, tasks: u32) -> usize {
+        self.strata.iter().flatten().filter(|cluster| cluster.iter().any(|task| *task < tasks)).count()
     }
 
     /// `values` has each task's value, where it has one. `range` bounds a rate, or a difference of rates.
     pub fn estimate(&self, values: &[Option<f64>], range: Option<(f64, f64)>) -> Option<Estimate> {
-        let cluster = |tasks: &Vec<u32>| Cluster::of(tasks.iter().filter_map(|task| values[*task as usize]));
+        let cluster = |tasks: &Vec<u32>| Cluster::of(tasks.iter().filter_map(|task| *values.get(*task as usize)?));
         let strata = self.strata.iter().map(|clusters| clusters.iter().filter_map(cluster).collect());
         let sample = Sample::new(pool_small(strata.collect()), self.settings.widened)?;
         let (mean, clusters) = (sample.mean, sample.clusters());
@@ -120,7 +150,9 @@ impl Design {
         } else if clusters > MOST_RESAMPLED_CLUSTERS {
             let reach = Normal::standard().inverse_cdf(1.0 - self.tail) * sample.standard_error();
             (Method::Normal, Some((mean - reach, mean + reach)))
-        } else if self.tail < TAIL && self.tail * f64::from(self.settings.iterations) < FEWEST_RESAMPLES_IN_A_TAIL {
+        } else if self.is_quick
+            || self.tail < TAIL && self.tail * f64::from(self.settings.iterations) < FEWEST_RESAMPLES_IN_A_TAIL
+        {
             let freedom = clusters.saturating_sub(sample.strata()).max(1) as f64;
             let reach = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - self.tail) * sample.standard_error();
             (Method::Normal, Some((mean - reach, mean + reach)))
@@ -129,8 +161,12 @@ impl Design {
         };
         // The preregistered interval is the plain percentile one.
         let range = range.filter(|_| self.settings.widened);
-        let interval = interval
-            .map(|found| range.map_or(found, |range| allow_for_unseen(found, mean, clusters, range, self.tail)));
+        let interval = interval.map(|found| {
+            range.map_or(found, |range| {
+                allow_for_unseen(found, mean, clusters.min(self.labels.unwrap_or(clusters)), range, self.tail)
+            })
+        });
+        let mean = range.map_or(mean, |(least, most)| mean.clamp(least, most));
         Some(Estimate { tasks: sample.tasks, clusters: clusters as u32, mean, interval, method })
     }
 }
@@ -151,7 +187,7 @@ fn allow_for_unseen(
 ) -> (f64, f64) {
     let unseen = unseen_share(clusters, tail);
     let towards = |end: f64| mean + unseen * (end - mean);
-    (low.min(towards(least)).max(least), high.max(towards(most)).min(most))
+    (low.min(towards(least)).clamp(least, most), high.max(towards(most)).clamp(least, most))
 }
 
 /// A stratum of one cluster would resample as itself and add no uncertainty, so small strata are taken together.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rtin_core::Digest;
+use rtin_core::bank::{self, SampleScore};
 use rtin_core::manifest::{Layout, Row};
 use rtin_core::metric::{self, Metric};
 use rtin_core::model::ServedAs;
@@ -41,6 +42,10 @@ pub(super) struct Gathered {
     pub wholes: Vec<Vec<f64>>,
     pub arms: Vec<ArmTally>,
     pub winners: Vec<u32>,
+    /// By row, where it drew several samples.
+    pub banks: HashMap<u32, Vec<SampleScore>>,
+    /// Rows from here on were skipped, whatever they had done by then.
+    pub first_skipped: Option<u32>,
     briefs: Vec<Option<Digest>>,
     pub offences: Offences,
     pub unread: Unread,
@@ -86,6 +91,8 @@ impl Gathered {
     pub fn add(&mut self, state: &RunState, Attempt { record, standing, transcript, .. }: Attempt<'_>) {
         let layout = state.layout();
         self.prepare(layout);
+        let standing =
+            if self.first_skipped.is_some_and(|first| record.index >= first) { Standing::Superseded } else { standing };
         if standing == Standing::Won {
             self.winners[record.index as usize] = record.attempt;
         }
@@ -107,6 +114,11 @@ impl Gathered {
             return arm.waste.add_attempt(&record.metrics);
         }
         arm.results.add_attempt(&record.metrics);
+        if let Some(samples) =
+            record.details.get(bank::DETAIL).and_then(|listed| serde::Deserialize::deserialize(listed).ok())
+        {
+            self.banks.insert(record.index, samples);
+        }
         for (name, metric) in &record.metrics {
             let Some((&position, value)) = self.positions.get(name).zip(metric.value()) else { continue };
             let column = &mut self.columns[position];
@@ -128,9 +140,16 @@ impl Gathered {
             self.charge_discarded(record.index);
         }
         let is_split = record.metrics.get(metric::SPLIT_VOTE_RATE) == Some(&Metric::flag(true));
+        let is_supplied_cut_off = recount.answered.calls == 0
+            && record.answer.is_none()
+            && record.metrics.get(metric::CUT_OFF_RATE) == Some(&Metric::Ratio(1, 1));
         let has_crashed = record.metrics.get(rtin_core::program::FAILURE_RATE).and_then(Metric::value) == Some(1.0);
-        let handicaps =
-            [recount.handicap, is_split.then_some(Handicap::SplitVote), has_crashed.then_some(Handicap::ProgramFailed)];
+        let handicaps = [
+            recount.handicap,
+            is_supplied_cut_off.then_some(Handicap::CutOff),
+            is_split.then_some(Handicap::SplitVote),
+            has_crashed.then_some(Handicap::ProgramFailed),
+        ];
         for handicap in handicaps.into_iter().flatten() {
             self.handicaps[record.index as usize] |= handicap.bit();
         }
@@ -140,7 +159,9 @@ impl Gathered {
         self.provenance.scorers.insert(record.suite_version.clone());
         if let Some(row) = layout.row(record.index) {
             // A program may do without the model, and the limitations count how often it did.
-            recount.is_unearned = recount.is_unearned && !state.manifest().is_program(&row.condition.label);
+            recount.is_unearned = recount.is_unearned
+                && !state.manifest().is_program(&row.condition.label)
+                && !row.condition.is_recorded();
             self.inspect(row, record, recount);
         }
     }

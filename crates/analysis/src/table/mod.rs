@@ -6,14 +6,17 @@
 mod cost;
 mod gather;
 mod handicap;
+mod labels;
 mod recount;
 mod rescoring;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rtin_core::bank::SampleScore;
 use rtin_core::manifest::Row;
-use rtin_core::metric::Metric;
+use rtin_core::metric::{self, Metric};
 use rtin_core::row::Outcome;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Attempt, Depth, Replayed, replay};
@@ -22,8 +25,11 @@ use rtin_ledger::{RunState, Store};
 pub use self::cost::{Cost, Ratio};
 use self::gather::{ArmTally, Gathered, Offences, Provenance, Unread, arm_of};
 pub use self::handicap::Handicap;
+pub use self::labels::JudgeAgreement;
 pub use self::rescoring::{Rescoring, Scores};
 use crate::AnalysisError;
+use crate::statistics::Design;
+use crate::statistics::sequential::Look;
 
 pub struct Table {
     pub run: Replayed,
@@ -33,6 +39,14 @@ pub struct Table {
     pub offences: Offences,
     pub unread: Unread,
     pub provenance: Provenance,
+    pub judge_agreement: Vec<JudgeAgreement>,
+    /// `None` unless `passed` is corrected by labels.
+    pub fewest_labels: Option<usize>,
+    /// While a look is taken, its number of tasks.
+    look: Option<u32>,
+    banks: HashMap<u32, Vec<SampleScore>>,
+    /// By row, `passed` before any correction.
+    verdicts: Vec<f64>,
     handicaps: Vec<u8>,
     /// By row, the number of the last attempt that won it.
     winners: Vec<u32>,
@@ -56,25 +70,88 @@ impl Series<'_> {
 impl Table {
     /// At [`Depth::Fold`] it cannot tell whether the run is valid.
     pub(crate) fn of(store: Arc<dyn Store>, depth: Depth) -> Result<Self, AnalysisError> {
-        let pass = |rescoring: &Rescoring| {
+        let pass = |rescoring: &Rescoring, first_skipped| {
             let mut gathered = Gathered::default();
+            gathered.first_skipped = first_skipped;
             let run = replay(Arc::clone(&store), depth, |state, attempt| {
                 gathered.add(state, Attempt { record: &rescoring.applied_to(attempt.record), ..attempt })
             });
             run.map(|run| (gathered, run))
         };
-        let (mut gathered, mut run) = pass(&Rescoring::default())?;
-        // New scores follow the rows in the ledger.
+        let (mut gathered, mut run) = pass(&Rescoring::default(), None)?;
+        // New scores, and a stop, follow the rows in the ledger.
+        let first_skipped = run.state.stopped_at().map(|tasks| tasks * run.state.layout().rows_per_task());
         let rescoring = Rescoring::latest(&run)?;
-        if !rescoring.0.is_empty() {
-            (gathered, run) = pass(&rescoring)?;
+        if !rescoring.0.is_empty() || first_skipped.is_some() {
+            (gathered, run) = pass(&rescoring, first_skipped)?;
         }
         gathered.prepare(run.state.layout());
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
-        let Gathered { arms, offences, unread, provenance, handicaps, winners, columns, wholes, .. } = gathered;
-        Ok(Self { run, store, rescoring, arms, offences, unread, provenance, handicaps, winners, columns, wholes })
+        let Gathered { arms, offences, unread, provenance, handicaps, winners, columns, wholes, banks, .. } = gathered;
+        let passed = run.state.manifest().metrics.iter().position(|spec| spec.name == metric::PASSED);
+        let verdicts = passed.map(|passed| columns[passed].clone()).unwrap_or_default();
+        let (judge_agreement, fewest_labels, look) = Default::default();
+        let mut table = Self {
+            run,
+            store,
+            rescoring,
+            arms,
+            offences,
+            unread,
+            provenance,
+            judge_agreement,
+            fewest_labels,
+            look,
+            banks,
+            verdicts,
+            handicaps,
+            winners,
+            columns,
+            wholes,
+        };
+        table.correct_judge();
+        Ok(table)
+    }
+
+    /// From here on, the table is as a look at so many tasks sees it. `None` ends the look.
+    pub(crate) fn look_at(&mut self, tasks: Option<u32>) {
+        self.look = tasks;
+        self.correct_judge();
+    }
+
+    pub fn is_look(&self) -> bool {
+        self.look.is_some()
+    }
+
+    /// Its intervals hold at whichever look the run ends.
+    pub fn design(&self) -> Design {
+        let manifest = self.state().manifest();
+        let look = match manifest.looks().len() {
+            0 => Look::Only,
+            looks if self.is_look() || self.state().stopped_at().is_some() => Look::Early(looks),
+            _ => Look::Last,
+        };
+        Design::new(&manifest.corpus, manifest.statistics).at(look).with_labels(self.fewest_labels)
+    }
+
+    /// The samples of a row that drew several.
+    pub fn bank(&self, row: u32) -> Option<&[SampleScore]> {
+        self.banks.get(&row).map(Vec::as_slice)
+    }
+
+    /// Whether the row passed, as its scorer said.
+    pub fn verdict(&self, row: u32) -> Option<f64> {
+        self.verdicts.get(row as usize).copied().filter(|value| !value.is_nan())
+    }
+
+    /// Whether the row has a score to be judged by.
+    pub fn is_scored(&self, row: u32) -> bool {
+        match self.outcome(row) {
+            Outcome::Completed => self.verdict(row).is_some() || self.fewest_labels.is_some(),
+            outcome => outcome.is_result(),
+        }
     }
 
     /// Gives a row a metric that its worker could not know.
@@ -88,8 +165,9 @@ impl Table {
         &self.run.state
     }
 
+    /// The tasks on which the figures rest: all, or the first so many of a run that stopped.
     pub fn task_count(&self) -> u32 {
-        self.state().manifest().corpus.tasks.len() as u32
+        self.look.or(self.state().stopped_at()).unwrap_or(self.state().manifest().corpus.tasks.len() as u32)
     }
 
     /// Each arm's first row, which describes the arm.
@@ -192,10 +270,14 @@ impl Table {
 
     /// A row that has not run has no value.
     pub fn task_means(&self, arms: &[usize], metric: usize) -> Vec<Option<f64>> {
-        self.task_means_by(arms, |task, row| match self.outcome(row) {
+        self.task_means_by(arms, |_, row| self.value(metric, row))
+    }
+
+    pub fn value(&self, metric: usize, row: u32) -> Option<f64> {
+        match self.outcome(row) {
             Outcome::Missing => None,
-            Outcome::Error => self.unanswered(metric, task)?.value(),
+            Outcome::Error => self.unanswered(metric, row / self.state().layout().rows_per_task())?.value(),
             _ => self.measured(metric, row),
-        })
+        }
     }
 }

@@ -136,6 +136,14 @@ fn records(table: &Table) -> Finding {
 
 fn evidence(table: &Table, uncharged: Option<&str>) -> Finding {
     let found = by_row(table, table.offences.unearned, "every packet and every pass came from a charged call");
+    if found.0 == CheckStatus::Passed
+        && table.state().manifest().conditions.iter().any(|condition| condition.is_recorded())
+    {
+        return stated(
+            CheckStatus::Undecided,
+            "replies were supplied, not witnessed, so what their writer saw is unknown",
+        );
+    }
     if let (CheckStatus::Passed, Some(uncharged)) = (found.0, uncharged) {
         return stated(CheckStatus::Disclosed, uncharged);
     }

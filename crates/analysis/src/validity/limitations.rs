@@ -12,8 +12,9 @@ use rtin_ledger::note::Note;
 
 use super::checks::{self, Check, CheckStatus};
 use crate::contrasts::{Match, View, Views};
-use crate::findings::{Arm, Findings};
+use crate::findings::{Arm, Findings, Stopping};
 use crate::statistics::Method;
+use crate::statistics::correction::FEWEST_LABELS;
 use crate::table::Table;
 
 const FEW_CLUSTERS: u32 = 30;
@@ -24,6 +25,7 @@ pub fn list(table: &Table, findings: &Findings, checks: &[Check], of_suite: Vec<
     let run = table.state();
     let mut all = of_models(run);
     all.extend(of_servers(table));
+    all.extend(of_scores(table, findings));
     all.extend(of_rows(run, findings));
     let unread =
         |((name, why), rows): (&(&str, String), &u64)| format!("{name} is null in {}: {why}.", counted(*rows, "row"));
@@ -44,6 +46,7 @@ fn of_models(run: &RunState) -> Vec<String> {
     for (spec, pin) in manifest.models.iter().filter_map(|spec| Some((spec, run.pin(&spec.name)?))) {
         let name = &spec.name;
         match pin.assurance {
+            _ if pin.runtime == rtin_core::manifest::RECORDED => {}
             Assurance::Verified if pin.settings.get(SERVER).is_some_and(|how| how == ATTACHED) => notes.push(format!(
                 "The worker hashed the files of {name}, but did not launch its server and cannot see all of its flags."
             )),
@@ -61,6 +64,50 @@ fn of_models(run: &RunState) -> Vec<String> {
         if limits_memory && spec.memory.or(pin.memory).is_none() {
             notes.push(format!("The memory limit was not enforced for {name}, which has no memory figures."));
         }
+    }
+    notes
+}
+
+/// What the pass rates are, where that is not a witnessed reply under a fixed rule.
+fn of_scores(table: &Table, findings: &Findings) -> Vec<String> {
+    let (manifest, mut notes) = (table.state().manifest(), Vec::new());
+    for condition in manifest.conditions.iter().filter(|condition| condition.is_recorded()) {
+        notes.push(format!(
+            "The replies of {} were supplied, not witnessed: their model, prompt and cost are unknown.",
+            condition.label
+        ));
+    }
+    if manifest.conditions.iter().any(|condition| condition.sampling.ranks_choices) {
+        notes.push(
+            "Options were ranked by likelihood. These rates cannot be set beside those of generated answers."
+                .to_owned(),
+        );
+    }
+    if table.is_judged() {
+        notes.push(match table.fewest_labels {
+Some(_) => "A model judged the replies. `passed` is corrected for its bias, which holds if the labelled rows were chosen at random; curves and exported rows have its own verdicts.".to_owned(),
+None => format!("A model judged the replies, and its bias is not corrected; that takes {FEWEST_LABELS} labels or ratings for each condition."),
+});
+    }
+    let unscored = (0..table.state().layout().row_count())
+        .filter(|row| table.outcome(*row).is_result() && !table.is_scored(*row))
+        .count();
+    notes.extend((unscored > 0).then(|| {
+        format!("The scorer gave no verdict on {}, which the rates leave out.", counted(unscored as u64, "row"))
+    }));
+    if let Some(Stopping { tasks_run, tasks_planned, .. }) =
+        findings.stopping.as_ref().filter(|_| table.state().stopped_at().is_some())
+    {
+        notes.push(format!("The run stopped after {tasks_run} of {tasks_planned} tasks. Its intervals allow for that, and its estimates do not: one that stops a run tends to be too far from the margin."));
+    }
+    if let Some(reused) = &manifest.reused {
+        let calls = table.metric_position(metric::REUSED_CALLS);
+        let rows = (0..table.state().layout().row_count())
+            .filter(|row| calls.and_then(|calls| table.measured(calls, *row)).is_some());
+        notes.push(format!(
+"{} took replies from run {}, and `export` has their `reused_calls`. They are charged as if drawn here, though not paid for again.",
+counted(rows.count() as u64, "row"), reused.run_id
+));
     }
     notes
 }
@@ -154,7 +201,17 @@ fn of_comparisons(findings: &Findings) -> Vec<String> {
         notes.extend((count > 0).then(|| format!("In {} of pass rates there {lack}.", counted(count, "comparison"))));
     }
     let unmatched = |view: fn(&Views) -> &View| {
-        findings.views.iter().filter(|views| view(views).status == Match::Unmatched).count()
+        let is_matched_on_curves = |views: &Views| {
+            findings
+                .hypotheses
+                .iter()
+                .any(|judgement| judgement.matched.is_some() && views.pair.is_subject_of(&judgement.hypothesis))
+        };
+        findings
+            .views
+            .iter()
+            .filter(|views| view(views).status == Match::Unmatched && !is_matched_on_curves(views))
+            .count()
     };
     for (resource, count) in
         [("Compute", unmatched(|views| &views.compute)), ("Memory", unmatched(|views| &views.memory))]
@@ -204,7 +261,13 @@ fn of_history(table: &Table, checks: &[Check]) -> Vec<String> {
     });
     notes.extend(rescored.map(|version| {
         let changed = counted(table.rescoring.0.len() as u64, "row");
-        format!("The rows were scored again by version {version} of the suite, which changed {changed}.")
+        match table.other_scorer() {
+            Some(scorer) => format!(
+                "The rows were scored again by another scorer than the study's, {}, which changed {changed}.",
+                excerpt(&serde_json::json!(scorer.table).to_string(), 300)
+            ),
+            None => format!("The rows were scored again by version {version} of the suite, which changed {changed}."),
+        }
     }));
     notes
 }

@@ -86,6 +86,7 @@ fn of_verdict(replayed: &Replayed, Judgement { verdict, reason, .. }: &Judgement
         Verdict::Holds => (ResultState::VerifiedMechanism, "holds"),
         Verdict::HoldsAtHigherCost => (ResultState::Inconclusive, "holds only at a higher cost"),
         Verdict::Refuted => (ResultState::Failed, "is refuted"),
+        Verdict::Negligible => (ResultState::Failed, "finds a negligible effect"),
         Verdict::Undecided => (ResultState::Inconclusive, "is undecided"),
     };
     let said = format!("the primary hypothesis {found}");

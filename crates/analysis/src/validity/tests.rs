@@ -83,7 +83,8 @@ fn new_scores_reach_the_verdict_and_the_rows_and_cite_the_old_receipt() {
         details: [].into(),
     };
     let blob = Blob::new(serde_json::to_vec(&Rescoring((0..24).map(|row| (row, passing.clone())).collect())).unwrap());
-    let note = Note::Rescored { suite_version: "2".into(), build: Default::default(), scores: blob.digest() };
+    let note =
+        Note::Rescored { suite_version: "2".into(), build: Default::default(), scores: blob.digest(), scorer: None };
     let receipt = amend(&run.bundle, vec![note], vec![blob], &key()).unwrap();
     assert_eq!(
         (receipt.result_state, receipt.previous_receipt),

@@ -1,10 +1,11 @@
 //! One hypothesis with its evidence, and what an interval says of it.
 
-use rtin_core::manifest::{Direction, Hypothesis};
-use rtin_core::metric::Scale;
+use rtin_core::manifest::{CostView, Direction, Hypothesis};
+use rtin_core::metric::{self, Scale};
 
 use super::reason::Verdict;
-use crate::contrasts::{Pairing, Views, difference};
+use crate::contrasts::{Match, Pairing, Views, difference};
+use crate::curves::{MatchedCost, Matching};
 use crate::statistics::{Design, Estimate, Method};
 use crate::table::Table;
 
@@ -19,6 +20,27 @@ pub struct Case<'a> {
     pub views: Views,
     /// With every row as it was scored.
     pub estimate: Option<Estimate>,
+    /// Where a side is taken from its curve.
+    pub matching: Option<Matching<'a>>,
+}
+
+/// By the interval alone, whatever the cost. `smallest_effect` is the study's, for a rate.
+pub fn verdict_by_interval(claim: &Hypothesis, smallest_effect: Option<f64>, estimate: Estimate) -> Verdict {
+    let Some((low, high)) = estimate.interval else { return Verdict::Undecided };
+    // From here on, more is what the claim asks for.
+    let (low, high, mean, margin) = match claim.direction {
+        Direction::Above => (low, high, estimate.mean, claim.margin),
+        Direction::Below => (-high, -low, -estimate.mean, -claim.margin),
+    };
+    // What looks like a large loss is not called negligible. More tasks will refute it.
+    let is_ruled_out =
+        smallest_effect.is_some_and(|effect| high < effect && mean > -effect && !claim.is_non_inferiority());
+    match (low > margin, high < margin) {
+        (true, _) => Verdict::Holds,
+        (_, true) => Verdict::Refuted,
+        _ if is_ruled_out => Verdict::Negligible,
+        _ => Verdict::Undecided,
+    }
 }
 
 impl<'a> Case<'a> {
@@ -32,10 +54,21 @@ impl<'a> Case<'a> {
         let pairing = pairings.iter().find(|pairing| pairing.pair.is_subject_of(claim))?;
         let metric = table.metric_position(&claim.metric)?;
         let (scale, views) = (table.state().manifest().metrics[metric].scale, Views::of(table, pairing, &[]));
-        let mut case = Self { table, design, claim, pairing, metric, scale, views, estimate: None };
-        let [condition, baseline] = case.sides().map(|arms| table.task_means(arms, metric));
+        let mut case = Self { table, design, claim, pairing, metric, scale, views, estimate: None, matching: None };
+        let is_on_curves =
+            claim.view == Some(CostView::Compute) && claim.metric == metric::PASSED && table.fewest_labels.is_none();
+        case.matching =
+            (is_on_curves && !case.views.compute.different_models).then(|| Matching::of(table, pairing)).flatten();
+        let [condition, baseline] =
+            [0, 1].map(|side| table.task_means_by(case.sides()[side], |_, row| case.value(side, row)));
         case.estimate = case.difference(&condition, &baseline);
-        if case.verdict() != Verdict::Undecided && scale.is_rate() {
+        if let Some(matching) = &case.matching {
+            let (compute, MatchedCost { condition_cost, baseline_cost, .. }) =
+                (&mut case.views.compute, &matching.found);
+            (compute.condition_mean, compute.baseline_mean) = (Some(*condition_cost), Some(*baseline_cost));
+            compute.status = Match::of(*condition_cost, *baseline_cost, case.views.tolerance);
+            compute.has_idle_samples = matching.has_idle_samples();
+        } else if case.verdict() != Verdict::Undecided && scale.is_rate() {
             let is_condition = (case.verdict() == Verdict::Holds) == claim.favours_condition(scale);
             case.views = Views::of(table, pairing, case.sides()[usize::from(!is_condition)]);
         }
@@ -47,12 +80,24 @@ impl<'a> Case<'a> {
         [&self.pairing.arms, &self.pairing.baseline_arms]
     }
 
+    /// `side` is a position in [`Self::sides`].
+    pub fn value(&self, side: usize, row: u32) -> Option<f64> {
+        self.matching.as_ref().map_or_else(|| self.table.value(self.metric, row), |matching| matching.passed(side, row))
+    }
+
+    pub fn smallest_effect(&self) -> Option<f64> {
+        self.table.state().manifest().stopping.as_ref()?.smallest_effect.filter(|_| self.scale.is_rate())
+    }
+
     pub fn labels(&self) -> [&'a str; 2] {
         [&self.pairing.pair.condition, &self.pairing.pair.baseline]
     }
 
     /// The plain percentile interval of rates that never vary is a point, which would decide anything.
     pub fn difference(&self, condition: &[Option<f64>], baseline: &[Option<f64>]) -> Option<Estimate> {
+        let correction = |task: usize| self.matching.as_ref().map_or(0.0, |matching| matching.corrections[task]);
+        let condition =
+            &Vec::from_iter(condition.iter().enumerate().map(|(task, value)| Some((*value)? + correction(task))));
         match difference(self.design, condition, baseline, self.scale)? {
             found if found.method == Method::NoVariation => {
                 difference(&self.design.widened(), condition, baseline, self.scale)
@@ -61,14 +106,9 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// By the interval alone, whatever the cost.
     pub fn verdict_of(&self, estimate: Option<Estimate>) -> Verdict {
-        let Some((low, high)) = estimate.and_then(|estimate| estimate.interval) else { return Verdict::Undecided };
-        match (self.claim.direction, low > self.claim.margin, high < self.claim.margin) {
-            (Direction::Above, true, _) | (Direction::Below, _, true) => Verdict::Holds,
-            (_, false, false) => Verdict::Undecided,
-            _ => Verdict::Refuted,
-        }
+        estimate
+            .map_or(Verdict::Undecided, |estimate| verdict_by_interval(self.claim, self.smallest_effect(), estimate))
     }
 
     pub fn verdict(&self) -> Verdict {

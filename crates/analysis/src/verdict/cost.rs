@@ -17,14 +17,14 @@ pub fn ratio(case: &Case<'_>) -> Option<f64> {
 }
 
 fn clause(case: &Case<'_>) -> CostClause {
-    let view = view(case);
+    let (view, unit) = (view(case), case.table.state().manifest().cost.in_words());
     match view.ratio() {
         None if view.baseline_mean.is_some() => CostClause::FreeBaseline,
         None => CostClause::Unknown,
         Some(ratio) if case.claim.view == Some(CostView::Memory) => CostClause::Memory(ratio),
-        Some(ratio) if view.different_models => CostClause::OtherTokens(ratio),
-        Some(ratio) if view.has_idle_samples => CostClause::TokensThatCount(ratio),
-        Some(ratio) => CostClause::Tokens(ratio),
+        Some(ratio) if view.different_models => CostClause::OtherTokens(ratio, unit),
+        Some(ratio) if view.has_idle_samples => CostClause::WithoutIdle(ratio, unit),
+        Some(ratio) => CostClause::Compute(ratio, unit),
     }
 }
 
@@ -37,7 +37,13 @@ pub fn weigh(case: &Case<'_>) -> Result<(Verdict, Reason), Reason> {
         Some(CostView::Compute) if view.status == Match::Unmeasured => return Err(Reason::TokensUnknown),
         Some(CostView::Memory) if view.status == Match::Unmeasured => return Err(Reason::MemoryUnknown),
         Some(CostView::Memory) => MatchCost::LimitMemory,
-        _ if is_filled => MatchCost::RaiseBudget,
+        _ if let Some(samples) = case.matching.as_ref().and_then(|matching| matching.found.samples_needed) => {
+            match is_filled {
+                true => MatchCost::FillMore(samples),
+                false => MatchCost::MoreSamples(samples),
+            }
+        }
+        _ if is_filled || view.has_idle_samples => MatchCost::RaiseBudget,
         _ => MatchCost::Fill,
     };
     let is_level = view.status == Match::Matched || matches!(case.claim.view, None | Some(CostView::None));
@@ -45,6 +51,9 @@ pub fn weigh(case: &Case<'_>) -> Result<(Verdict, Reason), Reason> {
     let is_dearer = (view.condition_mean > view.baseline_mean) == case.claim.favours_condition(case.scale);
     match case.verdict() {
         Verdict::Undecided => Err(Reason::IncludesMargin(cost)),
+        Verdict::Negligible => {
+            Ok((Verdict::Negligible, Reason::RuledOut { effect: case.smallest_effect().unwrap_or(0.0), cost }))
+        }
         Verdict::Refuted if is_level || is_dearer => Ok((Verdict::Refuted, Reason::Short(cost))),
         Verdict::Refuted => Err(Reason::LostWhileCheaper { cost, advice }),
         _ if is_level || !is_dearer => Ok((Verdict::Holds, Reason::Beyond(cost))),

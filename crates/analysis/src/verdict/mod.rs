@@ -6,13 +6,15 @@ mod reason;
 mod rules;
 
 use rtin_core::manifest::{Contrast, Hypothesis};
-use rtin_ledger::note::{runs_before, try_number};
+use rtin_ledger::note::{Note, runs_before, try_number};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::case::Case;
+pub use self::case::verdict_by_interval;
 pub use self::reason::{CostClause, MatchCost, Reason, Verdict};
 use crate::contrasts::Pairing;
+use crate::curves::MatchedCost;
 use crate::statistics::Design;
 use crate::table::Table;
 
@@ -27,7 +29,7 @@ pub struct Judgement {
     /// [`Reason::code`].
     #[serde(default)]
     pub reason_code: String,
-    /// The condition's mean use over the baseline's: of memory under that view, and otherwise of tokens.
+    /// The condition's mean use over the baseline's: of memory under that view, and otherwise in the study's unit.
     #[serde(default)]
     pub cost_ratio: Option<f64>,
     /// One more than the earlier runs with these tasks, baseline and metric. `None` where the ledger has no history.
@@ -36,6 +38,12 @@ pub struct Judgement {
     /// Of the interval on which it was judged.
     #[serde(default)]
     pub confidence: f64,
+    /// The difference that was judged.
+    #[serde(default)]
+    pub estimate: Option<f64>,
+    /// Where a side was taken from its curve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matched: Option<MatchedCost>,
     pub ci_low: Option<f64>,
     pub ci_high: Option<f64>,
 }
@@ -56,11 +64,29 @@ pub(crate) fn judge_all(table: &Table, design: &Design, pairings: &[Pairing<'_>]
     }
 }
 
+/// Earlier runs count, and so do a run that this one reuses and each other scorer that it was given afterwards.
+fn tries_of(table: &Table, position: usize) -> Option<u32> {
+    let by_history = runs_before(&table.run.notes).map(|earlier| try_number(earlier, position));
+    let by_reuse = table.state().manifest().reused.as_ref().and_then(|reused| reused.tries.get(position).copied());
+    let mut scorers = vec![&table.state().manifest().scorer];
+    for note in &table.run.notes {
+        if let Note::Rescored { scorer: Some(scorer), .. } = note
+            && !scorers.contains(&&scorer.table)
+        {
+            scorers.push(&scorer.table);
+        }
+    }
+    match scorers.len() as u32 - 1 {
+        0 => by_history.max(by_reuse),
+        others => Some(by_history.max(by_reuse).unwrap_or(1) + others),
+    }
+}
+
 /// Judges one hypothesis, while it shares the error rate with others to make `tests` in all.
 fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], position: usize, tests: usize) -> Judgement {
     let manifest = table.state().manifest();
     let claim = manifest.completed(&manifest.hypotheses[position]);
-    let try_number = runs_before(&table.run.notes).map(|earlier| try_number(earlier, position));
+    let try_number = tries_of(table, position);
     let tries = u64::from(try_number.unwrap_or(1));
     // The shares 1 / (t (t − 1)) add up to 1, so all later tries together have the error rate of the first.
     let is_corrected = tries > 1 && !manifest.corpus.is_for_tuning() && !claim.is_regression_check();
@@ -83,6 +109,8 @@ fn judge(table: &Table, design: &Design, pairings: &[Pairing<'_>], position: usi
         cost_ratio: case.as_ref().and_then(cost::ratio),
         try_number,
         confidence: design.confidence(),
+        estimate: case.as_ref().and_then(|case| Some(case.estimate?.mean)),
+        matched: case.as_ref().and_then(|case| Some(case.matching.as_ref()?.found.clone())),
         ci_low,
         ci_high,
         hypothesis: claim.clone(),

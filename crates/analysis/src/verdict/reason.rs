@@ -12,6 +12,8 @@ pub enum Verdict {
     /// The interval lies beyond the margin, but the better side spent more.
     HoldsAtHigherCost,
     Refuted,
+    /// An effect of the study's `smallest_effect` is ruled out.
+    Negligible,
     Undecided,
 }
 
@@ -21,6 +23,7 @@ impl Verdict {
             Self::Holds => "holds",
             Self::HoldsAtHigherCost => "holds_at_higher_cost",
             Self::Refuted => "refuted",
+            Self::Negligible => "negligible",
             Self::Undecided => "undecided",
         }
     }
@@ -32,6 +35,8 @@ pub enum Reason {
     Beyond(CostClause),
     #[error("the interval lies wholly short of the margin{0}")]
     Short(CostClause),
+    #[error("an effect of {:.1} points or more is ruled out{cost}", 100.0 * .effect)]
+    RuledOut { effect: f64, cost: CostClause },
     #[error("the interval includes the margin{0}; add tasks to narrow it")]
     IncludesMargin(CostClause),
     #[error("the interval lies wholly beyond the margin{cost}; {advice}")]
@@ -63,6 +68,10 @@ pub enum Reason {
     #[error("the verdict depends on how rows without a result are scored; mend what failed, and run those rows again")]
     RowsWithoutResult,
     #[error(
+        "the verdict depends on {rows} rows on which the scorer gave no verdict; mend it, and `rtinctl rescore` the run"
+    )]
+    Unscored { rows: usize },
+    #[error(
         "the verdict depends on {rows} more of {condition}'s rows being cut off than of the other side's; raise `max_output_tokens`"
     )]
     CutOff { condition: String, rows: usize },
@@ -87,9 +96,13 @@ pub enum Reason {
          stronger baseline, more tasks or a narrower `margin`", percent(*.baseline), percent(*.nothing)
     )]
     UselessBaseline { baseline: f64, nothing: f64 },
-    #[error("tokens of two different models never match; set view = \"none\" or \"memory\"")]
+    #[error(
+        "tokens of two different models never match; set cost = \"usd\" or \"gpu_seconds\", or view = \"none\" or \"memory\""
+    )]
     DifferentModels,
-    #[error("the server did not report every call's tokens; use one that does, or set view = \"none\"")]
+    #[error(
+        "some call's cost is unknown; use a server that reports its tokens, and state what `cost` needs, or set view = \"none\""
+    )]
     TokensUnknown,
     #[error("memory use was not measured; state the model's `memory`, or set view = \"none\"")]
     MemoryUnknown,
@@ -101,6 +114,8 @@ impl Reason {
         match self {
             Self::Beyond(_) => "beyond_margin",
             Self::Short(_) => "short_of_margin",
+            Self::RuledOut { .. } => "ruled_out",
+            Self::Unscored { .. } => "unscored",
             Self::IncludesMargin(_) => "includes_margin",
             Self::Dearer { .. } => "dearer",
             Self::LostWhileCheaper { .. } => "lost_while_cheaper",
@@ -130,12 +145,12 @@ impl Reason {
 /// What the condition cost against its baseline, as the end of a sentence.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum CostClause {
-    #[error(", at {0:.2} times the baseline's tokens")]
-    Tokens(f64),
-    #[error(", at {0:.2} times the baseline's tokens, leaving out samples that could not change an answer")]
-    TokensThatCount(f64),
-    #[error(", at {0:.2} times the baseline's tokens, which are another model's")]
-    OtherTokens(f64),
+    #[error(", at {0:.2} times the baseline's {1}")]
+    Compute(f64, &'static str),
+    #[error(", at {0:.2} times the baseline's {1}, leaving out samples that could not change an answer")]
+    WithoutIdle(f64, &'static str),
+    #[error(", at {0:.2} times the baseline's {1}, which are another model's")]
+    OtherTokens(f64, &'static str),
     #[error(", at {0:.2} times the baseline's memory")]
     Memory(f64),
     #[error(", against a baseline that spent nothing")]
@@ -147,11 +162,15 @@ pub enum CostClause {
 /// How to get the two sides to one cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MatchCost {
-    #[error("add a [[budget]] with spend = \"fill\", or set view = \"none\" to claim quality alone")]
-    Fill,
     #[error(
-        "raise the budget until the cheaper side draws three samples or more that can agree, or set view = \"none\""
+        "give the cheaper side `samples`, add a [[budget]] with spend = \"fill\", or set view = \"none\" to claim quality alone"
     )]
+    Fill,
+    #[error("the baseline's bank is too small to match it; {0} samples would do")]
+    MoreSamples(u32),
+    #[error("the baseline's bank is too small to match it; raise the budget until it draws {0} samples")]
+    FillMore(u32),
+    #[error("raise the budget until the cheaper side draws several samples that can agree, or set view = \"none\"")]
     RaiseBudget,
     #[error("hold both sides to one `peak_memory`, or set view = \"none\" to claim quality alone")]
     LimitMemory,

@@ -35,7 +35,7 @@ fn require(holds: bool, otherwise: Reason) -> Result<(), Reason> {
 }
 
 fn run_is_finished_and_real(table: &Table) -> Result<(), Reason> {
-    match table.state().ending() {
+    match if table.is_look() { Some(Ending::Finished) } else { table.state().ending() } {
         None => Err(Reason::Unfinished),
         Some(Ending::Cancelled) => Err(Reason::Cancelled),
         Some(Ending::Finished) => require(!table.state().uses_fixture(), Reason::Fixture),
@@ -108,7 +108,12 @@ fn it_survives_doubtful_rows(case: &Case<'_>) -> Result<(), Reason> {
     if !case.scale.is_rate() {
         return require(is_whole, Reason::RowsWithoutResult);
     }
-    require(is_whole || survives(case, &[]), Reason::RowsWithoutResult)?;
+    let rows =
+        case.sides().iter().flat_map(|arms| table.rows_of_arms(arms)).filter(|row| !table.is_scored(*row)).count();
+    require(
+        rows == 0 || survives(case, &[]),
+        if is_whole { Reason::Unscored { rows } } else { Reason::RowsWithoutResult },
+    )?;
     let mut all = excesses(table, case.sides());
     all.retain(|excess| !is_the_question(case, excess.handicap));
     if all.is_empty() || survives(case, &all) {
@@ -134,15 +139,15 @@ fn survives(case: &Case<'_>, excesses: &[Excess]) -> bool {
     // A metric applies to whole groups of tasks, such as a family.
     let tasks = &table.state().manifest().corpus.tasks;
     let [condition, baseline] = case.sides().map(|arms| table.task_means(arms, metric));
-    let valued = (0..tasks.len()).filter(|task| condition[*task].or(baseline[*task]).is_some());
+    let valued = (0..condition.len()).filter(|task| condition[*task].or(baseline[*task]).is_some());
     let groups: HashSet<u32> = valued.map(|task| tasks[task].group).collect();
     let [condition, baseline] = [0, 1].map(|side| {
         let worst = f64::from(side == case.lower_side());
         table.task_means_by(case.sides()[side], |task, row| {
-            if doubtful.contains(&row) || !table.outcome(row).is_result() {
+            if doubtful.contains(&row) || !table.is_scored(row) {
                 groups.contains(&tasks[task as usize].group).then_some(worst)
             } else {
-                table.measured(metric, row)
+                case.value(side, row)
             }
         })
     });

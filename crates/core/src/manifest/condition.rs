@@ -3,6 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::ModelSpec;
+use crate::bank::Select;
+
+/// The solvers that general code must tell from the rest.
+pub const RECORDED: &str = "recorded";
+pub const LIKELIHOOD: &str = "likelihood";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -26,6 +31,23 @@ pub struct Condition {
     /// The only budget at which it runs, if it names one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<String>,
+    /// The size of each row's bank, if it draws one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub select: Select,
+}
+
+impl Condition {
+    /// Whether the study supplies its replies.
+    pub fn is_recorded(&self) -> bool {
+        self.id == RECORDED
+    }
+
+    /// The name of the blob that holds them.
+    pub fn replies_blob(&self) -> String {
+        format!("replies/{}", self.label)
+    }
 }
 
 /// Jinja templates over a task's fields.
@@ -53,6 +75,9 @@ pub struct Sampling {
     pub reasoning_effort: Option<String>,
     /// Texts at which a reply ends.
     pub stop: Vec<String>,
+    /// Whether its answer is the likeliest of the task's choices, and is not generated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ranks_choices: bool,
 }
 
 impl Sampling {
@@ -60,6 +85,7 @@ impl Sampling {
         let mut spec = model.clone();
         spec.temperature = self.temperature.unwrap_or(spec.temperature);
         spec.max_output_tokens = self.max_output_tokens.unwrap_or(spec.max_output_tokens);
+        spec.settings.base |= self.ranks_choices;
         spec.settings.top_p = self.top_p.or(spec.settings.top_p);
         spec.settings.reasoning_effort = self.reasoning_effort.clone().or(spec.settings.reasoning_effort);
         spec

@@ -45,6 +45,7 @@ impl Contrast {
         compare(Factor::Prompt, "the prompt", false, |row| json!(row.condition.templates.prompt));
         compare(Factor::Prompt, "the system prompt", false, |row| json!(row.condition.templates.system));
         compare(Factor::Prompt, "worked examples", true, |row| json!(row.condition.templates.fewshot));
+        compare(Factor::Prompt, "the chat template", false, |row| json!(row.model.settings.base));
         compare(Factor::Model, "the model", true, model_of);
         compare(Factor::Model, "the models in its roles", false, |row| json!(row.lineup.roles));
         compare(Factor::Sampling, "temperature", true, |row| json!(row.model.temperature));
@@ -53,6 +54,8 @@ impl Contrast {
         compare(Factor::Sampling, "reasoning_effort", true, |row| json!(row.model.settings.reasoning_effort));
         compare(Factor::Sampling, "chat_template_args", true, |row| json!(row.model.settings.chat_template_args));
         compare(Factor::Sampling, "stop", true, |row| json!(row.condition.sampling.stop));
+        compare(Factor::Sampling, "samples", true, |row| json!(row.condition.samples.unwrap_or(1)));
+        compare(Factor::Sampling, "select", true, |row| json!(row.condition.select));
         compare(Factor::Budget, "max_output_tokens", true, |row| json!(row.model.max_output_tokens));
         compare(Factor::Budget, "context_tokens", true, |row| json!(row.model.context_tokens));
         compare(Factor::Budget, "the budget", true, |row| json!(row.budget.map(|budget| &budget.name)));
@@ -69,10 +72,14 @@ impl Contrast {
     }
 }
 
-/// Every program has one solver id, so a program goes by its label.
+/// Every program has one solver id, so a program goes by its label. So do supplied replies.
 fn solver_of(row: Row<'_>) -> Value {
     let condition = row.condition;
-    json!(if condition.id.starts_with(crate::program::ID) { &condition.label } else { &condition.id })
+    json!(if condition.id.starts_with(crate::program::ID) || condition.is_recorded() {
+        &condition.label
+    } else {
+        &condition.id
+    })
 }
 
 fn model_of(row: Row<'_>) -> Value {

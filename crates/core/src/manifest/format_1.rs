@@ -103,5 +103,9 @@ pub fn read(bytes: &[u8]) -> serde_json::Result<super::Manifest> {
         choices: Default::default(),
         thresholds: None,
         scorer: Map::new(),
+        labels: BTreeMap::new(),
+        cost: Default::default(),
+        stopping: None,
+        reused: None,
     })
 }

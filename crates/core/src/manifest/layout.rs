@@ -212,11 +212,19 @@ fn check_references(manifest: &Manifest) -> Result<(), &'static str> {
     let rules = [
         (!corpus.tasks.is_empty() && manifest.repeats > 0, "it has no rows"),
         (!lineups.is_empty() && lineups.iter().all(|lineup| !lineup.conditions.is_empty()), "it has no conditions"),
+        (
+            manifest.looks().is_sorted_by(|a, b| a < b)
+                && manifest.looks().iter().all(|tasks| (1..corpus.tasks.len()).contains(&(*tasks as usize))),
+            "looks are out of order",
+        ),
         (manifest.max_attempts > 0, "it allows no attempt"),
         ((1..=limits::BOOTSTRAP_ITERATIONS).contains(&manifest.statistics.iterations), "iterations are out of range"),
         (corpus.tasks.iter().all(|task| (task.group as usize) < corpus.groups.len()), "a task has no group"),
         (page_starts().next() == Some(0) && page_starts().is_sorted_by(|a, b| a < b), "task pages are out of order"),
-        (lineups.iter().flat_map(Lineup::models).all(|name| manifest.model(name).is_some()), "a model is unknown"),
+        (
+            lineups.iter().flat_map(|lineup| manifest.models_of(lineup)).all(|name| manifest.model(name).is_some()),
+            "a model is unknown",
+        ),
         (all_distinct(corpus.tasks.iter().map(|task| &task.id)), "two tasks share an id"),
         (all_distinct(manifest.budgets.iter().map(|budget| &budget.name)), "two budgets share a name"),
         (all_distinct(manifest.catalog_sizes.iter()), "a catalog size is repeated"),

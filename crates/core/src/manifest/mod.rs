@@ -13,12 +13,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::condition::{Condition, PromptTemplates, Sampling};
+pub use self::condition::{Condition, LIKELIHOOD, PromptTemplates, RECORDED, Sampling};
 pub use self::contrast::{Contrast, Factor};
 pub use self::hypothesis::{CostView, Direction, Hypothesis};
 pub use self::layout::{Layout, LayoutError, Row};
 use crate::Digest;
-use crate::budget::{Budget, MemoryModel};
+use crate::budget::{Budget, CostUnit, MemoryModel};
 use crate::metric::{MetricSpec, Metrics};
 use crate::model::CallSettings;
 use crate::pin::{self, Pin};
@@ -77,6 +77,39 @@ pub struct Manifest {
     pub thresholds: Option<Digest>,
     /// The study's `[scorer]` table.
     pub scorer: serde_json::Map<String, serde_json::Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: Labels,
+    #[serde(default)]
+    pub cost: CostUnit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopping: Option<Stopping>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Reused>,
+}
+
+/// When a run may end early. Its tasks stand in a seeded order, of which each look takes a prefix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stopping {
+    pub smallest_effect: Option<f64>,
+    /// The number of tasks at each look before the end, rising.
+    pub looks: Vec<u32>,
+}
+
+/// The earlier run whose replies this one takes, wherever it would send the same request to the same pin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reused {
+    pub run_id: String,
+    pub receipt: Digest,
+    /// For each hypothesis, which try this is at least, given that run.
+    pub tries: Vec<u32>,
+}
+
+/// People's verdicts on some rows' replies, by the row's number. They correct a judge's bias.
+pub type Labels = BTreeMap<u32, bool>;
+
+/// The name of the model that a `[scorer]` table makes its judge.
+pub fn judge_of(scorer: &serde_json::Map<String, serde_json::Value>) -> Option<&str> {
+    scorer.get("model")?.as_str()
 }
 
 /// What each part of a suite knows of it.
@@ -134,6 +167,7 @@ pub enum Need {
     MemoryFigures,
     /// A condition sets its own temperature or `top_p`.
     Sampling,
+    Likelihood,
 }
 
 impl ModelSpec {
@@ -176,7 +210,7 @@ impl Lineup {
         self.roles.get(role).unwrap_or(&self.model)
     }
 
-    /// The names of the models that a worker must hold, each once.
+    /// The names of the models that its conditions call, each once.
     pub fn models(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.roles.values().chain([&self.model]).map(String::as_str).collect();
         names.sort_unstable();
@@ -293,6 +327,26 @@ impl Manifest {
 
     pub fn model(&self, name: &str) -> Option<&ModelSpec> {
         self.models.iter().find(|model| model.name == name)
+    }
+
+    pub fn looks(&self) -> &[u32] {
+        self.stopping.as_ref().map_or(&[], |stopping| &stopping.looks)
+    }
+
+    /// Whether the costs of two lineups can be compared.
+    pub fn has_common_cost(&self, lineup: &Lineup, other: &Lineup) -> bool {
+        self.cost.spans_models() || self.is_one_model(lineup, other)
+    }
+
+    pub fn judge(&self) -> Option<&ModelSpec> {
+        self.model(judge_of(&self.scorer)?)
+    }
+
+    /// The names of the models that a worker must serve to run the lineup, with the judge's.
+    pub fn models_of<'a>(&'a self, lineup: &'a Lineup) -> Vec<&'a str> {
+        let mut names = lineup.models();
+        names.extend(judge_of(&self.scorer).filter(|judge| !names.contains(judge)));
+        names
     }
 
     pub fn condition(&self, label: &str) -> Option<&Condition> {

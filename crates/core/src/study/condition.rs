@@ -5,7 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::manifest::{Condition, PromptTemplates, Sampling};
+use crate::bank::Select;
+use crate::manifest::{Condition, LIKELIHOOD, PromptTemplates, RECORDED, Sampling};
 
 /// The solver of a condition that names none.
 pub const DEFAULT_SOLVER: &str = "chat";
@@ -18,7 +19,7 @@ pub struct ConditionTable {
     /// Where it stands in the file, such as `conditions[1]` or `conditions.terse`.
     #[serde(skip)]
     pub key: String,
-    /// `chat`, `refine`, a suite's condition or a program's name.
+    /// `chat`, `refine`, `likelihood`, `recorded`, a suite's condition or a program's name.
     pub solver: Option<String>,
     /// A Jinja template over the task's fields.
     pub prompt: Option<String>,
@@ -39,6 +40,12 @@ pub struct ConditionTable {
     pub reasoning_effort: Option<String>,
     /// Texts at which a reply ends.
     pub stop: Option<OneOrMany>,
+    /// How many replies to draw for each task.
+    #[schemars(range(min = 1, max = crate::limits::SAMPLES_IN_A_BANK))]
+    pub samples: Option<u32>,
+    pub select: Option<Select>,
+    /// For `recorded`: JSON Lines of `id` and `reply`, an Inspect log, or lm-eval's samples.
+    pub replies: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -72,7 +79,7 @@ impl ConditionTable {
     }
 
     pub fn solver(&self) -> &str {
-        self.solver.as_deref().unwrap_or(DEFAULT_SOLVER)
+        self.solver.as_deref().unwrap_or(if self.replies.is_some() { RECORDED } else { DEFAULT_SOLVER })
     }
 
     /// The path of one of its keys, for a message. A name in a list stands for all of them.
@@ -91,6 +98,7 @@ impl ConditionTable {
             max_output_tokens: self.max_output_tokens,
             reasoning_effort: self.reasoning_effort.clone(),
             stop: self.stop.as_ref().map(OneOrMany::to_vec).unwrap_or_default(),
+            ranks_choices: self.solver() == LIKELIHOOD,
         }
     }
 
@@ -99,7 +107,9 @@ impl ConditionTable {
         Condition {
             label: self.name.clone(),
             id: id.to_owned(),
-            max_calls,
+            max_calls: max_calls + u32::from(self.select == Some(Select::Judge)),
+            samples: self.samples.filter(|samples| *samples > 1),
+            select: self.select.unwrap_or_default(),
             templates: self.templates(),
             sampling: self.sampling(),
             model: self.model.clone(),

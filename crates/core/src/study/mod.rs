@@ -1,9 +1,12 @@
 //! The study file, as people write it. `docs/study.md` describes every key.
 
+mod budget;
+mod columns;
 mod condition;
 mod model;
 mod model_rules;
 mod parse;
+mod recorded;
 mod rules;
 mod runtime;
 mod size;
@@ -13,14 +16,17 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::budget::{BudgetTable, Rungs};
+pub use self::columns::{Column, ColumnOrMany, Columns};
 pub use self::condition::{ConditionTable, DEFAULT_SOLVER, OneOrMany};
 pub use self::model::{MemoryTable, ModelTable, PinTable};
 pub use self::parse::{StudyError, from_table, parse_toml};
+pub use self::recorded::with_recorded_model;
 pub use self::rules::check_ranges;
 pub use self::runtime::{Dtype, GpuChoice, GpuName, RopeScaling, RopeType, RuntimeKind, RuntimeTable, TokenLimitKey};
 pub use self::size::Size;
 use crate::Digest;
-use crate::budget::{Budget, DEFAULT_TOLERANCE, Spend};
+use crate::budget::CostUnit;
 use crate::manifest::{CostView, Direction};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -57,6 +63,11 @@ pub struct Study {
     pub budget: Vec<BudgetTable>,
     #[serde(default)]
     pub hypothesis: Vec<HypothesisTable>,
+    /// What "compute" is measured in.
+    #[serde(default)]
+    pub cost: CostUnit,
+    /// Ends the run once every hypothesis is decided.
+    pub stopping: Option<StoppingTable>,
     /// `kind`, and that scorer's own settings.
     #[serde(default)]
     pub scorer: serde_json::Map<String, serde_json::Value>,
@@ -96,7 +107,10 @@ fn one() -> u32 {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [tasks] table with `source`")]
 pub struct TasksTable {
+    /// A file, `benchmark:NAME`, `builtin:NAME` or `hf://datasets/OWNER/NAME@REVISION/GLOB`.
     pub source: String,
+    /// A benchmark's published file or folder, in place of its download.
+    pub file: Option<String>,
     #[schemars(range(min = 1))]
     pub limit: Option<u32>,
     /// A file of worked examples, for `fewshot`.
@@ -129,43 +143,11 @@ impl Split {
     }
 }
 
-/// The names that a task file uses for the fields of a task.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { input = \"question\", target = \"answer\" }")]
-pub struct Columns {
-    pub id: Option<String>,
-    pub input: Option<String>,
-    pub target: Option<String>,
-    pub r#match: Option<String>,
-    pub stratum: Option<String>,
-    pub cluster: Option<String>,
-}
-
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a [[budget]] table")]
-pub struct BudgetTable {
-    pub name: String,
-    pub total_tokens: Option<u64>,
-    pub model_invocations: Option<u32>,
-    pub peak_memory: Option<Size>,
-    #[serde(default)]
-    pub spend: Spend,
-    pub fill_temperature: Option<f64>,
-    pub tolerance: Option<f64>,
-}
-
-impl BudgetTable {
-    pub fn frozen(&self) -> Budget {
-        Budget {
-            name: self.name.clone(),
-            total_tokens: self.total_tokens,
-            model_invocations: self.model_invocations,
-            peak_memory_bytes: self.peak_memory.map(|size| size.0),
-            spend: self.spend,
-            fill_temperature: self.fill_temperature.unwrap_or(0.7),
-            tolerance: self.tolerance.unwrap_or(DEFAULT_TOLERANCE),
-        }
-    }
+#[serde(deny_unknown_fields, expecting = "a [stopping] table")]
+pub struct StoppingTable {
+    /// A difference that is not worth having, such as 0.02 for two points.
+    pub smallest_effect: Option<f64>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -202,7 +184,9 @@ fn named_models(model: Option<&ModelTable>, models: &BTreeMap<String, ModelTable
 impl Study {
     /// Checks all that can be checked without knowing the suite.
     pub fn from_table(table: &toml::Table) -> Result<Self, StudyError> {
-        let study: Self = from_table(table, "")?;
+        let mut study: Self = from_table(table, "")?;
+        rules::check_ladders(&study)?;
+        budget::expand_ladders(&mut study);
         rules::check_study(&study)?;
         Ok(study)
     }
@@ -225,7 +209,7 @@ pub fn worker_models(table: &toml::Table) -> Result<Vec<NamedModel>, StudyError>
         #[serde(default)]
         models: BTreeMap<String, ModelTable>,
     }
-    let mut models_only = table.clone();
+    let mut models_only = with_recorded_model(table.clone());
     if table.contains_key("name") || table.contains_key("tasks") {
         models_only.retain(|key, _| ["model", "models"].contains(&key));
     }
@@ -249,12 +233,23 @@ pub fn secret_names(table: &toml::Table) -> Vec<String> {
 /// left out: a run may resume with another URL, more slots or a higher spending cap.
 /// `suite_locations` are the starts of the suite's own paths to files, such as `/evidence/`.
 pub fn settings_digest(table: &toml::Table, suite_locations: &[&str]) -> Digest {
-    const LOCATIONS: [&str; 4] = ["/tasks/source", "/tasks/examples", "/tasks/columns/", "/prompts"];
+    const LOCATIONS: [&str; 7] = [
+        "/tasks/source",
+        "/tasks/file",
+        "/scorer/labels",
+        "/scorer/files/",
+        "/tasks/examples",
+        "/tasks/columns/",
+        "/prompts",
+    ];
     let mut lines = Vec::new();
     for (key, value) in table {
         list_settings(&format!("/{key}"), value, &mut lines);
     }
     lines.retain(|line| !LOCATIONS.iter().chain(suite_locations).any(|location| line.starts_with(location)));
+    lines.retain(|line| {
+        !(line.starts_with("/conditions/") && line.split('=').next().is_some_and(|key| key.ends_with("/replies")))
+    });
     // The first table of conditions is the baseline, so their order counts.
     if let Some(toml::Value::Table(conditions)) = table.get("conditions") {
         lines.push(format!("/conditions={:?}", conditions.keys().collect::<Vec<_>>()));

@@ -18,9 +18,8 @@ pub struct ModelTable {
     pub revision: Option<String>,
     pub context_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,
-    #[serde(default)]
     #[schemars(range(min = 0, max = 2))]
-    pub temperature: f64,
+    pub temperature: Option<f64>,
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     pub top_p: Option<f64>,
     pub top_k: Option<u32>,
@@ -28,6 +27,9 @@ pub struct ModelTable {
     #[serde(default)]
     pub chat_template_args: BTreeMap<String, serde_json::Value>,
     pub cache: Option<Cache>,
+    /// A base model is sent plain text, with no chat template.
+    #[serde(default)]
+    pub base: bool,
     pub memory: Option<MemoryTable>,
     #[serde(default)]
     pub pin: PinTable,
@@ -51,7 +53,7 @@ impl ModelTable {
             commit,
             context_tokens: self.context_tokens,
             max_output_tokens: self.max_output_tokens.unwrap_or(default_output),
-            temperature: self.temperature,
+            temperature: self.temperature.unwrap_or(0.0),
             memory: self.memory.map(|memory| MemoryModel {
                 weights_bytes: memory.weights.0,
                 overhead_bytes: memory.overhead.0,
@@ -64,6 +66,7 @@ impl ModelTable {
                 reasoning_effort: self.reasoning_effort.clone(),
                 chat_template_args: self.chat_template_args.clone().into_iter().collect(),
                 cache: Some(self.cache.unwrap_or(Cache::Warm)),
+                base: self.base,
             },
             required_pin: self.pin.by_name(),
             ..defaults

@@ -6,8 +6,8 @@ use toml::de::{DeTable, DeValue};
 use crate::text::{excerpt, suggest};
 
 /// Keys that people write below a table by mistake, where TOML makes them that table's.
-const TOP_LEVEL_KEYS: [&str; 8] =
-    ["name", "suite", "seed", "conditions", "baselines", "repeats", "prompts", "disclosures"];
+const TOP_LEVEL_KEYS: [&str; 9] =
+    ["cost", "name", "suite", "seed", "conditions", "baselines", "repeats", "prompts", "disclosures"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StudyError {

@@ -1,8 +1,10 @@
 //! Rules on a study's values that its types cannot state.
 
 use super::model_rules::{check_models, is_variable};
-use super::{BudgetTable, ConditionTable, Study, StudyError};
+use super::{BudgetTable, ConditionTable, Rungs, Study, StudyError};
+use crate::bank::Select;
 use crate::budget::Spend;
+use crate::manifest::{LIKELIHOOD, RECORDED, judge_of};
 use crate::text::suggest;
 use crate::{limits, secret};
 
@@ -14,6 +16,20 @@ pub(super) fn check_name(key: String, name: &str) -> Result<(), StudyError> {
     let usable =
         !name.trim().is_empty() && name.chars().count() <= limits::NAME_CHARS && !name.contains(char::is_control);
     require(usable, key, format!("give a name of 1 to {} characters on one line", limits::NAME_CHARS))
+}
+
+pub(super) fn check_ladders(study: &Study) -> Result<(), StudyError> {
+    for (n, budget) in study.budget.iter().enumerate() {
+        for (name, rungs) in [("total_tokens", &budget.total_tokens), ("output_tokens", &budget.output_tokens)] {
+            let is_rising = |limits: &[u64]| limits.first() > Some(&0) && limits.is_sorted_by(|a, b| a < b);
+            let problem = "must be 1 or more, and a list must rise, as in [1000, 2000, 4000]";
+            require(rungs.as_ref().is_none_or(|rungs| is_rising(rungs.all())), format!("budget[{n}].{name}"), problem)?;
+        }
+        let has_two =
+            matches!((&budget.total_tokens, &budget.output_tokens), (Some(Rungs::Ladder(_)), Some(Rungs::Ladder(_))));
+        require(!has_two, format!("budget[{n}].output_tokens"), "only one of a budget's limits may be a list")?;
+    }
+    Ok(())
 }
 
 pub(super) fn check_study(study: &Study) -> Result<(), StudyError> {
@@ -30,6 +46,15 @@ pub(super) fn check_study(study: &Study) -> Result<(), StudyError> {
         check_condition(condition, study)?;
     }
     check_baselines(study)?;
+    if let Some(judge) = judge_of(&study.scorer) {
+        let models = study.named_models();
+        require_known(
+            "scorer.model".into(),
+            "model",
+            judge,
+            &Vec::from_iter(models.iter().map(|model| model.name.as_str())),
+        )?;
+    }
     for (label, program) in &study.programs {
         for (n, name) in program.secrets.iter().enumerate() {
             let problem = "give the name of a variable on the worker, such as \"SEARCH_API_KEY\", not its value";
@@ -46,6 +71,12 @@ pub(super) fn check_study(study: &Study) -> Result<(), StudyError> {
             "add its name to `conditions`, or remove it",
         )?;
     }
+    let effect = study.stopping.as_ref().and_then(|stopping| stopping.smallest_effect);
+    require(
+        effect.is_none_or(|effect| effect > 0.0 && effect < 1.0),
+        "stopping.smallest_effect",
+        "must be a fraction, such as 0.02 for two points",
+    )?;
     require(study.repeats > 0, "repeats", "must be 1 or more")?;
     require(study.tasks.limit != Some(0), "tasks.limit", "must be 1 or more; remove it to run every task")?;
     for (n, budget) in study.budget.iter().enumerate() {
@@ -92,11 +123,36 @@ fn check_condition(table: &ConditionTable, study: &Study) -> Result<(), StudyErr
         at("stop"),
         "an empty text would end every reply at once",
     )?;
+    check_solver_keys(table)?;
     require(
         table.fewshot <= limits::WORKED_EXAMPLES,
         at("fewshot"),
         format!("must be at most {}", limits::WORKED_EXAMPLES),
     )
+}
+
+fn check_solver_keys(table: &ConditionTable) -> Result<(), StudyError> {
+    let (at, is_recorded) = (|name| table.key_of(name), table.solver() == RECORDED);
+    let most = limits::SAMPLES_IN_A_BANK;
+    require(
+        table.samples.is_none_or(|samples| (1..=most).contains(&samples)),
+        at("samples"),
+        format!("must be from 1 to {most}"),
+    )?;
+    require(table.replies.is_some() || !is_recorded, at("replies"), "name the file that holds the replies")?;
+    require(
+        table.replies.is_none() || is_recorded,
+        at("replies"),
+        "only the recorded solver reads it; remove `solver`",
+    )?;
+    let calls_model = table.templates() != Default::default()
+        || table.sampling() != Default::default()
+        || table.select == Some(Select::Judge);
+    let problem =
+        "its replies are supplied, so it can have no prompt, sampling or judge to select with; remove those keys";
+    require(!(is_recorded && (calls_model || table.model.as_deref() != Some(RECORDED))), at("replies"), problem)?;
+    let problem = "the likelihood solver draws nothing, so every sample would be the same; remove this key";
+    require(table.solver() != LIKELIHOOD || table.samples <= Some(1), at("samples"), problem)
 }
 
 fn check_baselines(study: &Study) -> Result<(), StudyError> {
@@ -114,7 +170,6 @@ fn check_budget(key: &str, table: &BudgetTable) -> Result<(), StudyError> {
     let at = |name: &str| format!("{key}.{name}");
     let budget = table.frozen();
     check_name(at("name"), &budget.name)?;
-    require(budget.total_tokens != Some(0), at("total_tokens"), "must be 1 or more")?;
     require(budget.model_invocations != Some(0), at("model_invocations"), "must be 1 or more")?;
     require(budget.peak_memory_bytes != Some(0), at("peak_memory"), "must be more than 0, such as \"2 GiB\"")?;
     let limits_something = budget.limits_compute() || budget.peak_memory_bytes.is_some();

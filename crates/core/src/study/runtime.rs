@@ -19,6 +19,9 @@ pub enum RuntimeKind {
     LlamaServer,
     Openai,
     Fixture,
+    /// Stands for whatever wrote the replies that a study supplies. It is never called.
+    #[schemars(skip)]
+    Recorded,
 }
 
 impl RuntimeKind {
@@ -30,6 +33,7 @@ impl RuntimeKind {
             Self::LlamaServer => "llama-server",
             Self::Openai => "openai",
             Self::Fixture => "fixture",
+            Self::Recorded => crate::manifest::RECORDED,
         }
     }
 

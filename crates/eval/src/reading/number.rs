@@ -1,24 +1,26 @@
 //! Numbers as people and models write them, compared exactly.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
-use regex::Regex;
+use super::closing_brace;
 
-/// A sign, an optional currency mark, digits with thousands separators, then decimals, an exponent or a denominator.
-static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let whole = r"[0-9]{1,3}(?:[,_'\u{202f}\u{a0} ][0-9]{3})+\b|[0-9]+";
-    let pattern = format!(
-        r"(?<sign>\B-)?[$€£]?(?:(?<whole>{whole})(?:\.(?<decimals>[0-9]+))?|\B\.(?<bare>[0-9]+))(?:[eE](?<exponent>[-+]?[0-9]{{1,4}})\b|(?: (?<numerator>[0-9]+))? ?/ ?(?<denominator>[0-9]+))?"
-    );
-    Regex::new(&pattern).ok()
-});
-
-static LATEX_FRACTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"([0-9]?)\\[dt]?frac\s*(?:\{\s*(-?[0-9.]+)\s*\}|([0-9]))\s*(?:\{\s*([0-9]+)\s*\}|([0-9]))").ok()
-});
-
-/// A digit with a unit joined to it, which would hide the end of `1,000`.
-static JOINED_UNIT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("([0-9])([A-Za-z]{2}|[A-DF-Za-df-z])").ok());
+patterns! {
+    /// A sign, an optional currency mark, digits with thousands separators, then decimals, an exponent or a denominator.
+    NUMBER = r"(?x) (?<sign>(?-u:\B)-)? [$€£]?
+        (?: (?<whole> [0-9]{1,3} (?:[,_'\u{202f}\u{a0}\ ][0-9]{3})+ (?-u:\b) | [0-9]+ ) (?:\.(?<decimals>[0-9]+))? | \B\.(?<bare>[0-9]+) )
+        (?: [eE](?<exponent>[-+]?[0-9]{1,4})\b | (?:\ (?<numerator>[0-9]+))? \ ?/\ ? (?<denominator>[0-9]+) )?";
+    LATEX_FRACTION = r"([0-9]?)\\[dt]?frac\s*(?:\{\s*(-?[0-9.]+)\s*\}|([0-9]))\s*(?:\{\s*([0-9]+)\s*\}|([0-9]))";
+    /// A digit with a unit joined to it, which would hide the end of `1,000`.
+    JOINED_UNIT = "([0-9])([A-Za-z]{2}|[A-DF-JLN-Zcdfghlmostv])";
+    /// Each group is named after its power of ten.
+    SCALE = r"(?x) ^ (?:
+        (?<e3> k\b | \s?(?i:thousand|tausend|mil|тысяч\w*)\b | \s?千(?:[^米克]|$) ) | (?<e4> \s?[万萬만] ) | (?<e5> \s?(?i:lakhs?)\b )
+      | (?<e6> M\b | \s?(?i:millions?|millionen|millones|millón|mio|mn|миллион\w*)\b ) | (?<e7> \s?(?i:crores?)\b ) | (?<e8> \s?[亿億억] )
+      | (?<e9> \s?(?i:billions?|bn|milliard\w*)\b ) | (?<e12> \s?(?i:trillions?)\b ) )";
+    /// Such as 7万5千 or 5万7500.
+    MYRIADS = r"([0-9]+)万(?:([0-9])千|([0-9],?[0-9]{3}))";
+    POWER_OF_TEN = r"([0-9]) ?(?:\\times|\\cdot|[×x*]) ?10\^\{?(-?[0-9]+)\}?";
+}
 
 const RESPELLINGS: [(&str, &str); 18] = [
     ("−", "-"),
@@ -40,7 +42,6 @@ const RESPELLINGS: [(&str, &str); 18] = [
     ("¼", "\\frac14"),
     ("¾", "\\frac34"),
 ];
-const SCALES: [(&str, i64); 4] = [(" thousand", 3), (" million", 6), (" billion", 9), (" trillion", 12)];
 /// Digits in a word with one of these are part of an expression that is not worked out here.
 const SYMBOLS: [&str; 5] = ["sqrt", "√", "\\pi", "π", "frac"];
 const MOST_WORD_BYTES: usize = 40;
@@ -49,17 +50,32 @@ const MOST_WORD_BYTES: usize = 40;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Number(pub String);
 
+impl Number {
+    pub fn is_expression(&self) -> bool {
+        self.0.starts_with('(')
+    }
+}
+
+pub struct Mention {
+    pub number: Number,
+    pub span: Range<usize>,
+}
+
 fn plain_notation(text: &str) -> String {
     let text = RESPELLINGS.iter().fold(text.to_owned(), |text, (written, plain)| text.replace(written, plain));
-    let text = JOINED_UNIT.as_ref().map_or(text.clone(), |joined| joined.replace_all(&text, "$1 $2").into_owned());
-    let Some(fraction) = LATEX_FRACTION.as_ref() else { return text };
+    let text = POWER_OF_TEN.replace_all(&text, "${1}e$2");
+    let text = MYRIADS.replace_all(&text, |found: &regex::Captures<'_>| match found.get(2) {
+        Some(thousands) => format!("{}{}000", &found[1], thousands.as_str()),
+        None => format!("{}{}", &found[1], found[3].replace(',', "")),
+    });
+    let text = JOINED_UNIT.replace_all(&text, "$1 $2");
     let spelled = |found: &regex::Captures<'_>| {
         let part = |group| found.get(group).map_or("", |part| part.as_str());
         // The space keeps the whole part of a mixed number apart from its numerator.
         let gap = if part(1).is_empty() { "" } else { " " };
         format!("{}{gap}{}{}/{}{}", part(1), part(2), part(3), part(4), part(5))
     };
-    fraction.replace_all(&text, spelled).into_owned()
+    LATEX_FRACTION.replace_all(&text, spelled).into_owned()
 }
 
 fn greatest_common_divisor(a: u128, b: u128) -> u128 {
@@ -98,43 +114,50 @@ fn from_captures(found: &regex::Captures<'_>, scale: i64) -> Option<Number> {
     }))
 }
 
-/// Every number in the text, in order. An exponent, as in `m^2`, is not one.
-pub fn numbers_in(text: &str) -> Vec<Number> {
-    let text = plain_notation(text);
-    let in_context = |found: regex::Captures<'_>| {
+/// The text in plain notation, and every number in that, in order. An exponent, as in `m^2`, is not one.
+pub fn mentions(text: &str) -> (String, Vec<Mention>) {
+    let (text, mut all) = (plain_notation(text), Vec::new());
+    for found in NUMBER.captures_iter(&text) {
         let span = found.get_match().range();
         let before = &text[text.floor_char_boundary(span.start.saturating_sub(MOST_WORD_BYTES))..span.start];
         let after = &text[span.end..text.floor_char_boundary(span.end + MOST_WORD_BYTES)];
         if before.trim_end_matches(['{', '(', '-']).ends_with('^') {
-            return None;
+            continue;
         }
         let is_boundary = |character: char| character.is_whitespace() || character == '=';
-        let word = [before.rsplit(is_boundary).next()?, &found[0], after.split(is_boundary).next()?].concat();
-        if after.starts_with(['^', '²', '³']) || SYMBOLS.iter().any(|symbol| word.contains(symbol)) {
-            return Some(Number(format!("({word})")));
-        }
-        let is_scale = |name| after.strip_prefix(name).is_some_and(|rest: &str| !rest.starts_with(char::is_alphabetic));
-        from_captures(&found, SCALES.iter().find(|(name, _)| is_scale(name)).map_or(0, |(_, scale)| *scale))
-    };
-    NUMBER.iter().flat_map(|pattern| pattern.captures_iter(&text)).filter_map(in_context).collect()
+        let word = [before.rsplit(is_boundary).next(), Some(&found[0]), after.split(is_boundary).next()];
+        let word: String = word.into_iter().flatten().collect();
+        let number = if after.starts_with(['^', '²', '³']) || SYMBOLS.iter().any(|symbol| word.contains(symbol)) {
+            Some(Number(format!("({word})")))
+        } else {
+            from_captures(&found, scale_in(after).unwrap_or(0))
+        };
+        all.extend(number.map(|number| Mention { number, span }));
+    }
+    (text, all)
+}
+
+/// The power of ten that the text's first word stands for.
+fn scale_in(text: &str) -> Option<i64> {
+    let found = SCALE.captures(text)?;
+    SCALE.capture_names().flatten().find(|name| found.name(name).is_some())?[1..].parse().ok()
+}
+
+pub fn numbers_in(text: &str) -> Vec<Number> {
+    mentions(text).1.into_iter().map(|mention| mention.number).collect()
 }
 
 /// The text as one number, with nothing around it but a percent sign or LaTeX marks.
 pub fn parse_number(text: &str) -> Option<Number> {
     let text = plain_notation(last_boxed(text).unwrap_or(text));
     let text = text.trim_matches([' ', '$', '+']).trim_end_matches(['%', '\\']);
-    from_captures(&NUMBER.as_ref()?.captures(text).filter(|found| found[0].len() == text.len())?, 0)
+    from_captures(&NUMBER.captures(text).filter(|found| found[0].len() == text.len())?, 0)
 }
 
 /// The content of the last `\boxed{…}`.
-pub fn last_boxed(text: &str) -> Option<&str> {
+fn last_boxed(text: &str) -> Option<&str> {
     let (_, rest) = text.rsplit_once("\\boxed{")?;
-    let mut depth = 1;
-    let end = rest.find(|character| {
-        depth += i32::from(character == '{') - i32::from(character == '}');
-        depth == 0
-    })?;
-    Some(&rest[..end])
+    Some(&rest[..closing_brace(rest)?])
 }
 
 #[cfg(test)]

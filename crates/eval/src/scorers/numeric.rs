@@ -1,11 +1,14 @@
 //! The answer is one number, of the target's value.
 
+use async_trait::async_trait;
+use rtin_core::meter::Stop;
 use rtin_core::text::excerpt;
 
-use crate::Scorer;
-use crate::reading::marker::Answer;
-use crate::reading::number::{Number, last_boxed, numbers_in, parse_number};
-use crate::scorers::NoSettings;
+use super::{NoSettings, ScoringTools};
+use crate::reading::number::{Number, parse_number};
+use crate::reading::quantity::number_in;
+use crate::reading::statement::Reply;
+use crate::{Sample, Score, Scorer, Task};
 
 pub struct Numeric;
 
@@ -13,48 +16,27 @@ pub fn new(_: NoSettings) -> Numeric {
     Numeric
 }
 
-/// The one number in a text, after any `=` and before any remark in brackets.
-fn sole_number(text: &str) -> Option<Number> {
-    let unremarked = text.split(" (").next().filter(|start| !numbers_in(start).is_empty()).unwrap_or(text);
-    let mut numbers = numbers_in(unremarked.rsplit('=').next()?);
-    numbers.dedup();
-    numbers.pop().filter(|_| numbers.is_empty())
+fn number_of<'a>(task: &Task, reply: &'a Reply) -> Option<(Number, &'a str)> {
+    reply.answer(false, |statement| number_in(statement, &task.input))
 }
 
-/// Passes over a closing remark in brackets, where its line has a number before it.
-fn last_number(text: &str) -> Option<Number> {
-    let remarked = text.trim_end_matches('.').strip_suffix(')').and_then(|text| text.lines().last()?.rsplit_once(" ("));
-    remarked.and_then(|(before, _)| numbers_in(before).pop()).or_else(|| numbers_in(text).pop())
+pub fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
+    let (number, text) = number_of(task, reply).unzip();
+    Score::new(number.is_some() && number == parse_number(target.trim()), text)
 }
 
-/// A boxed or marked answer must give one value, so that hedging wins nothing. Other replies are read by their last.
-fn number_of(answer: Answer<'_>) -> Option<Number> {
-    let box_start = answer.text.rfind("\\boxed{");
-    let text = match box_start {
-        Some(start) => &answer.text[answer.text[..start].rfind('\n').unwrap_or(0)..],
-        None if answer.marked => answer.text,
-        None => return last_number(answer.text),
-    };
-    let alternatives = text.split(" or ").flat_map(|part| part.split("(or "));
-    let alternatives = alternatives.filter_map(|part| if box_start.is_some() { last_boxed(part) } else { Some(part) });
-    let mut values: Vec<_> = alternatives.filter(|part| !numbers_in(part).is_empty()).map(sole_number).collect();
-    values.dedup();
-    values.pop().filter(|_| values.is_empty())?
-}
-
+#[async_trait]
 impl Scorer for Numeric {
     fn check_target(&self, target: &str) -> Result<(), String> {
         let fix = "write it like 1234.5 or 3/4, or choose another `match`";
-        parse_number(target.trim())
-            .map(drop)
-            .ok_or_else(|| format!("\"{}\" is not one number; {fix}", excerpt(target, 60)))
+        parse_number(target.trim()).map(drop).ok_or_else(|| format!("\"{}\" is not one number; {fix}", excerpt(target, 60)))
     }
 
-    fn read(&self, answer: Answer<'_>) -> Option<String> {
-        number_of(answer).map(|number| number.0)
+    fn ballot(&self, task: &Task, reply: &Sample) -> Option<String> {
+        number_of(task, &Reply::of(reply)).map(|(number, _)| number.0)
     }
 
-    fn matches(&self, reading: &str, target: &str) -> bool {
-        parse_number(target.trim()).is_some_and(|number| number.0 == reading)
+    async fn score(&self, task: &Task, reply: &Sample, _: ScoringTools<'_>) -> Result<Score, Stop> {
+        Ok(Score::by_any_target(task, reply, score_by))
     }
 }

@@ -6,7 +6,7 @@ use super::*;
 use crate::reading::marker::json_object;
 
 fn ballot(kind: &str, reply: &str) -> Option<String> {
-    Scorers::new(&Map::new()).unwrap().of_kind(kind).unwrap().ballot(&Sample::whole(reply))
+    Scorers::new(&Map::new()).unwrap().of_kind(kind).unwrap().ballot(&Task::default(), &Sample::whole(reply))
 }
 
 #[tokio::test]
@@ -42,7 +42,11 @@ async fn each_scorer_accepts_right_answers_and_no_hedges() {
     let scorers = Scorers::new(&Map::new()).unwrap();
     for (kind, target, reply, expected) in cases {
         let (task, reply) = (Task { target: vec![target.into()], ..Task::default() }, Sample::whole(reply));
-        let score = scorers.of_kind(kind).unwrap().score(&task, &reply, ScoringTools { sandbox: &NoSandbox }).await;
+        let score = scorers
+            .of_kind(kind)
+            .unwrap()
+            .score(&task, &reply, ScoringTools { sandbox: &NoSandbox, judge: None })
+            .await;
         assert_eq!(score.unwrap().passed(), expected, "{kind} {target:?} {:?}", reply.text);
     }
 }

@@ -15,7 +15,7 @@ macro_rules! solvers {
     };
 }
 
-solvers![chat, refine, program];
+solvers![chat, refine, likelihood, recorded, program];
 
 #[async_trait]
 pub trait Solver: Sync {
@@ -24,6 +24,16 @@ pub trait Solver: Sync {
 
     /// Draws the sample with this number. `None` when it reached no reply.
     async fn solve(&self, question: &Question, sample: u32, meter: &dyn Meter) -> Result<Option<Sample>, Stop>;
+
+    /// The name of the rate at which [`Self::second_answer`] passes.
+    fn second_metric(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Another reading of the same calls, which is scored beside the sample's text.
+    fn second_answer(&self, _sample: &Sample) -> Option<String> {
+        None
+    }
 }
 
 /// One answer to a task.

@@ -117,7 +117,11 @@ struct Fold {
     leases: Vec<LeaseState>,
     leased_rows: u64,
     rows: Vec<RowState>,
+    #[serde(with = "as_json")]
     counts: OutcomeCounts,
+    looks_taken: usize,
+    /// The number of tasks at the look that stopped the run.
+    stopped_at: Option<u32>,
     errors: BTreeMap<u32, Reason>,
     ending: Option<Ending>,
     previous_receipt: Option<Digest>,
@@ -141,6 +145,8 @@ impl RunState {
             leased_rows: 0,
             rows: vec![RowState::default(); layout.row_count() as usize],
             counts: OutcomeCounts { missing: layout.row_count().into(), ..OutcomeCounts::default() },
+            looks_taken: 0,
+            stopped_at: None,
             errors: BTreeMap::new(),
             ending: None,
             previous_receipt: None,
@@ -238,6 +244,25 @@ impl RunState {
         &self.fold.errors
     }
 
+    pub fn looks_taken(&self) -> usize {
+        self.fold.looks_taken
+    }
+
+    pub fn stopped_at(&self) -> Option<u32> {
+        self.fold.stopped_at
+    }
+
+    /// The number of tasks at each look that is still to come.
+    pub fn coming_looks(&self) -> &[u32] {
+        if self.fold.stopped_at.is_some() { &[] } else { &self.manifest().looks()[self.fold.looks_taken..] }
+    }
+
+    /// Whether every row of so many tasks has ended.
+    pub fn has_ended_up_to(&self, tasks: u32) -> bool {
+        // The last rows are the likeliest to be open.
+        self.fold.rows[..(tasks * self.layout.rows_per_task()) as usize].iter().rev().all(|row| row.outcome.is_some())
+    }
+
     pub fn ending(&self) -> Option<Ending> {
         self.fold.ending
     }
@@ -283,13 +308,30 @@ impl RunState {
                 )?;
                 self.end_row(*row, Outcome::Error, Some(reason));
             }
+            (Event::Looked { tasks, stops }, _) => self.look(*tasks, *stops)?,
             (Event::Sealed { ending }, _) => {
                 require(
-                    *ending == Ending::Cancelled || self.fold.counts.missing == 0,
-                    "the run is sealed with open rows",
+                    *ending == Ending::Cancelled || (self.fold.counts.missing == 0 && self.coming_looks().is_empty()),
+                    "the run is sealed with open rows, or with a look to come",
                 )?;
                 self.fold.ending = Some(*ending);
             }
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, tasks: u32, stops: bool) -> Result<(), FoldError> {
+        require(self.coming_looks().first() == Some(&tasks), "the look is not the manifest's next")?;
+        require(self.has_ended_up_to(tasks), "the look comes before its rows have ended")?;
+        self.fold.looks_taken += 1;
+        if stops {
+            let first = tasks * self.layout.rows_per_task();
+            for row in &mut self.fold.rows[first as usize..] {
+                *self.fold.counts.of(row.outcome.replace(Outcome::Skipped).unwrap_or(Outcome::Missing)) -= 1;
+                self.fold.counts.skipped += 1;
+            }
+            self.fold.errors.retain(|row, _| *row < first);
+            self.fold.stopped_at = Some(tasks);
         }
         Ok(())
     }
@@ -358,7 +400,7 @@ impl RunState {
     }
 
     fn reopen(&mut self, receipt: Digest) {
-        for row in self.fold.rows.iter_mut().filter(|row| !row.outcome.is_some_and(Outcome::is_result)) {
+        for row in self.fold.rows.iter_mut().filter(|row| matches!(row.outcome, None | Some(Outcome::Error))) {
             *row = RowState { attempts: row.attempts, excused: row.excused, held: row.held, ..RowState::default() };
         }
         self.fold.counts.missing += std::mem::take(&mut self.fold.counts.error);

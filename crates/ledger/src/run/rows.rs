@@ -119,7 +119,7 @@ impl RunState {
         let position = lease.rows.binary_search_by_key(&record.index, |row| row.index).ok();
         let position = position.filter(|at| lease.rows[*at].attempt == record.attempt).ok_or(RowRefusal::NotLeased)?;
         let row = self.layout.row(record.index).filter(|row| row.key() == record.row).ok_or(RowRefusal::NotLeased)?;
-        let models = row.lineup.models();
+        let models = self.manifest().models_of(row.lineup);
         let is_bound =
             |model: &&str| self.fold.pins.get(*model).is_some_and(|(pin, _)| record.pins.get(*model) == Some(pin));
         if record.pins.len() != models.len() || !models.iter().all(is_bound) {
@@ -142,6 +142,7 @@ impl RunState {
 
     fn check_consistency(&self, record: &RowRecord) -> Result<(), &'static str> {
         let passed = record.metrics.get(metric::PASSED).and_then(Metric::count);
+        let is_unjudged = matches!(record.metrics.get(metric::PASSED), Some(Metric::Unknown(_)));
         let in_range = record.metrics.iter().all(|(name, metric)| {
             let spec = || self.manifest().metrics.iter().find(|spec| spec.name == *name);
             let fits =
@@ -151,10 +152,13 @@ impl RunState {
                 .is_none_or(|value| (0.0..=1.0).contains(&value) || spec().is_none_or(|spec| fits(value, spec)))
         });
         let rules = [
-            (record.outcome != Outcome::Missing, "a worker cannot report `missing`"),
+            (
+                !matches!(record.outcome, Outcome::Missing | Outcome::Skipped),
+                "a worker cannot report `missing` or `skipped`",
+            ),
             (record.retry.is_none() || record.outcome == Outcome::Error, "a result cannot be retried"),
             (record.reason.is_some() || record.outcome != Outcome::Error, "an error needs a reason"),
-            (passed.is_some() || record.outcome != Outcome::Completed, "a completed row needs `passed`"),
+            (passed.is_some() || is_unjudged || record.outcome != Outcome::Completed, "a completed row needs `passed`"),
             (passed != Some(1) || record.outcome == Outcome::Completed, "only a completed row can pass"),
             (in_range, "a metric is out of range"),
         ];

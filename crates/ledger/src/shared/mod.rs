@@ -1,6 +1,6 @@
 //! Chains that several coordinators share: segments in an object store, and heads in etcd.
 //!
-//! A commit stores its segment, moves the head, and writes a marker. Moving the head is what commits it, so a deposed
+//! A commit stores its segments, moves the head, and writes their markers. Moving the head is what commits it, so a deposed
 //! leader can leave only unmarked segments behind. The markers are etcd's backup, and the chain's listing.
 
 mod heads;
@@ -10,6 +10,7 @@ mod owner;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
 
 pub use self::heads::{Fence, Heads, ask_etcd};
@@ -20,6 +21,7 @@ use crate::{LedgerError, SegmentRef, Store};
 const RUNS: &str = "runs";
 /// Past the first so many, segments stand in subfolders of this many.
 const SEGMENTS_IN_A_FOLDER: u64 = 10_000;
+const WRITES_AT_ONCE: usize = 64;
 /// A marker's content, which is its format.
 const MARKER: &[u8] = b"1\n";
 
@@ -70,8 +72,62 @@ impl SharedStore {
         Err(LedgerError::MissingSegment(segment.sequence))
     }
 
-    async fn mark(&self, segment: SegmentRef) -> Result<(), LedgerError> {
-        self.archive.objects.put(&self.path("commits", segment), MARKER).await
+    async fn put_all(&self, part: &str, objects: Vec<(SegmentRef, &[u8])>) -> Result<(), LedgerError> {
+        let put = |(segment, bytes)| async move { self.archive.objects.put(&self.path(part, segment), bytes).await };
+        stream::iter(objects).map(put).buffer_unordered(WRITES_AT_ONCE).try_collect().await
+    }
+
+    /// The last goes last, so that a marked head shows that all before it are marked.
+    async fn mark(&self, segments: &[SegmentRef]) -> Result<(), LedgerError> {
+        let (earlier, last) = segments.split_at(segments.len().saturating_sub(1));
+        for group in [earlier, last] {
+            self.put_all("commits", group.iter().map(|segment| (*segment, MARKER)).collect()).await?;
+        }
+        Ok(())
+    }
+
+    /// The segments after `sequence` up to `head`. Where a marker is still on its way, the next segment's link tells.
+    async fn chain_up_to(
+        &self,
+        head: SegmentRef,
+        sequence: u64,
+        marked: &[SegmentRef],
+    ) -> Result<Vec<SegmentRef>, LedgerError> {
+        let (mut segments, mut next) = (vec![head], head);
+        for sequence in (sequence + 1..head.sequence).rev() {
+            next = match marked.binary_search_by_key(&sequence, |segment| segment.sequence) {
+                Ok(position) => marked[position],
+                Err(_) => {
+                    let unpacked = crate::segment::unpack_events(&self.get(next).await?);
+                    let (header, _) = unpacked.map_err(|problem| LedgerError::Segment { segment: next, problem })?;
+                    SegmentRef { sequence, digest: header.previous.ok_or(LedgerError::MissingSegment(sequence))? }
+                }
+            };
+            segments.push(next);
+        }
+        segments.reverse();
+        Ok(segments)
+    }
+
+    /// Writes the markers that the last leader did not get to.
+    async fn mark_up_to(&self, head: SegmentRef) -> Result<(), LedgerError> {
+        self.get(head).await?;
+        let marked = self.marked_after(0).await?;
+        let mut segments = self.chain_up_to(head, 0, &marked).await?;
+        segments.retain(|segment| marked.binary_search(segment).is_err());
+        self.mark(&segments).await
+    }
+
+    async fn commit(
+        &self,
+        previous: Option<SegmentRef>,
+        segments: Vec<(SegmentRef, &[u8])>,
+    ) -> Result<(), LedgerError> {
+        let references: Vec<_> = segments.iter().map(|(segment, _)| *segment).collect();
+        let Some(head) = references.last() else { return Ok(()) };
+        self.put_all("ledger", segments).await?;
+        self.archive.heads.advance(&self.chain, previous, *head).await?;
+        self.mark(&references).await
     }
 }
 
@@ -80,11 +136,7 @@ impl Store for SharedStore {
         self.archive.runtime.block_on(async {
             let head = self.archive.heads.get(&self.chain).await?;
             let Some(head) = head.filter(|head| head.sequence > sequence) else { return Ok(Vec::new()) };
-            let mut segments = self.marked_after(sequence).await?;
-            // The head's own marker may be on its way, and later commits may have followed.
-            segments.retain(|segment| segment.sequence < head.sequence);
-            segments.push(head);
-            Ok(segments)
+            self.chain_up_to(head, sequence, &self.marked_after(sequence).await?).await
         })
     }
 
@@ -97,11 +149,13 @@ impl Store for SharedStore {
     }
 
     fn append(&self, previous: Option<SegmentRef>, segment: SegmentRef, bytes: &[u8]) -> Result<(), LedgerError> {
-        self.archive.runtime.block_on(async {
-            self.archive.objects.put(&self.path("ledger", segment), bytes).await?;
-            self.archive.heads.advance(&self.chain, previous, segment).await?;
-            self.mark(segment).await
-        })
+        self.archive.runtime.block_on(self.commit(previous, vec![(segment, bytes)]))
+    }
+
+    fn append_many(&self, previous: Option<SegmentRef>, segments: &[(SegmentRef, Vec<u8>)]) -> Result<(), LedgerError> {
+        self.archive
+            .runtime
+            .block_on(self.commit(previous, segments.iter().map(|(segment, bytes)| (*segment, &bytes[..])).collect()))
     }
 }
 
@@ -135,8 +189,7 @@ impl SharedArchive {
                 return Err(LedgerError::BehindEtcd(folder_of(&chain)));
             }
             if known != Some(head) {
-                (1..).zip(&marked).try_for_each(|(expected, segment)| segment.require_sequence(expected))?;
-                store.read(head)?;
+                self.runtime.block_on(store.mark_up_to(head))?;
                 self.runtime.block_on(self.heads.advance(&chain, known, head))?;
             }
             rebuilt.push((chain, head, known != Some(head)));
@@ -161,10 +214,7 @@ impl Archive for SharedArchive {
                 ([], None) => Ok(()),
                 ([marked], Some(head)) if *marked == head => Ok(()),
                 // The last leader moved the head and got no further.
-                ([], Some(head)) => {
-                    store.get(head).await?;
-                    store.mark(head).await
-                }
+                ([], Some(head)) => store.mark_up_to(head).await,
                 // If the lead has passed on meanwhile, these are the next leader's commits.
                 _ if self.heads.get(chain).await? != head => Err(LedgerError::Fenced),
                 _ => Err(LedgerError::AheadOfEtcd(folder_of(chain))),

@@ -20,14 +20,54 @@ struct Header {
     end: usize,
 }
 
-/// The header is the first line that has the input's column among others.
-fn find_header(text: &str, input_column: &str) -> Result<Header, Flaw> {
+/// How a table's columns get their names.
+#[derive(Clone, Copy)]
+pub(super) enum Naming<'a> {
+    /// By the first line that has this column among others.
+    HeaderWith(&'a str),
+    FirstLine,
+    /// It has no header. Columns past these go by their numbers.
+    Given(&'a [String]),
+}
+
+/// The separator that parts the first rows into equally many cells. Prose has commas, so those come last.
+fn separator_of(text: &str) -> (u8, usize) {
+    let width = |delimiter: u8| {
+        let widths: Vec<_> =
+            reader(text, delimiter).records().take(LINES_SEARCHED_FOR_HEADER).flatten().map(|row| row.len()).collect();
+        Some((delimiter, *widths.first()?)).filter(|(_, first)| *first > 1 && widths.iter().all(|width| width == first))
+    };
+    (*b"\t;,|")
+        .into_iter()
+        .find_map(width)
+        .unwrap_or((b',', reader(text, b',').records().flatten().next().map_or(0, |row| row.len())))
+}
+
+fn find_header(text: &str, naming: Naming<'_>) -> Result<Header, Flaw> {
+    let input_column = match naming {
+        Naming::HeaderWith(column) => column,
+        Naming::FirstLine => {
+            let (delimiter, first) = (separator_of(text).0, text.split_inclusive('\n').next().unwrap_or(""));
+            let names = reader(first, delimiter).records().flatten().next().unwrap_or_default();
+            return Ok(Header { names, delimiter, line: 1, end: first.len() });
+        }
+        Naming::Given(given) => {
+            let (delimiter, width) = separator_of(text);
+            let names =
+                (0..width).map(|position| given.get(position).cloned().unwrap_or((position + 1).to_string())).collect();
+            return Ok(Header { names, delimiter, line: 0, end: 0 });
+        }
+    };
     let mut end = 0;
     for (line, source) in (1..).zip(text.split_inclusive('\n')).take(LINES_SEARCHED_FOR_HEADER) {
         end += source.len();
         for delimiter in *b",;\t|" {
             let Some(Ok(names)) = reader(source, delimiter).records().next() else { continue };
-            if names.len() > 1 && names.iter().any(|name| plain_name(name) == input_column) {
+            if names.len() > 1
+                && names
+                    .iter()
+                    .any(|name| [Some(input_column), input_column.split('.').next()].contains(&Some(&plain_name(name))))
+            {
                 return Ok(Header { names, delimiter, line, end });
             }
         }
@@ -35,7 +75,7 @@ fn find_header(text: &str, input_column: &str) -> Result<Header, Flaw> {
     let (line, first) = (1..).zip(text.lines()).find(|(_, source)| !source.trim().is_empty()).unwrap_or((1, ""));
     let problem = format!(
         "no header has a column `{input_column}` (this line is `{}`); under [tasks], name yours with \
-         columns = {{ input = \"question\", target = \"answer\" }}",
+         columns = {{ input = \"question\", target = \"answer\" }} or, if it has no header, columns = {{ input = 1, target = 2 }}",
         excerpt(first, 120),
     );
     Err((line, problem))
@@ -57,10 +97,10 @@ fn is_quoted_soundly(source: &str, cells: &StringRecord, delimiter: u8) -> bool 
 
 pub(super) fn read(
     text: &str,
-    input_column: &str,
+    naming: Naming<'_>,
     mut add: impl FnMut(Record<'_>) -> Result<(), Flaw>,
 ) -> Result<(), Flaw> {
-    let Header { names, delimiter, line: header_line, end } = find_header(text, input_column)?;
+    let Header { names, delimiter, line: header_line, end } = find_header(text, naming)?;
     let named_cells = names.iter().collect::<Vec<_>>().iter().rposition(|name| !name.trim().is_empty());
     let named_cells = named_cells.map_or(0, |last| last + 1);
     let body = &text[end..];
@@ -77,7 +117,7 @@ pub(super) fn read(
             let fix = "a quoted cell has its quotes right beside the separators, and doubles each quote inside it";
             return Err((line, format!("a quote is unclosed or out of place; {fix}")));
         }
-        let repeats_header = cells.iter().map(plain_name).eq(names.iter().map(plain_name));
+        let repeats_header = header_line > 0 && cells.iter().map(plain_name).eq(names.iter().map(plain_name));
         if repeats_header || cells.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use rtin_core::limits;
-use rtin_core::study::Columns;
+use rtin_core::model::Speaker;
+use rtin_core::study::{Column, ColumnOrMany, Columns};
 use rtin_core::text::{closest, excerpt};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use rtin_eval::task::{MOST_CHOICES, list_in_text};
+use serde_json::{Map, Value, json};
 
+use super::cells::{conversation, descend, nested, value_of, with_decimal_point};
 use super::record::{Cell, FieldKind, Record, TaskFormat, plain_name};
 
 const MOST_IGNORED_NAMES: usize = 20;
+/// These scorers take a target as it is written.
+const VERBATIM: [&str; 5] = ["regex", "literal", "code", "command", "judge"];
 
 /// One field of a task, and the column that holds it.
 struct Source {
@@ -27,8 +30,53 @@ pub(super) struct FieldReader<'a> {
     ignored: BTreeSet<String>,
 }
 
+fn column_of(named: Option<&Column>, field: &str) -> String {
+    plain_name(&named.map_or(field.to_owned(), Column::name))
+}
+
+/// Of a path, its first step.
 pub(crate) fn target_column(columns: &Columns) -> String {
-    plain_name(columns.target.as_deref().unwrap_or("target"))
+    column_of(columns.target.as_ref(), "target").split('.').next().unwrap_or("").to_owned()
+}
+
+impl Source {
+    fn is_within(&self, name: &str) -> bool {
+        self.column.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// Puts the field's value among `fields`.
+    fn read(&self, cell: &Cell<'_>, fields: &mut Map<String, Value>) -> Result<(), String> {
+        if let Some(messages) = conversation(cell).filter(|_| self.kind == FieldKind::Input) {
+            let mut messages = messages?;
+            let last =
+                messages.pop_if(|last| last.role == Speaker::User).ok_or("the last message must be the user's")?;
+            fields.extend([("input".to_owned(), last.content.into()), ("history".to_owned(), json!(messages))]);
+        } else if let Some(value) = value_of(self.kind, cell)? {
+            match fields.entry(self.field) {
+                serde_json::map::Entry::Vacant(entry) if self.kind == FieldKind::Input && self.field == "choices" => {
+                    drop(entry.insert(json!([value])))
+                }
+                serde_json::map::Entry::Vacant(entry) => drop(entry.insert(value)),
+                serde_json::map::Entry::Occupied(mut listed) => {
+                    listed.get_mut().as_array_mut().into_iter().for_each(|list| list.push(value.clone()))
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A table's cell may list the accepted answers, and a worked solution ends with `#### ANSWER`.
+fn tidy_target(fields: &mut Map<String, Value>, is_in_table: bool) -> Option<String> {
+    let kind = fields.get("match")?.as_str()?;
+    let written = fields.get("target").filter(|_| !VERBATIM.contains(&kind))?.get(0)?.as_str()?.to_owned();
+    if let Some(listed) = list_in_text(&written).filter(|_| is_in_table) {
+        fields["target"] = listed.into();
+    }
+    let (_, answer) =
+        written.rsplit_once("####").filter(|(_, answer)| !answer.trim().contains('\n') && answer.starts_with(' '))?;
+    fields["target"] = json!([answer.trim()]);
+    Some(written)
 }
 
 impl<'a> FieldReader<'a> {
@@ -43,16 +91,22 @@ impl<'a> FieldReader<'a> {
             ("cluster", FieldKind::Name, &columns.cluster),
             ("split", FieldKind::Name, &None),
         ];
-        let mut sources = Vec::new();
-        for (field, kind, named) in
-            ordinary.into_iter().chain(format.suite_fields.iter().map(|(field, kind)| (*field, *kind, &None)))
-        {
-            sources.push(Source {
-                field,
-                kind,
-                column: plain_name(named.as_deref().unwrap_or(field)),
-                is_awaited: named.is_some(),
-            });
+        let source = |field, kind, named: Option<&Column>| Source {
+            field,
+            kind,
+            column: column_of(named, field),
+            is_awaited: named.is_some(),
+        };
+        let mut sources: Vec<_> =
+            ordinary.into_iter().map(|(field, kind, named)| source(field, kind, named.as_ref())).collect();
+        sources.extend(format.suite_fields.iter().map(|(field, kind)| source(field, *kind, None)));
+        match &columns.choices {
+            _ if format.is_format_1 => {}
+            Some(ColumnOrMany::Many(each)) => {
+                sources.extend(each.iter().map(|column| source("choices", FieldKind::Input, Some(column))))
+            }
+            Some(ColumnOrMany::One(column)) => sources.push(source("choices", FieldKind::Choices, Some(column))),
+            None => sources.push(source("choices", FieldKind::Choices, None)),
         }
         Self { format, sources, ignored: BTreeSet::new() }
     }
@@ -60,7 +114,7 @@ impl<'a> FieldReader<'a> {
     /// A column that a table's header must have.
     pub fn header_column(&self) -> String {
         match self.format.needs_input {
-            true => plain_name(self.format.columns.input.as_deref().unwrap_or("input")),
+            true => column_of(self.format.columns.input.as_ref(), "input"),
             false => target_column(self.format.columns),
         }
     }
@@ -68,14 +122,15 @@ impl<'a> FieldReader<'a> {
     /// `position` counts from 1, and is the id of a task without one.
     pub fn read(&mut self, record: Record<'_>, position: usize) -> Result<Map<String, Value>, String> {
         let names: Vec<String> = record.cells.iter().map(|(name, _)| plain_name(name)).collect();
-        let needs_target = !names.iter().any(|name| Some(name.as_str()) == self.format.instead_of_target);
         let mut fields = Map::new();
-        for Source { field, kind, column, is_awaited } in &mut self.sources {
-            let mut cells = names.iter().zip(&record.cells).filter(|(name, _)| *name == column);
-            let Some((_, (_, cell))) = cells.next() else {
-                if (*kind == FieldKind::Input && self.format.needs_input)
-                    || (*kind == FieldKind::Target && needs_target)
-                {
+        let (mut has_target, mut is_in_table) = (false, false);
+        for source in &mut self.sources {
+            let Source { field, column, .. } = &*source;
+            let mut cells =
+                names.iter().zip(&record.cells).filter(|(name, _)| *name == column).map(|(_, (_, cell))| *cell);
+            let below = below_path(&record, &names, column)?;
+            let Some(cell) = cells.next().or(below.as_deref().map(Cell::Json)) else {
+                if *field == "input" && self.format.needs_input {
                     return Err(absent(field, column, &names));
                 }
                 continue;
@@ -83,19 +138,35 @@ impl<'a> FieldReader<'a> {
             if cells.next().is_some() {
                 return Err(format!("`{column}` stands twice; keep one"));
             }
-            *is_awaited = false;
-            if let Some(value) = value_of(*kind, cell).map_err(|problem| format!("`{column}`: {problem}"))? {
-                fields.insert((*field).to_owned(), value);
+            source.read(&cell, &mut fields).map_err(|problem| format!("`{column}`: {problem}"))?;
+            if *field == "target" {
+                (has_target, is_in_table) = (true, matches!(cell, Cell::Text(_)));
             }
+            source.is_awaited = false;
         }
-        let others = self.other_fields(&record, &names)?;
+        if fields.get("choices").is_some_and(|choices| choices.get(MOST_CHOICES).is_some()) {
+            return Err(format!("it has more than {MOST_CHOICES} choices"));
+        }
+        let mut others = self.other_fields(&record, &names)?;
         fields.entry("id").or_insert_with(|| position.to_string().into());
         fields.entry("input").or_insert_with(|| self.stand_in_input(&others).into());
         if self.format.instead_of_target.is_none_or(|name| !fields.contains_key(name)) {
             fields.entry("match").or_insert_with(|| self.format.default_match.into());
         }
+        let needs_target = fields
+            .get("match")
+            .and_then(Value::as_str)
+            .is_some_and(|kind| !["code", "command", "judge", "instructions"].contains(&kind));
+        if needs_target && !has_target {
+            return Err(absent("target", &column_of(self.format.columns.target.as_ref(), "target"), &names));
+        }
+        if !self.format.is_format_1
+            && let Some(worked) = tidy_target(&mut fields, is_in_table).filter(|_| self.format.is_examples)
+        {
+            others.entry("reply").or_insert(worked.into());
+        }
         if record.decimal_comma
-            && fields.get("match").is_some_and(|kind| kind == "numeric")
+            && fields.get("match").is_some_and(|kind| kind == "numeric" || kind == "answer")
             && let Some(Value::String(target)) = fields.get_mut("target").and_then(|targets| targets.get_mut(0))
         {
             *target = with_decimal_point(target)?;
@@ -108,13 +179,13 @@ impl<'a> FieldReader<'a> {
     fn other_fields(&mut self, record: &Record<'_>, names: &[String]) -> Result<Map<String, Value>, String> {
         let mut others = Map::new();
         for (name, (written, cell)) in names.iter().zip(&record.cells).filter(|(name, _)| !name.is_empty()) {
-            let source = self.sources.iter().find(|source| source.column == *name);
+            let source = self.sources.iter().find(|source| source.is_within(name));
             let templated = self.format.templated.iter().find(|templated| plain_name(templated) == *name);
             let key = match (source, templated) {
                 (Some(Source { kind: FieldKind::Target, .. }), _) | (Some(_), None) => continue,
                 (_, Some(templated)) => *templated,
                 (None, None) => {
-                    if self.ignored.len() < MOST_IGNORED_NAMES {
+                    if self.ignored.len() < MOST_IGNORED_NAMES && !self.format.scored_fields.contains(&name.as_str()) {
                         self.ignored.insert(name.clone());
                     }
                     if !self.format.keeps_other_fields {
@@ -159,84 +230,25 @@ impl<'a> FieldReader<'a> {
     }
 }
 
+/// What a column that is a path, such as `answers.text`, stands for. `None` if the record has no such path.
+fn below_path(
+    record: &Record<'_>,
+    names: &[String],
+    column: &str,
+) -> Result<Option<Box<serde_json::value::RawValue>>, String> {
+    let Some((root, path)) = column.split_once('.') else { return Ok(None) };
+    let value = match names.iter().position(|name| name == root).map(|position| record.cells[position].1) {
+        None => return Ok(None),
+        Some(Cell::Text(json)) => nested(json),
+        Some(Cell::Json(raw)) => nested(raw.get()),
+    };
+    let value = value.map_err(|problem| format!("`{root}`: {problem}"))?;
+    Ok(descend(value, path).and_then(|found| serde_json::value::to_raw_value(&found).ok()))
+}
+
 fn absent(field: &str, column: &str, names: &[String]) -> String {
     format!(
         "there is no `{column}` (found: {}); under [tasks], name the column with columns = {{ {field} = \"…\" }}",
         excerpt(&names.join(", "), 200)
     )
-}
-
-/// `None` for an empty cell or a null.
-fn value_of(kind: FieldKind, cell: &Cell<'_>) -> Result<Option<Value>, String> {
-    let text = match (kind, cell) {
-        (_, Cell::Text("")) => return Ok(None),
-        (_, Cell::Json(raw)) if raw.get() == "null" => return Ok(None),
-        (FieldKind::TextOrNested, Cell::Text(text)) => return Ok(Some((*text).into())),
-        (FieldKind::Nested, Cell::Text(json)) => return nested(json).map(Some),
-        (FieldKind::Nested | FieldKind::TextOrNested, Cell::Json(raw)) => return nested(raw.get()).map(Some),
-        (FieldKind::Target, Cell::Json(raw)) => return accepted_answers(raw).map(Some),
-        (_, Cell::Json(raw)) => scalar_text(raw)?,
-        (_, Cell::Text(text)) => (*text).to_owned(),
-    };
-    Ok(match (kind, text.trim()) {
-        (_, "") => None,
-        (FieldKind::Input, _) => Some(text.into()),
-        (FieldKind::Target, target) => Some(vec![target].into()),
-        (FieldKind::Flag, word) => Some(word.to_lowercase().parse::<bool>().map_err(|_| "write true or false")?.into()),
-        (FieldKind::Word, word) => Some(word.to_lowercase().into()),
-        (_, name) if name.chars().count() > limits::NAME_CHARS => {
-            return Err(format!("it is over the limit of {} characters", limits::NAME_CHARS));
-        }
-        (_, name) => Some(name.into()),
-    })
-}
-
-/// One answer or a list of them. The number `3.0` may mean itself or, from a dataframe, `3`, so both are accepted.
-fn accepted_answers(raw: &RawValue) -> Result<Value, String> {
-    let items: Vec<&RawValue> = serde_json::from_str(raw.get()).unwrap_or_else(|_| vec![raw]);
-    let mut answers = Vec::new();
-    for item in items {
-        answers.push(scalar_text(item)?.trim().to_owned());
-        answers.extend(item.get().ends_with(".0").then(|| item.get().to_owned()));
-    }
-    Ok(answers.into())
-}
-
-/// A number keeps its digits, so that a long id is not rounded. Dataframes write whole numbers as `7.0`.
-fn scalar_text(raw: &RawValue) -> Result<String, String> {
-    match raw.get() {
-        string if string.starts_with('"') => serde_json::from_str(string).map_err(|error| error.to_string()),
-        other if other.starts_with(['[', '{', 'n']) => Err(format!("expected text, found {}", excerpt(other, 60))),
-        literal => Ok(literal.strip_suffix(".0").unwrap_or(literal).to_owned()),
-    }
-}
-
-fn nested(json: &str) -> Result<Value, String> {
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-    let too_deep = format!("it is nested past the limit of {} levels", limits::TASK_NESTING);
-    match serde_json::from_str(json) {
-        Ok(value) if depth(&value) <= limits::TASK_NESTING => Ok(value),
-        Err(error) if !error.to_string().starts_with("recursion limit") => Err(format!("not JSON: {error}")),
-        _ => Err(too_deep),
-    }
-}
-
-/// Where cells are parted by semicolons, `2,5` is two and a half, and `1,234` or `1.234` could be either thing.
-fn with_decimal_point(target: &str) -> Result<String, String> {
-    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let Some((whole, fraction)) = target.split_once([',', '.']) else { return Ok(target.to_owned()) };
-    let unsigned = whole.trim_start_matches(['-', '+']);
-    if !digits(unsigned) || !digits(fraction) {
-        return Ok(target.to_owned());
-    }
-    if fraction.len() == 3 && (1..=3).contains(&unsigned.len()) && !unsigned.starts_with('0') {
-        return Err(format!("the target {target} is ambiguous; write {whole}{fraction} or {whole}.{fraction}0"));
-    }
-    Ok(format!("{whole}.{fraction}"))
 }

@@ -3,8 +3,10 @@
 use rtin_core::limits;
 use rtin_core::study::Columns;
 use rtin_core::text::grouped;
+use rtin_eval::benchmark::Benchmark;
 use serde_json::value::RawValue;
 
+#[derive(Clone, Copy)]
 pub enum Cell<'a> {
     Text(&'a str),
     Json(&'a RawValue),
@@ -37,6 +39,7 @@ pub fn plain_name(name: &str) -> String {
 pub enum FieldKind {
     Input,
     Target,
+    Choices,
     /// Short text.
     Name,
     /// Short text, in lower case.
@@ -63,6 +66,15 @@ pub struct TaskFormat<'a> {
     pub needs_input: bool,
     /// The number at which the run would pass its limit on rows.
     pub most_tasks: usize,
+    pub benchmark: Option<&'a Benchmark>,
+    /// Whether the file holds worked examples.
+    pub is_examples: bool,
+    /// Other columns that the scorer reads.
+    pub scored_fields: &'a [&'a str],
+    /// A run of manifest format 1 resumes on its tasks as they were read then: with no choices, and targets as written.
+    pub is_format_1: bool,
+    /// Whether the file is also a condition's `replies`.
+    pub is_log: bool,
 }
 
 impl<'a> TaskFormat<'a> {
@@ -76,6 +88,11 @@ impl<'a> TaskFormat<'a> {
             keeps_other_fields: false,
             needs_input: true,
             most_tasks: limits::ROWS_PER_RUN as usize,
+            benchmark: None,
+            is_examples: false,
+            scored_fields: &[],
+            is_format_1: false,
+            is_log: false,
         }
     }
 }

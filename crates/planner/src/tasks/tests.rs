@@ -1,6 +1,17 @@
-use rtin_core::study::Columns;
+use rtin_core::study::{Column, Columns};
 
 use super::*;
+
+fn parse<T>(
+    name: &Path,
+    text: &str,
+    format: &TaskFormat<'_>,
+    make_task: impl FnMut(Object) -> Result<T, String>,
+) -> Result<TaskFile<T>, InputError> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), text).unwrap();
+    super::read(&[folder.path().join(name)], format, make_task)
+}
 
 fn read(name: &str, text: &str) -> Result<Vec<Task>, String> {
     let (columns, scorers) = (Columns::default(), Scorers::new(&Default::default()).unwrap());
@@ -46,7 +57,7 @@ fn a_flaw_is_named_with_its_line() {
     let task = r#"{"id": 7, "input": "q", "target": "a"}"#;
     refuses("t.jsonl", &format!("{task}\n\n{}", task.replace('7', "\"7\"")), "line 3: duplicate id `7`: line 1");
     refuses("t.jsonl", &format!("{task}\n{{\"id\": 8,"), "line 2: not a JSON object");
-    refuses("t.jsonl", &format!("[{task}]"), "line 1: each entry must be one JSON object");
+    refuses("t.jsonl", "[7]", "line 1: each entry must be one JSON object");
     refuses("t.jsonl", r#"{"input": "q", "target": "a", "Target": "b"}"#, "`target` stands twice");
     refuses("t.jsonl", r#"{"question": "q", "answer": "a"}"#, "no `input` (found: question, answer)");
     refuses("t.csv", "title\ninput,target\n\"a\nb\",1\n\n\nc,d,2\n", "line 7: the row has 3 cells and the header 2");
@@ -87,7 +98,11 @@ fn input_past_a_limit_is_refused() {
 
 #[test]
 fn a_column_that_the_study_names_must_exist() {
-    let columns = Columns { input: Some("Question".into()), stratum: Some("topic".into()), ..Columns::default() };
+    let columns = Columns {
+        input: Some(Column::Name("Question".into())),
+        stratum: Some(Column::Name("topic".into())),
+        ..Columns::default()
+    };
     let read = |text| parse(Path::new("t.csv"), text, &TaskFormat::new(&columns), Ok);
     assert_eq!(read("question,target,topic\nq,a,maths").unwrap().tasks[0]["stratum"], "maths");
     assert!(read("question,target,subject\nq,a,maths").is_err_and(|error| error.problem.contains("no `topic`")));

@@ -18,12 +18,22 @@ enum Target {
     Any(Vec<Scalar>),
 }
 
+#[derive(JsonSchema)]
+#[serde(untagged)]
+enum Input {
+    Text(Scalar),
+    Messages(Vec<serde_json::Map<String, serde_json::Value>>),
+}
+
 /// One line of a task file. Other fields are kept for templates and scorers.
 #[derive(JsonSchema)]
 pub struct WrittenTask {
     /// Its position, if it has none.
     id: Option<Scalar>,
-    input: Option<Scalar>,
+    /// Text, or a list of chat messages that ends with the user's.
+    input: Option<Input>,
+    /// Options, which are lettered from A.
+    choices: Option<Vec<Scalar>>,
     /// The right answer, or a list of them.
     target: Option<Target>,
     /// The kind of its scorer.

@@ -28,18 +28,20 @@ pub struct Chat {
     /// The bytes of each token, for constrained decoding.
     pub token_bytes: Vec<Vec<u8>>,
     pub tokenizer_digest: Digest,
-    pub template_digest: Digest,
+    /// `None` for a base model.
+    pub template_digest: Option<Digest>,
 }
 
 impl Chat {
-    pub fn template_source(folder: &ModelFolder) -> Result<String, LoadError> {
+    pub fn template_source(folder: &ModelFolder) -> Result<Option<String>, LoadError> {
         if folder.has("chat_template.jinja") {
-            return String::from_utf8(folder.read("chat_template.jinja")?).map_err(malformed("chat template"));
+            return String::from_utf8(folder.read("chat_template.jinja")?)
+                .map(Some)
+                .map_err(malformed("chat template"));
         }
         let template = &folder.optional_json("tokenizer_config.json")?["chat_template"];
         let named_default = template.as_array().and_then(|list| list.iter().find(|entry| entry["name"] == "default"));
-        let source = named_default.map_or(template, |entry| &entry["template"]).as_str().map(str::to_owned);
-        source.ok_or_else(|| LoadError::Unsupported("it has no chat template, so it is not an instruct model".into()))
+        Ok(named_default.map_or(template, |entry| &entry["template"]).as_str().map(str::to_owned))
     }
 
     pub fn read(folder: &ModelFolder) -> Result<Self, LoadError> {
@@ -64,12 +66,12 @@ impl Chat {
         }
 
         let source = Self::template_source(folder)?;
-        let template_digest = Digest::of(&source);
+        let template_digest = source.as_ref().map(Digest::of);
         let added = tokenizer.get_added_tokens_decoder().into_values();
         Ok(Self {
             cache: TokenCache::new(&tokenizer),
             control_tokens: added.filter(|token| token.special).map(|token| token.content).collect(),
-            template: environment(source).map_err(malformed("chat template"))?,
+            template: environment(source.unwrap_or_default()).map_err(malformed("chat template"))?,
             tokenizer_digest: Digest::of(&bytes),
             tokenizer,
             named_tokens,
@@ -88,6 +90,16 @@ impl Chat {
 
     pub fn count(&self, text: &str) -> tokenizers::Result<u64> {
         Ok(self.tokenizer.encode_fast(text, false)?.len() as u64)
+    }
+
+    /// With no template, and with any token that the tokenizer puts first.
+    pub fn encode_text(&self, text: &str) -> Result<Vec<u32>, ModelError> {
+        let mut tokens = Vec::new();
+        for piece in self.disarm(text).split(BREAK) {
+            let encoded = self.tokenizer.encode_fast(piece, tokens.is_empty());
+            tokens.extend(encoded.map_err(|error| ModelError::Rejected(error.to_string()))?.get_ids());
+        }
+        Ok(tokens)
     }
 
     /// `own_values` are the study's, for the template.

@@ -8,7 +8,7 @@ use rtin_core::Digest;
 use serde_json::Value;
 
 use super::{LoadError, malformed};
-use crate::hub::Checksum;
+use crate::hub::{Checksum, stored_name};
 
 const INDEX: &str = "model.safetensors.index.json";
 
@@ -53,9 +53,8 @@ impl ModelFolder {
         if !self.has(name) {
             return Err(LoadError::Missing { folder: self.path.clone(), name: name.to_owned() });
         }
-        let path = fs_err::canonicalize(self.path.join(name))?;
+        let (path, stored_as) = (fs_err::canonicalize(self.path.join(name))?, stored_name(&self.path.join(name)));
         let bytes = fs_err::read(&path)?;
-        let stored_as = path.file_name().unwrap_or_default().to_string_lossy();
         if let Some(mut checksum) = Checksum::for_name(&stored_as, bytes.len() as u64) {
             checksum.update(&bytes);
             if !checksum.matches(&stored_as) {

@@ -101,6 +101,33 @@ impl Engine {
         Ok(Generation { tokens, finish, cached_tokens, waited: Duration::ZERO })
     }
 
+    /// The log-likelihood of `continuation` after `context`, and how many tokens came from the cache.
+    pub fn log_likelihood(
+        &mut self,
+        context: &[u32],
+        continuation: &[u32],
+        is_cold: bool,
+    ) -> Result<(f64, u64), ModelError> {
+        let mut cache = self.transformer.kv_cache(context.len() + continuation.len()).map_err(failed)?;
+        let (last, cached_tokens) = self.prefill(context, &mut cache, is_cold, &AtomicBool::new(false))?;
+        let mut hidden = vec![last];
+        for tokens in continuation[..continuation.len().saturating_sub(1)].chunks(BLOCK_TOKENS) {
+            hidden.push(self.transformer.hidden_states(tokens, &mut cache).map_err(failed)?);
+        }
+        let (mut total, mut tokens) = (0.0, continuation.iter());
+        for block in &hidden {
+            let logits = self.transformer.logits(block).map_err(failed)?;
+            for (row, token) in logits.chunks(logits.len() / block.dim(0).map_err(failed)?).zip(&mut tokens) {
+                let best = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+                let sum: f64 = row.iter().map(|logit| f64::from((logit - best).exp())).sum();
+                total +=
+                    f64::from(row.get(*token as usize).ok_or_else(|| failed("a token is not the model's"))? - best)
+                        - sum.ln();
+            }
+        }
+        Ok((total, cached_tokens))
+    }
+
     /// Returns the last token's hidden state, and how many tokens came from the cache.
     fn prefill(
         &mut self,

@@ -71,7 +71,6 @@ pub(crate) fn check_supported(table: &ModelTable, folder: &ModelFolder) -> Resul
         let problem = format!("this model holds {most} tokens; set it to {most} or less");
         return Err(RuntimeError::Setting { key: "context_tokens", problem });
     }
-    Chat::template_source(folder)?;
     Ok(())
 }
 
@@ -117,7 +116,7 @@ impl Embedded {
             runtime_version: Some(VERSION.into()),
             weights: Some(weights_digest),
             tokenizer: Some(chat.tokenizer_digest),
-            chat_template: Some(chat.template_digest),
+            chat_template: chat.template_digest,
             quantization: Some("f32".into()),
             max_context_tokens: Some(config.max_position_embeddings),
             memory: Some(memory_model(folder, engine.weights_bytes())?),
@@ -136,8 +135,26 @@ impl Embedded {
         if !prompt.tools.is_empty() {
             return Err(ModelError::Rejected("the embedded runtime has no native tool calling".into()));
         }
-        let (chat, messages, values) = (Arc::clone(&self.chat), prompt.messages.clone(), settings.template_values());
-        tokio::task::spawn_blocking(move || chat.encode(&messages, values)).await.map_err(failed)?
+        let (chat, prompt, values) = (Arc::clone(&self.chat), prompt.clone(), settings.template_values());
+        let is_plain = settings.base || chat.template_digest.is_none();
+        let encode =
+            move || if is_plain { chat.encode_text(&prompt.as_text()) } else { chat.encode(&prompt.messages, values) };
+        tokio::task::spawn_blocking(encode).await.map_err(failed)?
+    }
+
+    /// `whole` has the tokens of the request's prompt.
+    async fn weigh(&self, whole: Vec<u32>, request: &Request) -> Result<Completion, ModelError> {
+        let (context_text, is_cold) = (request.prompt.context_text(), request.settings.is_cold());
+        let (chat, mut engine, input_tokens) =
+            (Arc::clone(&self.chat), Arc::clone(&self.engine).lock_owned().await, whole.len() as u64);
+        let work = move || {
+            let context = chat.encode_text(&context_text)?;
+            let continuation = whole.get(context.len()..).unwrap_or_default();
+            candle_core::utils::with_threadpool(|| engine.log_likelihood(&context, continuation, is_cold))
+        };
+        let (log_likelihood, cached_tokens) = tokio::task::spawn_blocking(work).await.map_err(failed)??;
+        let usage = Usage { input_tokens, cached_tokens: Some(cached_tokens), ..Usage::NOTHING };
+        Ok(Completion { log_likelihood: Some(log_likelihood), usage: Some(usage), ..Completion::default() })
     }
 
     /// Continues `prompt` under the request's limits and sampling.
@@ -164,22 +181,16 @@ impl Model for Embedded {
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
         let prompt = self.encode(request.input()).await?;
+        if request.wants_likelihood {
+            return self.weigh(prompt, request).await;
+        }
         let input_tokens = prompt.len() as u64;
         let Generation { tokens, finish, cached_tokens, waited } = self.generate(prompt, request).await?;
-        let (text, reasoning) = crate::thinking::split(&self.chat.decode(&tokens).map_err(failed)?);
+        let (text, reasoning) = rtin_core::reasoning::split(&self.chat.decode(&tokens).map_err(failed)?);
         let output_tokens = tokens.len() as u64;
         let thought = self.chat.count(reasoning.as_deref().unwrap_or("")).map_err(failed)?;
         let (cached_tokens, reasoning_tokens) = (Some(cached_tokens), Some(thought.min(output_tokens)));
         let usage = Usage { input_tokens, output_tokens, cached_tokens, reasoning_tokens };
-        Ok(Completion {
-            text,
-            reasoning,
-            tool_calls: Vec::new(),
-            finish,
-            usage: Some(usage),
-            waited,
-            network_bytes: None,
-            served_as: Default::default(),
-        })
+        Ok(Completion { text, reasoning, finish, usage: Some(usage), waited, ..Completion::default() })
     }
 }

@@ -133,6 +133,11 @@ impl Transformer {
 
     /// Adds `tokens` to the sequence, and returns the hidden state of the last.
     pub fn advance(&self, tokens: &[u32], cache: &mut KvCache) -> Result<Tensor> {
+        self.hidden_states(tokens, cache)?.narrow(0, tokens.len().saturating_sub(1), 1)?.force_contiguous()
+    }
+
+    /// Like [`Self::advance`], with a row for each token.
+    pub fn hidden_states(&self, tokens: &[u32], cache: &mut KvCache) -> Result<Tensor> {
         let positions = self.positions(cache.length, tokens.len())?;
         let (epsilon, width) = (self.config.rms_norm_eps, self.config.intermediate_size);
         let mut hidden = self.embeddings.index_select(&Tensor::new(tokens, &Device::Cpu)?, 0)?;
@@ -144,7 +149,7 @@ impl Transformer {
             hidden = (hidden + layer.down.forward(&gated)?)?;
         }
         cache.length += tokens.len();
-        hidden.narrow(0, tokens.len().saturating_sub(1), 1)?.force_contiguous()
+        Ok(hidden)
     }
 
     pub fn logits(&self, hidden: &Tensor) -> Result<Vec<f32>> {

@@ -31,3 +31,11 @@ impl Checksum {
         }
     }
 }
+
+/// The name under which the cache keeps a file, which is its digest. Only the first link tells: the Python client may
+/// link that name on to a file that is named by another kind of hash.
+pub fn stored_name(path: &std::path::Path) -> String {
+    let target = std::fs::read_link(path).unwrap_or_default();
+    let is_blob = target.parent().is_some_and(|folder| folder.ends_with("blobs"));
+    target.file_name().filter(|_| is_blob).unwrap_or_default().to_string_lossy().into_owned()
+}

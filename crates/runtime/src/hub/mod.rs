@@ -3,19 +3,26 @@
 //! In that cache, `models--ORG--NAME/snapshots/COMMIT/FILE` links to `blobs/DIGEST`, and `refs/REVISION` holds a commit.
 
 mod checksum;
+mod datasets;
+mod download;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use reqwest::header::{LINK, RANGE};
 use reqwest::{Response, StatusCode};
 use rtin_core::pin::DEFAULT_REVISION;
 use rtin_core::text::root_cause;
-use serde::Deserialize;
-use tokio::io::AsyncWriteExt;
+use serde::{Deserialize, Serialize};
 
-pub(crate) use self::checksum::Checksum;
+pub(crate) use self::checksum::{Checksum, stored_name};
+pub use self::datasets::download_file;
+
+/// The Hub counts requests in windows of five minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(301);
+const WAITS: u32 = 5;
+const MOST_PAGES: usize = 1000;
 
 /// Told a file's name, the bytes that have come, and its size.
 pub type Progress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
@@ -27,13 +34,13 @@ pub enum HubError {
          for a server set kind = \"openai\", under [model.runtime]"
     )]
     BadName(String),
-    #[error(
-        "the Hub answers {status} for {what}; check the model's `id` and `revision`, and set HF_TOKEN if it is gated"
-    )]
+    #[error("the Hub answers {status} for {what}; check its name and revision, and set HF_TOKEN if it is gated")]
     NotFound { what: String, status: StatusCode },
-    #[error("the Hub cannot be reached ({0}), and the model is not in the cache")]
+    #[error("the Hub cannot be reached ({0}), and the files are not in the cache")]
     Unreachable(String),
-    #[error("the download of {0} does not have the digest that the Hub lists")]
+    #[error("{0}")]
+    BadAddress(String),
+    #[error("the download of {0} does not have the digest that is listed for it")]
     Corrupt(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -51,8 +58,11 @@ impl From<reqwest::Error> for HubError {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Listed {
+    /// `file` or `directory`.
+    #[serde(default)]
+    r#type: String,
     path: String,
     oid: String,
     #[serde(default)]
@@ -60,7 +70,7 @@ struct Listed {
     lfs: Option<LargeFile>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct LargeFile {
     oid: String,
 }
@@ -71,6 +81,22 @@ pub struct Hub {
     endpoint: Option<String>,
     token: Option<String>,
     cache: PathBuf,
+    /// `models` or `datasets`.
+    kind: &'static str,
+}
+
+/// How long a refusal asks for, as in `RateLimit: "api";r=0;t=55`.
+fn wait_asked_by(response: &Response) -> Duration {
+    let header = |name| response.headers().get(name)?.to_str().ok();
+    let stated = header("ratelimit").and_then(|limit| limit.split(';').find_map(|part| part.trim().strip_prefix("t=")));
+    let seconds = stated.or(header("retry-after")).and_then(|seconds| seconds.parse::<u32>().ok()).unwrap_or(1);
+    Duration::from_secs(u64::from(seconds) + 1).min(LONGEST_WAIT)
+}
+
+/// As in `Link: <…>; rel="next"`.
+fn next_page(response: &Response) -> Option<reqwest::Url> {
+    let link = response.headers().get(LINK)?.to_str().ok()?.split(',').find(|link| link.contains("rel=\"next\""))?;
+    response.url().join(link.split_once('<')?.1.split_once('>')?.0).ok()
 }
 
 fn is_commit(revision: &str) -> bool {
@@ -94,7 +120,13 @@ fn create_parent(path: &Path) -> std::io::Result<()> {
 impl Hub {
     pub fn new(endpoint: Option<&str>, token: Option<String>, cache: PathBuf) -> Result<Self, HubError> {
         let client = crate::http::client().read_timeout(Duration::from_secs(300)).build()?;
-        Ok(Self { client, endpoint: endpoint.map(|url| url.trim_end_matches('/').to_owned()), token, cache })
+        Ok(Self {
+            client,
+            endpoint: endpoint.map(|url| url.trim_end_matches('/').to_owned()),
+            token,
+            cache,
+            kind: "models",
+        })
     }
 
     /// Honours `HF_HOME`, `HF_HUB_CACHE`, `HF_ENDPOINT`, `HF_TOKEN` and `HF_HUB_OFFLINE`.
@@ -112,16 +144,34 @@ impl Hub {
     }
 
     fn repository(&self, id: &str) -> PathBuf {
-        self.cache.join(format!("models--{}", id.replace('/', "--")))
+        self.cache.join(format!("{}--{}", self.kind, id.replace('/', "--")))
     }
 
-    async fn get(&self, path: &str, what: &str) -> Result<Response, HubError> {
+    fn url(&self, path: &str) -> Result<String, HubError> {
         let endpoint = self.endpoint.as_ref().ok_or_else(|| HubError::Unreachable("HF_HUB_OFFLINE is set".into()))?;
-        let mut request = self.client.get(format!("{endpoint}/{path}"));
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
-        }
-        let response = request.send().await?;
+        Ok(format!("{endpoint}/{path}"))
+    }
+
+    /// Asks for the bytes from `offset` on, and waits out a rate limit.
+    async fn get(&self, url: &str, offset: u64, what: &str) -> Result<Response, HubError> {
+        let mut waits = 0;
+        let response = loop {
+            let mut request = self.client.get(url);
+            if let Some(token) = self.token.as_ref().filter(|_| self.url("").is_ok_and(|own| url.starts_with(&own))) {
+                request = request.bearer_auth(token);
+            }
+            if offset > 0 {
+                request = request.header(RANGE, format!("bytes={offset}-"));
+            }
+            let response = request.send().await?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS || waits == WAITS {
+                break response;
+            }
+            let wait = wait_asked_by(&response);
+            tracing::warn!("the Hub limits requests; waiting {} s", wait.as_secs());
+            tokio::time::sleep(wait).await;
+            waits += 1;
+        };
         match response.status() {
             status if status.is_success() => Ok(response),
             status if matches!(status.as_u16(), 401 | 403 | 404) => {
@@ -144,8 +194,9 @@ impl Hub {
         }
         let reference = self.repository(id).join("refs").join(revision);
         let remembered = std::fs::read_to_string(&reference).ok().filter(|commit| is_commit(commit));
-        let path = format!("api/models/{id}/revision/{}", revision.replace('/', "%2F"));
-        let commit = match (self.get(&path, &format!("{id} at {revision}")).await, &remembered) {
+        let path = format!("api/{}/{id}/revision/{}", self.kind, revision.replace('/', "%2F"));
+        let asking = async { self.get(&self.url(&path)?, 0, &format!("{id} at {revision}")).await };
+        let commit = match (asking.await, &remembered) {
             (Err(HubError::Unreachable(cause)), Some(commit)) => {
                 tracing::warn!("the Hub cannot be reached ({cause}); using the cached commit of {id}");
                 return Ok(commit.clone());
@@ -163,8 +214,18 @@ impl Hub {
     }
 
     async fn list(&self, id: &str, commit: &str) -> Result<Vec<Listed>, HubError> {
-        let path = format!("api/models/{id}/tree/{commit}?recursive=true");
-        Ok(self.get(&path, &format!("{id} at {commit}")).await?.json().await?)
+        let (mut url, mut files) =
+            (self.url(&format!("api/{}/{id}/tree/{commit}?recursive=true", self.kind))?, Vec::<Listed>::new());
+        for _ in 0..MOST_PAGES {
+            let response = self.get(&url, 0, &format!("{id} at {commit}")).await?;
+            let next = next_page(&response);
+            files.extend(response.json::<Vec<Listed>>().await?.into_iter().filter(|file| file.r#type != "directory"));
+            match next {
+                Some(next) => url = next.into(),
+                None => return Ok(files),
+            }
+        }
+        Err(HubError::Unreachable("its listing does not end".into()))
     }
 
     /// The bytes of the commit's files that `wanted` accepts. Nothing is downloaded.
@@ -187,59 +248,10 @@ impl Hub {
             Err(HubError::Unreachable(_)) if snapshot.is_dir() => return Ok(snapshot),
             listing => listing?,
         };
-        for file in listing.iter().filter(|file| wanted(&file.path) && !snapshot.join(&file.path).exists()) {
-            let digest = file.lfs.as_ref().map_or(&file.oid, |large| &large.oid);
-            check_name(&file.path)?;
-            let link = snapshot.join(&file.path);
-            (|| self.download(id, commit, file, digest, progress))
-                .retry(ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)))
-                .when(|error| matches!(error, HubError::Unreachable(_) | HubError::Corrupt(_)))
-                .await?;
-            create_parent(&link)?;
-            let up = "../".repeat(2 + file.path.matches('/').count());
-            match std::os::unix::fs::symlink(Path::new(&up).join("blobs").join(digest), &link) {
-                Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),
-                _ => {}
-            }
+        for file in listing.iter().filter(|file| wanted(&file.path)) {
+            self.bring(id, commit, file, progress).await?;
         }
         Ok(snapshot)
-    }
-
-    /// A file gets its name in the cache only once its digest has been checked.
-    async fn download(
-        &self,
-        id: &str,
-        commit: &str,
-        file: &Listed,
-        digest: &str,
-        progress: &Progress,
-    ) -> Result<(), HubError> {
-        let blobs = self.repository(id).join("blobs");
-        let checksum = Checksum::for_name(digest, file.size);
-        if checksum.is_some() && blobs.join(digest).exists() {
-            return Ok(());
-        }
-        // The Hub hides a gated model's digests, and this request then fails with the real reason.
-        let mut response =
-            self.get(&format!("{id}/resolve/{commit}/{}", file.path), &format!("{id}/{}", file.path)).await?;
-        let mut checksum = checksum.ok_or_else(|| HubError::Corrupt(file.path.clone()))?;
-        fs_err::create_dir_all(&blobs)?;
-        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let partial = tempfile::Builder::new().suffix(".incomplete").permissions(readable).tempfile_in(&blobs)?;
-        let (mut writer, mut received) = (tokio::fs::File::from_std(partial.reopen()?), 0);
-        while let Some(chunk) = response.chunk().await? {
-            checksum.update(&chunk);
-            writer.write_all(&chunk).await?;
-            received += chunk.len() as u64;
-            progress(&file.path, received, file.size);
-        }
-        if !checksum.matches(digest) {
-            return Err(HubError::Corrupt(file.path.clone()));
-        }
-        writer.flush().await?;
-        writer.sync_all().await?;
-        partial.persist(blobs.join(digest)).map_err(|error| error.error)?;
-        Ok(())
     }
 }
 

@@ -39,7 +39,7 @@ fn failed(message: String, usage: Option<Usage>) -> Trouble {
 /// A base URL, with or without `/chat/completions`. One with no path at all means `/v1`.
 fn completions_url(base: &str) -> Result<Url, url::ParseError> {
     let mut url = Url::parse(base)?;
-    let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+    let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions").trim_end_matches("/completions");
     let path = if url.path() == "/" { "/v1" } else { path }.to_owned();
     url.set_path(&format!("{path}/chat/completions"));
     Ok(url)
@@ -123,8 +123,10 @@ impl Client {
         serde_json::from_str(&text).map_err(|_| failed(format!("{path} is not answered in JSON"), Some(Usage::NOTHING)))
     }
 
-    pub async fn complete(&self, body: &str) -> Result<Completion, Trouble> {
-        let text = self.exchange(&self.completions, Some(body)).await?;
+    pub async fn complete(&self, body: &Value) -> Result<Completion, Trouble> {
+        let url = if body["prompt"].is_string() { self.url("/v1/completions") } else { self.completions.clone() };
+        let body = &body.to_string();
+        let text = self.exchange(&url, Some(body)).await?;
         let read = wire::read_completion(&text, |quoted| self.credentials.redact_error(quoted));
         let mut completion = read.map_err(Trouble::Answered)?;
         self.credentials.redact_reply(&mut completion);

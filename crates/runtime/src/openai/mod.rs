@@ -54,7 +54,7 @@ impl Model for Endpoint {
     }
 
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
-        let body = wire::request_body(&self.pin.model_id, request, self.dialect).to_string();
+        let body = wire::request_body(&self.pin.model_id, request, self.dialect);
         let completion = self.client.complete(&body).await.map_err(|trouble| self.client.explain(trouble))?;
         self.has_answered.store(true, Ordering::Relaxed);
         Ok(completion)

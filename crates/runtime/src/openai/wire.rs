@@ -1,7 +1,5 @@
 //! The bodies of chat requests and replies, as real servers write them.
 
-use std::time::Duration;
-
 use reqwest::StatusCode;
 use rtin_core::limits;
 use rtin_core::model::{Completion, Finish, Input, Message, ModelError, Request, ServedAs, Speaker, ToolCall, Usage};
@@ -46,6 +44,10 @@ fn message_body(Message { role, content, tool_call }: &Message) -> Value {
 /// The part of a request that decides the prompt's tokens.
 pub fn prompt_body(model: &str, Input { prompt, schema, settings }: Input<'_>) -> Value {
     let mut body = json!({"model": model});
+    if settings.base {
+        body["prompt"] = prompt.as_text().into();
+        return body;
+    }
     body["messages"] = prompt.messages.iter().map(message_body).collect();
     if !prompt.tools.is_empty() {
         body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
@@ -85,7 +87,7 @@ pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> Value {
     body
 }
 
-fn read_usage(usage: &Value) -> Option<Usage> {
+pub fn read_usage(usage: &Value) -> Option<Usage> {
     let count = |value: &Value| value.as_u64().filter(|tokens| *tokens <= MAX_REPORTED_TOKENS);
     // No prompt is empty, so a zero is a server that does not count.
     let input_tokens = count(&usage["prompt_tokens"]).filter(|tokens| *tokens > 0)?;
@@ -119,7 +121,7 @@ pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Co
     let (choice, usage) = (&reply["choices"][0], read_usage(&reply["usage"]));
     let message = &choice["message"];
     let failed = |message| ModelError::Failed { message, usage };
-    if !message.is_object() {
+    if !message.is_object() && !choice["text"].is_string() {
         return Err(failed(format!("the reply is no chat completion: {}", excerpt(redact(body).trim(), 200))));
     }
     let finish = match choice["finish_reason"].as_str() {
@@ -134,9 +136,9 @@ pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Co
     };
     let content = match &message["content"] {
         Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        other => other.as_str().unwrap_or("").to_owned(),
+        other => other.as_str().or(choice["text"].as_str()).unwrap_or("").to_owned(),
     };
-    let (text, inline_reasoning) = crate::thinking::split(&content);
+    let (text, inline_reasoning) = rtin_core::reasoning::split(&content);
     let reasoning = ["reasoning", "reasoning_content"]
         .iter()
         .find_map(|name| message[name].as_str().filter(|text| !text.is_empty()));
@@ -153,9 +155,8 @@ pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Co
         tool_calls: message["tool_calls"].as_array().into_iter().flatten().map(read_tool_call).collect(),
         finish,
         usage,
-        waited: Duration::ZERO,
-        network_bytes: None,
         served_as: ServedAs { name: label("model"), fingerprint: label("system_fingerprint") },
+        ..Completion::default()
     })
 }
 

@@ -82,8 +82,28 @@ impl Api {
         Ok(body)
     }
 
+    /// The server repeats the prompt with each token's log-probability, and adds one token, which is passed over.
+    async fn weigh(&self, request: &Request) -> Result<Completion, Trouble> {
+        let context_tokens = self.tokens_of(&request.prompt.context_text(), true).await?.len();
+        let mut body = self.request_body(request)?;
+        (body["echo"], body["logprobs"], body["temperature"]) = (true.into(), 1.into(), 0.into());
+        let reply = self.client.ask("/v1/completions", Some(&body)).await?;
+        let usage = wire::read_usage(&reply["usage"]);
+        let listed = reply["choices"][0]["logprobs"]["token_logprobs"].as_array();
+        let of_continuation =
+            listed.zip(usage).and_then(|(all, usage)| all.get(context_tokens..usage.input_tokens as usize));
+        let log_likelihood = of_continuation.and_then(|tokens| tokens.iter().map(Value::as_f64).sum::<Option<f64>>());
+        if log_likelihood.is_none() {
+            return Err(unusable(format!("{} gives no log-probabilities for a prompt", self.client.origin())));
+        }
+        Ok(Completion { log_likelihood, usage, ..Completion::default() })
+    }
+
     pub async fn complete(&self, request: &Request) -> Result<Completion, Trouble> {
-        let mut completion = self.client.complete(&self.request_body(request)?.to_string()).await?;
+        if request.wants_likelihood {
+            return self.weigh(request).await;
+        }
+        let mut completion = self.client.complete(&self.request_body(request)?).await?;
         if let Some(usage @ Usage { reasoning_tokens: None, .. }) = &mut completion.usage {
             let counted = match completion.reasoning.as_deref() {
                 None | Some("") => Some(0),
@@ -112,7 +132,9 @@ impl Api {
     /// The server renders and counts the prompt itself, so the count is the one that it will charge.
     pub async fn count(&self, input: Input<'_>) -> Result<u64, Trouble> {
         let body = self.with_template_values(wire::prompt_body(&self.model_id, input), input);
-        let tokens = if self.kind == RuntimeKind::LlamaServer {
+        let tokens = if input.settings.base {
+            self.tokens_of(&input.prompt.as_text(), true).await?
+        } else if self.kind == RuntimeKind::LlamaServer {
             let rendered = self.client.ask("/apply-template", Some(&body)).await?;
             let no_prompt = || unusable(format!("{} gives no prompt at /apply-template", self.client.origin()));
             self.tokens_of(rendered["prompt"].as_str().ok_or_else(no_prompt)?, true).await?

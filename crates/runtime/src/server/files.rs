@@ -13,7 +13,7 @@ use sha2::{Digest as _, Sha256};
 
 use crate::RuntimeError;
 use crate::embedded::{LoadError, ModelFolder, joint_digest};
-use crate::hub::{Hub, Progress};
+use crate::hub::{Hub, Progress, stored_name};
 
 pub struct Files {
     pub folder: ModelFolder,
@@ -125,7 +125,7 @@ type Stamp = (u64, u64, u64, i64, i64);
 static HASHED: LazyLock<Mutex<HashMap<Stamp, Digest>>> = LazyLock::new(Mutex::default);
 
 fn digest_of(path: &Path) -> Result<Digest, LoadError> {
-    let path = fs_err::canonicalize(path)?;
+    let (stored_as, path) = (Digest::from_hex(&stored_name(path)).ok(), fs_err::canonicalize(path)?);
     let mut file = fs_err::File::open(&path)?;
     let stamp =
         file.metadata().map(|about| (about.dev(), about.ino(), about.size(), about.ctime(), about.ctime_nsec()))?;
@@ -139,7 +139,6 @@ fn digest_of(path: &Path) -> Result<Digest, LoadError> {
     }
     let digest = Digest(hasher.finalize().into());
     // The Hub's cache names a large file by its digest.
-    let stored_as = path.file_name().and_then(|name| Digest::from_hex(name.to_str()?).ok());
     if stored_as.is_some_and(|stored_as| stored_as != digest) {
         return Err(LoadError::Corrupt(path));
     }

@@ -64,7 +64,7 @@ fn hash_files(files: &Files, pin: &mut Pin) -> Result<Option<String>, RuntimeErr
         if files.folder.has("tokenizer.json") { vec!["tokenizer.json".into()] } else { files.names(is_tokenizer)? };
     pin.tokenizer = (!tokenizer.is_empty()).then(|| files.digest(&tokenizer)).transpose()?;
     pin.settings.insert("config".into(), files.digest(&files.names(is_configuration)?)?.to_string());
-    Ok(Chat::template_source(&files.folder).ok())
+    Ok(Chat::template_source(&files.folder).ok().flatten())
 }
 
 fn own_template(table: &ModelTable, base: &Path) -> Result<Option<String>, RuntimeError> {

@@ -74,23 +74,28 @@ pub fn read_json(text: &str) -> Action {
         .unwrap_or(Action::Unparsable("The reply is not one of the JSON objects asked for."))
 }
 
-/// The action, and the call that made it where that can go back to a server.
-pub fn read_native(reply: &Reply, cards: &Cards) -> (Action, Option<ToolCall>) {
-    let Some(call) = reply.tool_calls.first() else {
-        let is_answer = !reply.text.trim().is_empty() && reply.finish == Finish::Stop;
-        return (
-            if is_answer {
-                Action::Close(Closing::Answer(reply.text.trim().to_owned()))
-            } else {
+/// Each action, and the call that made it where that can go back to a server.
+pub fn read_native(reply: &Reply, cards: &Cards) -> Vec<(Action, Option<ToolCall>)> {
+    let text = reply.text.trim();
+    if reply.tool_calls.is_empty() {
+        let action = match text {
+            _ if text.is_empty() || reply.finish != Finish::Stop => {
                 Action::Unparsable("The reply is empty or cut off.")
-            },
-            None,
-        );
-    };
-    // Some servers close the braces of a call that was cut off, so that half an argument looks whole.
-    if reply.finish == Finish::Length && reply.tool_calls.len() == 1 {
-        return (Action::Unparsable("The call was cut off."), None);
+            }
+            _ if super::unparsed::has_marker(text) => Action::Unparsable("The call is not valid JSON."),
+            _ => Action::Close(Closing::Answer(text.to_owned())),
+        };
+        return vec![(action, None)];
     }
+    let mut actions: Vec<_> = reply.tool_calls.iter().map(|call| read_call(call, cards)).collect();
+    // Some servers close the braces of a call that was cut off, so that half an argument looks whole.
+    if let Some(last) = actions.last_mut().filter(|_| reply.finish == Finish::Length) {
+        *last = (Action::Unparsable("The call was cut off."), None);
+    }
+    actions
+}
+
+pub fn read_call(call: &ToolCall, cards: &Cards) -> (Action, Option<ToolCall>) {
     let written = Some(call.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
     let Ok(arguments) = serde_json::from_str::<Object>(written) else {
         return (Action::Unparsable("The arguments must be a JSON object."), None);

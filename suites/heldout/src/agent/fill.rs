@@ -1,7 +1,5 @@
 //! `spend = "fill"`: fresh episodes while the budget lasts, and a vote among them on what they did.
 
-use std::cmp::Reverse;
-
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::meter::{Spent, Stop};
@@ -10,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Closing, Episode};
 use crate::condition::{Condition, Structure};
 use crate::score::input_name;
-use rtin_eval::vote::{FEWEST_FOR_A_VOTE, has_room};
+use rtin_eval::row::has_room;
+use rtin_eval::vote::{self, Vote};
 
 pub struct Samples<'a> {
     /// The episode that is scored.
@@ -18,8 +17,10 @@ pub struct Samples<'a> {
     /// Those that lost the vote or were cut short. What they did to the world still counts.
     pub others: Vec<Episode<'a>>,
     pub finished: u64,
-    /// Of the episodes that could not change the choice. `None` unless the row filled a budget.
-    pub idle_tokens: Option<u64>,
+    /// Each finished episode's vote and tokens, in the order drawn.
+    pub votes: Vec<(Vote, u64)>,
+    /// The position of `chosen` in that order.
+    pub winner: usize,
     /// Why the row did not reach its end.
     pub stop: Option<Stop>,
 }
@@ -37,9 +38,8 @@ fn ballot(episode: &Episode<'_>) -> Value {
 
 pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, budget: Option<&Budget>) -> Samples<'a> {
     let budget = budget.filter(|budget| budget.spend == Spend::Fill);
-    let (mut episodes, mut cut_short, mut cheapest) = (Vec::new(), None, u64::MAX);
-    // The row's tokens when each episode ended.
-    let mut tokens_so_far = Vec::new();
+    let (mut episodes, mut cut_short, mut cheapest) = (Vec::new(), None, (u64::MAX, u64::MAX));
+    let mut tokens = Vec::new();
     for sample in 0..SAMPLES_PER_ROW {
         let mut episode = Episode { sample, ..fresh() };
         let (meter, before) = (episode.meter, episode.meter.spent());
@@ -56,34 +56,39 @@ pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, bud
                     chosen: episode,
                     others: episodes,
                     finished: sample.into(),
-                    idle_tokens: None,
+                    votes: Vec::new(),
+                    winner: 0,
                     stop: Some(stop),
                 };
             }
         }
-        tokens_so_far.push(meter.spent().tokens);
-        cheapest = cheapest.min(meter.spent().tokens - before.tokens);
+        let cost = (meter.spent().tokens - before.tokens, meter.spent().output_tokens - before.output_tokens);
+        tokens.push(cost.0);
+        cheapest = cheapest.min(cost);
         let invocations = match condition.structure {
             Structure::Program => meter.spent().invocations - before.invocations,
             _ => 1 + condition.phase_calls(),
         };
-        let next = Spent { tokens: cheapest, invocations };
+        let next = Spent { tokens: cheapest.0, output_tokens: cheapest.1, invocations };
         if !budget.is_some_and(|budget| has_room(budget, meter.spent(), next)) {
             break;
         }
     }
-    // One that closed beats one that did not. Then the commonest wins, and the earliest breaks a tie.
-    let ballots: Vec<_> = episodes.iter().map(ballot).collect();
-    let standing = |n: &usize| {
-        (episodes[*n].closing.is_some(), ballots.iter().filter(|other| **other == ballots[*n]).count(), Reverse(*n))
-    };
-    let winner = (0..episodes.len()).max_by_key(standing).unwrap_or(0);
-    let (_, votes, _) = standing(&winner);
-    // Episodes that all differ may differ only in how their arguments are worded.
-    let has_vote = episodes.len() >= FEWEST_FOR_A_VOTE && votes > 1;
-    let tokens_that_count = tokens_so_far[if has_vote { episodes.len() - 1 } else { winner }];
+    // One that closed beats one that did not.
+    let (ballots, mut votes) = (Vec::from_iter(episodes.iter().map(ballot)), Vec::new());
+    for (episode, own) in episodes.iter().zip(&ballots) {
+        let answer = ballots.iter().position(|other| other == own).unwrap_or(0) as u32;
+        votes.push(Vote { rank: 1 + u32::from(episode.closing.is_some()), answer });
+    }
+    let winner = vote::winner(&votes).unwrap_or(0);
     let chosen = episodes.remove(winner);
-    let idle_tokens = budget.map(|_| chosen.meter.spent().tokens.saturating_sub(tokens_that_count));
     episodes.extend(cut_short);
-    Samples { chosen, others: episodes, finished: ballots.len() as u64, idle_tokens, stop: None }
+    Samples {
+        chosen,
+        others: episodes,
+        finished: votes.len() as u64,
+        votes: votes.into_iter().zip(tokens).collect(),
+        winner,
+        stop: None,
+    }
 }

@@ -6,6 +6,7 @@ mod fill;
 mod phases;
 mod program;
 mod tool_loop;
+mod unparsed;
 mod view;
 
 use std::collections::BTreeSet;

@@ -1,12 +1,12 @@
 //! An episode whose agent is the study's own program. It has the built-in agent's view, executor and turns.
 
-use rtin_core::meter::{Reply, Stop};
-use rtin_core::model::{Finish, Message, Speaker, ToolCall};
+use rtin_core::meter::Stop;
+use rtin_core::model::{Message, Speaker, ToolCall};
 use rtin_core::program::{ProgramRequest, Tools};
 use serde_json::{Map, Value, json};
 
 use super::Episode;
-use super::action::{Action, Closing, read_json, read_native};
+use super::action::{Action, Closing, read_call, read_json};
 use crate::prompts::Handoff;
 
 impl Episode<'_> {
@@ -37,9 +37,7 @@ impl Episode<'_> {
 impl Tools for Episode<'_> {
     fn call(&mut self, name: String, arguments: String) -> Map<String, Value> {
         let before = self.view.tools().to_vec();
-        let tool_calls = vec![ToolCall { id: String::new(), name, arguments }];
-        let (action, _) =
-            read_native(&Reply { text: String::new(), tool_calls, finish: Finish::Stop }, &self.suite.cards);
+        let (action, _) = read_call(&ToolCall { id: String::new(), name, arguments }, &self.suite.cards);
         let result = match action {
             _ if self.has_ended() => json!({"error": "The episode has ended."}),
             Action::Close(closing) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rtin_core::meter::{Call, Reply, Stop};
+use rtin_core::meter::{Call, Stop};
 use rtin_core::model::{Message, Prompt, Speaker, ToolCall};
 use rtin_core::text::spaced_json;
 use serde_json::{Value, json};
@@ -93,7 +93,9 @@ impl Episode<'_> {
     ) -> Result<Work, Stop> {
         let mut conversation = vec![Message::new(Speaker::User, self.suite.prompts.phase("middle.md", handoff)?)];
         let (mut log, mut opening) = (Vec::new(), self.opening(handoff.plan_first)?);
-        for turn in 1..=self.turns_left {
+        let mut turn = 0;
+        while self.turns_left > 0 {
+            turn += 1;
             if opening.tools != self.view.tools() || (opening.plan_first && turn > 1) {
                 opening = self.opening(false)?;
             }
@@ -110,35 +112,47 @@ impl Episode<'_> {
                 schema: opening.schema.clone(),
                 max_tokens: None,
             };
-            let reply = self.call(call).await?;
+            let mut reply = self.call(call).await?;
             self.shown.extend(&opening.tools);
-
-            let (action, tool_call) =
-                if self.is_native() { read_native(&reply, &self.suite.cards) } else { (read_json(&reply.text), None) };
-            self.count_reply(!matches!(action, Action::Unparsable(_)));
-            log.push(as_written(&reply));
-            let result = match action {
-                Action::Close(closing) => return Ok(Work { log: log.join("\n"), closing: Some(closing) }),
-                action => spaced_json(&self.act(action)),
+            if self.is_native() {
+                reply = super::unparsed::parsed(reply)?;
+            }
+            let actions = if self.is_native() {
+                read_native(&reply, &self.suite.cards)
+            } else {
+                vec![(read_json(&reply.text), None)]
             };
-            self.turns_left -= 1;
-            log.push(self.suite.prompts.result(&result)?);
-            conversation.extend(match tool_call {
-                Some(call) => {
-                    // Some servers give no id, and some templates want one of nine letters and digits.
-                    let id = if call.id.is_empty() { format!("call{turn:05}") } else { call.id };
-                    let tool_call = Some(ToolCall { id, ..call });
-                    [(Speaker::Assistant, reply.text), (Speaker::Tool, result)].map(|(role, content)| Message {
-                        role,
-                        content,
-                        tool_call: tool_call.clone(),
-                    })
-                }
-                None => [
-                    Message::new(Speaker::Assistant, as_written(&reply)),
-                    Message::new(Speaker::User, self.suite.prompts.result(&result)?),
-                ],
-            });
+            self.count_reply(actions.iter().all(|(action, _)| !matches!(action, Action::Unparsable(_))));
+
+            // Several calls in one reply are taken as if they had come one by one.
+            for (position, (action, tool_call)) in actions.into_iter().enumerate().take(self.turns_left as usize) {
+                let text = std::mem::take(&mut reply.text);
+                let written = as_written(&text, reply.tool_calls.get(position));
+                log.push(written.clone());
+                let result = match action {
+                    Action::Close(closing) => return Ok(Work { log: log.join("\n"), closing: Some(closing) }),
+                    action => spaced_json(&self.act(action)),
+                };
+                self.turns_left -= 1;
+                log.push(self.suite.prompts.result(&result)?);
+                conversation.extend(match tool_call {
+                    Some(call) => {
+                        // Some servers give no id, and some templates want one of nine letters and digits.
+                        let id =
+                            if call.id.is_empty() { format!("call{:05}", turn + 1000 * position) } else { call.id };
+                        let tool_call = Some(ToolCall { id, ..call });
+                        [(Speaker::Assistant, text), (Speaker::Tool, result)].map(|(role, content)| Message {
+                            role,
+                            content,
+                            tool_call: tool_call.clone(),
+                        })
+                    }
+                    None => [
+                        Message::new(Speaker::Assistant, written),
+                        Message::new(Speaker::User, self.suite.prompts.result(&result)?),
+                    ],
+                });
+            }
         }
         Ok(Work { log: log.join("\n"), closing: None })
     }
@@ -161,8 +175,7 @@ impl Episode<'_> {
     }
 }
 
-/// A reply as text, its first native call included.
-fn as_written(reply: &Reply) -> String {
-    let call = reply.tool_calls.first().map_or(String::new(), |call| format!("{}({})", call.name, call.arguments));
-    format!("{}\n{call}", reply.text.trim()).trim().to_owned()
+fn as_written(text: &str, call: Option<&ToolCall>) -> String {
+    let call = call.map_or(String::new(), |call| format!("{}({})", call.name, call.arguments));
+    format!("{}\n{call}", text.trim()).trim().to_owned()
 }

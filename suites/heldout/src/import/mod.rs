@@ -6,6 +6,7 @@ mod openapi;
 pub(crate) mod schema;
 #[cfg(test)]
 mod tests;
+mod yaml;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -145,12 +146,7 @@ impl Importer {
         let (text, refuse) =
             (read_text(file, limits::CATALOG_FILE_BYTES)?, |problem: String| InputError::new(file, None, problem));
         let documents: Vec<Value> = if format == Format::OpenApi && !text.trim_start().starts_with('{') {
-            // OpenAPI uses YAML 1.2, in which `on`, `no` and `y` are text.
-            let options = serde_saphyr::options! { strict_booleans: true };
-            vec![
-                serde_saphyr::from_str_with_options(&text, options)
-                    .map_err(|error| refuse(format!("this is not YAML: {error}")))?,
-            ]
+            vec![yaml::parse(&text).map_err(|error| refuse(format!("this is not YAML: {error}")))?]
         } else {
             let documents = serde_json::Deserializer::from_str(&text).into_iter();
             documents.collect::<Result<_, _>>().map_err(|error| refuse(format!("this is not JSON: {error}")))?

@@ -1,9 +1,9 @@
-//! The operations of an OpenAPI 3 description, each as a tool with one flat set of inputs.
+//! The operations of an OpenAPI 3 or Swagger 2 description, each as a tool with one flat set of inputs.
 
 use crate::corpus::{Effect, Tool};
 use serde_json::{Value, json};
 
-use super::schema::{Normaliser, resolve};
+use super::schema::{Normaliser, lift_alternatives, resolve};
 use rtin_planner::json_lines::Object;
 
 const MOST_HOPS: usize = 16;
@@ -33,8 +33,19 @@ fn schema_of(part: &Value) -> Option<&Value> {
     part.get("schema").or_else(|| media().find(|(kind, _)| kind.contains("json")).or(media().next())?.1.get("schema"))
 }
 
+/// Swagger 2 has a parameter's keywords beside its name.
+fn inline_schema(parameter: &Value) -> Value {
+    let mut keywords = parameter.as_object().cloned().unwrap_or_default();
+    keywords.retain(|key, _| {
+        !["name", "in", "required", "collectionFormat", "allowEmptyValue"].contains(&key.as_str())
+            && !key.starts_with("x-")
+    });
+    if keywords.contains_key("type") { keywords.into() } else { json!({}) }
+}
+
 fn inputs(root: &Value, path: &Value, operation: &Value) -> Result<Value, String> {
     let (mut properties, mut required, mut places) = (Object::new(), Vec::<Value>::new(), Vec::new());
+    let mut body = follow(root, &operation["requestBody"])?;
     // An operation's parameter takes the place of its path's.
     for parameter in [operation, path].iter().filter_map(|part| part["parameters"].as_array()).flatten() {
         let parameter = follow(root, parameter)?;
@@ -42,12 +53,16 @@ fn inputs(root: &Value, path: &Value, operation: &Value) -> Result<Value, String
             parameter["name"].as_str().ok_or("a parameter has no `name`")?,
             parameter["in"].as_str().unwrap_or("query"),
         );
+        if place == "body" {
+            body = if body.is_null() { parameter } else { body };
+            continue;
+        }
         let is_required = parameter["required"] == true || place == "path";
         if places.contains(&(name, place)) || (!is_required && ["header", "cookie"].contains(&place)) {
             continue;
         }
         places.push((name, place));
-        let mut schema = schema_of(parameter).map_or(Ok(json!({})), |schema| Normaliser::inputs(schema, root))?;
+        let mut schema = Normaliser::inputs(schema_of(parameter).unwrap_or(&inline_schema(parameter)), root)?;
         if let Some((keywords, description)) = schema.as_object_mut().zip(parameter.get("description")) {
             keywords.insert("description".to_owned(), description.clone());
         }
@@ -55,8 +70,8 @@ fn inputs(root: &Value, path: &Value, operation: &Value) -> Result<Value, String
         required.extend(is_required.then(|| name.as_str().into()));
         properties.insert(name, schema);
     }
-    let body = follow(root, &operation["requestBody"])?;
-    if let Some(schema) = schema_of(body).map(|schema| Normaliser::inputs(schema, root)).transpose()? {
+    if let Some(mut schema) = schema_of(body).map(|schema| Normaliser::inputs(schema, root)).transpose()? {
+        lift_alternatives(&mut schema);
         match schema["properties"]
             .as_object()
             .filter(|fields| !fields.is_empty() && fields.keys().all(|name| !properties.contains_key(name)))
@@ -84,13 +99,9 @@ fn output(root: &Value, operation: &Value) -> Result<Value, String> {
 }
 
 pub fn tools(root: &Value) -> Result<Vec<Tool>, String> {
-    if !root["openapi"].to_string().trim_start_matches('"').starts_with('3') {
-        let found = if root.get("swagger").is_some() {
-            "Swagger 2; convert it first"
-        } else {
-            "something else: it has no `openapi` version 3"
-        };
-        return Err(format!("this is not OpenAPI 3, but {found}"));
+    let has_version = |key: &str, major: char| root[key].to_string().trim_start_matches('"').starts_with(major);
+    if !has_version("openapi", '3') && !has_version("swagger", '2') {
+        return Err("this is not OpenAPI: it has no `openapi` version 3 or `swagger` version 2".to_owned());
     }
     let mut tools = Vec::new();
     for (address, path) in root["paths"].as_object().into_iter().flatten() {

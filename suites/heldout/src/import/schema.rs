@@ -64,16 +64,83 @@ fn is_read_only(property: &Value, root: &Value) -> bool {
     parts.flat_map(|part| [Some(part), referred(part)]).flatten().any(|part| part["readOnly"] == true)
 }
 
-/// Adds what `part` asks for. Where both have a keyword or a property, the first stands.
+/// The values or types that both allow.
+fn common(known: &Value, more: &Value) -> Vec<Value> {
+    let listed = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
+    listed(known).into_iter().filter(|value| listed(more).contains(value)).collect()
+}
+
+/// Adds what `part` asks for, so that a value must meet both. Of two descriptions and the like, the first stands.
 fn merge(whole: &mut Object, part: Value) {
-    for (keyword, value) in if let Value::Object(keywords) = part { keywords } else { Object::new() } {
-        match (whole.get_mut(&keyword), value) {
-            (None, value) => _ = whole.insert(keyword, value),
-            (Some(Value::Object(known)), Value::Object(more)) if keyword == "properties" => {
-                more.into_iter().for_each(|(name, schema)| _ = known.entry(name).or_insert(schema));
+    let mut apart = Vec::new();
+    for (keyword, more) in if let Value::Object(keywords) = part { keywords } else { Object::new() } {
+        match (keyword.as_str(), whole.get_mut(&keyword), more) {
+            (_, None, more) => _ = whole.insert(keyword, more),
+            (_, Some(known), more) if *known == more => {}
+            ("properties", Some(Value::Object(known)), Value::Object(more)) => {
+                for (name, schema) in more {
+                    match known.get_mut(&name) {
+                        Some(Value::Object(property)) => merge(property, schema),
+                        _ => _ = known.insert(name, schema),
+                    }
+                }
             }
-            (Some(Value::Array(known)), Value::Array(more)) if keyword == "required" => known.extend(more),
+            ("items", Some(Value::Object(known)), more) => merge(known, more),
+            ("required" | "allOf", Some(Value::Array(known)), Value::Array(more)) => known.extend(more),
+            ("enum", Some(known), more) => *known = common(known, &more).into(),
+            ("type", Some(known), more) => match &common(known, &more)[..] {
+                [] if more == "integer" => *known = more,
+                [only] => *known = only.clone(),
+                _ => {}
+            },
+            (bound, Some(known), more)
+                if known.is_number() && (bound.starts_with("min") || bound == "exclusiveMinimum") =>
+            {
+                *known = if more.as_f64() > known.as_f64() { more } else { known.take() };
+            }
+            (bound, Some(known), more)
+                if more.is_number() && (bound.starts_with("max") || bound == "exclusiveMaximum") =>
+            {
+                *known = if more.as_f64() < known.as_f64() { more } else { known.take() };
+            }
+            ("pattern" | "multipleOf" | "oneOf" | "anyOf" | "not" | "const", _, more) => {
+                apart.push(json!({&keyword: more}))
+            }
             _ => {}
+        }
+    }
+    if !apart.is_empty()
+        && let Value::Array(parts) = whole.entry("allOf").or_insert(json!([]))
+    {
+        parts.extend(apart);
+    }
+}
+
+/// Lists the fields of an object's alternatives among its own, where a tool's inputs are looked for. One is required
+/// only if every alternative requires it.
+pub fn lift_alternatives(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    for keyword in ["oneOf", "anyOf"] {
+        let Some(Value::Array(mut alternatives)) = keywords.get(keyword).cloned() else { continue };
+        alternatives.iter_mut().for_each(lift_alternatives);
+        let mut fields = Object::new();
+        for (name, field) in alternatives.iter().filter_map(|one| one["properties"].as_object()).flatten() {
+            let forms = fields.entry(name).or_insert(json!([]));
+            forms
+                .as_array_mut()
+                .into_iter()
+                .filter(|forms| !forms.contains(field))
+                .for_each(|forms| forms.push(field.clone()));
+        }
+        for forms in fields.values_mut() {
+            *forms = if forms[1].is_null() { forms[0].take() } else { json!({"anyOf": forms.take()}) };
+        }
+        let required = alternatives
+            .iter()
+            .map(|one| one.get("required").cloned().unwrap_or(json!([])))
+            .reduce(|all, one| common(&all, &one).into());
+        if !fields.is_empty() {
+            merge(keywords, json!({"properties": fields, "required": required}));
         }
     }
 }

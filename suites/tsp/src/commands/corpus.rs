@@ -16,8 +16,11 @@ use rtin_suite::command::bad_input;
 use rtin_suite::console::{print_json_lines, say, warn_of};
 
 fn read(source: &Path) -> anyhow::Result<Vec<Task>> {
-    let file =
-        crate::plan::read_tasks(source, TaskFormat::new(&Default::default()), &Scorers::new(&Default::default())?)?;
+    let file = crate::plan::read_tasks(
+        &[source.to_owned()],
+        TaskFormat::new(&Default::default()),
+        &Scorers::new(&Default::default())?,
+    )?;
     warn_of(&file.warnings);
     Ok(file.tasks)
 }

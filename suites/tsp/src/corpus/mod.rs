@@ -204,7 +204,7 @@ pub fn builtin(name: &str) -> Option<Result<Vec<Task>, CorpusError>> {
 
 /// What is wrong with the task's key: its reference result must pass, and silence and each wrong result must fail.
 pub async fn lint(task: &Task, scorers: &Scorers, sandbox: &dyn Sandbox) -> Result<Vec<String>, Stop> {
-    let tools = ScoringTools { sandbox };
+    let tools = ScoringTools { sandbox, judge: None };
     let mut problems = Vec::new();
     match &task.reference_result {
         None => rehearse(task, sandbox).await?,

@@ -145,6 +145,7 @@ impl SuitePlanner for TspSuite {
             prepared.suite_data.insert(Recursion::KEY.to_owned(), json!(recursion));
         }
         (prepared.conditions, prepared.lineups, prepared.metrics) = (conditions, lineups, metrics::metric_specs());
+        prepared.add_scorer_metrics(questions.scorers.metrics(tasks.iter().map(|task| task.r#match.0.as_str())));
         Ok((prepared, Box::new(TspPlan { tasks, ordinary, questions, suite })))
     }
 }

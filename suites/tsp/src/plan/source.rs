@@ -1,6 +1,6 @@
 //! A TSP study's tasks, from a file or the built-in corpus.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rtin_core::text::suggest;
 use rtin_eval::scorers::Scorers;
@@ -39,12 +39,17 @@ fn make_task(mut fields: Object, checkouts: &mut Checkouts, scorers: &Scorers) -
     Ok(task)
 }
 
-/// `source` is `builtin:NAME` or a task file. `format` is that of an ordinary file.
-pub fn read_tasks(source: &Path, format: TaskFormat<'_>, scorers: &Scorers) -> Result<TaskFile<Task>, InputError> {
+/// `sources` are task files, or one `builtin:NAME`. `format` is that of an ordinary file.
+pub fn read_tasks(
+    sources: &[PathBuf],
+    format: TaskFormat<'_>,
+    scorers: &Scorers,
+) -> Result<TaskFile<Task>, InputError> {
+    let source = sources.first().map_or(Path::new(""), PathBuf::as_path);
     let Some(name) = source.to_str().and_then(|source| source.strip_prefix("builtin:")) else {
         let format = TaskFormat { suite_fields: FIELDS, instead_of_target: Some("requirements"), ..format };
         let mut checkouts = Checkouts::beside(source);
-        let mut file = tasks::read(source, &format, |fields| make_task(fields, &mut checkouts, scorers))?;
+        let mut file = tasks::read(sources, &format, |fields| make_task(fields, &mut checkouts, scorers))?;
         file.warnings.extend(checkouts.warnings.iter().map(|warning| format!("{}: {warning}", source.display())));
         return Ok(file);
     };
@@ -62,18 +67,18 @@ pub fn tasks_of(
     if planning.study.suite.is_none() {
         return Ok(rtin_planner::ordinary::read_tasks(planning, questions)?.into_iter().map(Task::from).collect());
     }
-    let Planning { file, study, warnings, .. } = planning;
-    let source = &study.tasks.source;
-    let path = match source.strip_prefix("builtin:") {
-        Some(name) if corpus::BUILTIN.contains(&name) => source.into(),
+    let (file, source) = (planning.file, planning.study.tasks.source.clone());
+    let paths = match source.strip_prefix("builtin:") {
+        Some(name) if corpus::BUILTIN.contains(&name) => vec![PathBuf::from(&source)],
         Some(name) => {
             let problem = format!("there is no {source}; {}", suggest(name, &corpus::BUILTIN));
             return Err(file.error_at("tasks.source", problem));
         }
-        None => file.existing("tasks.source", source)?,
+        None => planning.task_files()?,
     };
-    let format = TaskFormat { keeps_other_fields: !study.scorer.is_empty(), ..questions.format(study) };
-    let TaskFile { mut tasks, warnings: noted } = read_tasks(&path, format, &questions.scorers)?;
+    let format = TaskFormat { keeps_other_fields: !planning.study.scorer.is_empty(), ..questions.format(planning) };
+    let TaskFile { mut tasks, warnings: noted } = read_tasks(&paths, format, &questions.scorers)?;
+    let warnings = &mut planning.warnings;
     warnings.extend(noted);
     keep(&mut tasks, &filters.families, |task| task.family.name())
         .map_err(|why| file.error_at("tasks.families", why))?;
