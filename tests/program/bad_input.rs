@@ -35,7 +35,7 @@ fn a_flawed_task_file_names_its_line() {
     let endpoint = Endpoint::start(echo);
     let machine = echo_study(&endpoint.url, 0);
     let deep = format!(r#"{{"input": "a", "target": "b", "schema": {}{}}}"#, "[".repeat(50_000), "]".repeat(50_000));
-    let long = format!(r#"{{"input": "{}", "target": "b"}}"#, "a".repeat(9 << 20));
+    let long = format!(r#"{{"input": "{}", "target": "b"}}"#, "a".repeat(33 << 20));
     let flaws =
         [(echo_tasks(1), "word0"), (r#"{"id": "x", "input": "#.into(), "JSON"), (deep, "limit"), (long, "limit")];
     for (line, cause) in flaws {

@@ -9,8 +9,10 @@ mod support;
 mod access;
 mod bad_input;
 mod bad_servers;
+mod benchmarks;
 mod cluster;
 mod conditions;
+mod curves;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod downloads;
@@ -32,11 +34,14 @@ mod resuming;
 mod retrieval;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod scorers;
 #[cfg(target_os = "linux")]
 mod servers;
+mod stopping;
 #[cfg(target_os = "linux")]
 mod supervision;
 mod tampering;
+mod task_files;
 mod telemetry;
 mod tool_use;
 mod tsp;

@@ -87,3 +87,21 @@ pub fn ordinary_study(url: &str, tasks: usize, tables: &str) -> Machine {
     append_to_study(&machine, tables);
     machine
 }
+
+/// Puts the files of `tests/cases` in the machine's folder.
+pub fn copy_cases(machine: &Machine) {
+    for (name, bytes) in
+        super::machine::files_below(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/cases"))
+    {
+        machine.write(&name, bytes);
+    }
+}
+
+/// A study with no model, whose one condition has these replies to `tasks.jsonl`. The file ends within that condition.
+pub fn recorded_study(tasks: impl IntoIterator<Item = Value>, replies: impl IntoIterator<Item = Value>) -> Machine {
+    let machine = Machine::new();
+    write_tasks(&machine, tasks);
+    machine.write("replies.jsonl", replies.into_iter().map(|reply| format!("{reply}\n")).collect::<String>());
+    machine.write("study.toml", "name = \"recorded\"\n[tasks]\nsource = \"tasks.jsonl\"\n[conditions.a]\nsolver = \"recorded\"\nreplies = \"replies.jsonl\"\n");
+    machine
+}

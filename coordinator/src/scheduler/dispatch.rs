@@ -142,7 +142,7 @@ fn grant(run: &mut Run, worker: &mut Worker, shard: u32, rows: &[u32], alone: bo
     run.record(Event::Leased(Lease { lease, key, shard, rows: rows.clone(), alone }))?;
 
     let id = (run.state.run_id().to_owned(), lease);
-    worker.leases.insert(id.clone(), Holding { is_recallable: !alone });
+    worker.leases.insert(id.clone(), Holding { is_recallable: !alone, is_recalled: false });
     worker.warm_prefix = run.prefix_of(shard);
     let served_names = run.state.served_names().clone();
     let (configuration_digest, run_has_results) = (run.state.configuration_digest(), run.state.counts().completed > 0);

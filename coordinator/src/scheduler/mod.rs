@@ -175,7 +175,7 @@ impl Scheduler {
             if run.open_rows(record.lease) == 0 {
                 worker.leases.remove(&id);
             } else if let Some(holding) = worker.leases.get_mut(&id) {
-                holding.is_recallable = false;
+                *holding = Default::default();
             }
         }
         match standing {

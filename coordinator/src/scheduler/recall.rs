@@ -24,11 +24,14 @@ impl Scheduler {
         let mut spare = BTreeMap::<_, Vec<_>>::new();
         for (key, worker) in holders {
             let mut rest = self.held_rows(worker);
-            for (id, _) in worker.leases.iter().rev().filter(|(_, holding)| holding.is_recallable) {
+            for (id, holding) in worker.leases.iter().rev().filter(|(_, holding)| holding.is_recallable) {
                 let Some((run, lease)) = self.lease(id) else { continue };
                 rest -= lease.open_rows();
                 if rest < worker.profile.slots {
                     break;
+                }
+                if holding.is_recalled {
+                    continue;
                 }
                 let lineup = run.state.layout().shard_parts(lease.shard).1;
                 spare.entry((run.state.run_id(), lineup)).or_default().push(Spare {
@@ -63,7 +66,7 @@ impl Scheduler {
         }
         for Spare { holder, id, .. } in recalls {
             if let Some(holding) = self.workers.get_mut(&holder).and_then(|worker| worker.leases.get_mut(&id)) {
-                holding.is_recallable = false;
+                holding.is_recalled = true;
             }
             self.effects.orders.push((holder, Order::Recall(id)));
         }

@@ -273,8 +273,7 @@ fn a_failing_worker_is_benched_beside_a_sound_one_and_ruins_no_row() {
 #[test]
 fn two_losses_of_a_task_with_many_repeats_leave_its_rows_running_together() {
     let mut rig = Rig::new(Manifest { repeats: 100, ..testing::manifest(1, &["C0"]) });
-    assert_eq!(rig.join(0, 8).len(), 100);
-    for _ in 0..2 {
+    for _ in 0..3 {
         assert_eq!(rig.join(0, 8).len(), 8);
     }
     rig.join(0, 8);

@@ -75,8 +75,9 @@ pub(super) enum Link {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Holding {
-    /// No row of the lease is known to have started, and it has not been asked back.
+    /// No row of the lease is known to have started.
     pub is_recallable: bool,
+    pub is_recalled: bool,
 }
 
 /// A worker's model server is not serving.

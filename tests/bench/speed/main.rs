@@ -10,6 +10,8 @@ mod rows;
 mod scale;
 mod servers;
 mod simulated;
+mod slow_store;
+mod straggler;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../support/mod.rs"]
 mod support;
@@ -21,7 +23,9 @@ use crate::support::machine::{Ended, Machine, Process};
 
 type Line = fn(&mut Verdicts);
 
-const LINES: [(&str, Line); 7] = [
+const LINES: [(&str, Line); 9] = [
+    ("straggler", straggler::measure),
+    ("slow-store", slow_store::measure),
     ("rows", rows::measure),
     ("slots", servers::slots),
     ("cache", servers::cache),

@@ -9,6 +9,7 @@ use rtin_planner::{Draft, Purpose};
 
 use crate::rows::{Nginx, study};
 use crate::simulated::{Original, work};
+use crate::support::machine::Machine;
 use crate::support::wait_until;
 use crate::{Verdicts, timed};
 
@@ -18,23 +19,36 @@ const ROWS_PER_TASK: usize = 10;
 const MOST_MIB: u64 = 1024;
 const MOST_GROWTH: f64 = 1.3;
 
+/// A study of so many rows, with its layout.
+pub fn planned(rows: usize) -> (Machine, Arc<Layout>) {
+    let machine = study("http://127.0.0.1", rows / ROWS_PER_TASK, 1);
+    machine.edit("study.toml", r#"["C0"]"#, &format!("[\"C0\", \"C1\"]\nrepeats = {}", ROWS_PER_TASK / 2));
+    let planners = rtin_planner::suite::Planners { suites: &[&rtin_tsp::TspSuite], download: None };
+    let draft = Draft::read(&machine.path("study.toml"), Purpose::Submit, planners).unwrap();
+    (machine, Arc::new(Layout::new(draft.layout().manifest().clone()).unwrap()))
+}
+
+/// The real row that simulated workers copy.
+pub fn original() -> Arc<Original> {
+    let nginx = Nginx::start();
+    let machine = study(&nginx.url, 1, 1);
+    machine.ok("run study.toml --out out");
+    Arc::new(Original::of(&Bundle::at(machine.path("out"), Analysers(&[&rtin_tsp::TspSuite]))))
+}
+
 /// Microseconds a row and peak MiB, of the coordinator, `verify` and `report`.
 fn at_size(rows: usize, original: &Arc<Original>) -> [(f64, u64); 3] {
-    let mut machine = study("http://127.0.0.1", rows / ROWS_PER_TASK, 1);
-    machine.edit("study.toml", r#"["C0"]"#, &format!("[\"C0\", \"C1\"]\nrepeats = {}", ROWS_PER_TASK / 2));
-    let manifest = Draft::read(
-        &machine.path("study.toml"),
-        Purpose::Submit,
-        rtin_planner::suite::Planners { suites: &[&rtin_tsp::TspSuite], download: None },
-    )
-    .unwrap()
-    .layout()
-    .manifest()
-    .clone();
-    let (layout, coordinator) = (Arc::new(Layout::new(manifest).unwrap()), machine.start_coordinator(""));
+    let (mut machine, layout) = planned(rows);
+    let coordinator = machine.start_coordinator("");
     let runtime = tokio::runtime::Runtime::new().unwrap();
     for number in 0..WORKERS {
-        runtime.spawn(work(number, machine.variable("RTIN_COORDINATOR"), Arc::clone(original), Arc::clone(&layout)));
+        runtime.spawn(work(
+            number,
+            machine.variable("RTIN_COORDINATOR"),
+            Arc::clone(original),
+            Arc::clone(&layout),
+            Default::default(),
+        ));
     }
     wait_until("the workers", || machine.run("workers").stdout.matches("worker-").count() == WORKERS);
 
@@ -51,10 +65,7 @@ fn at_size(rows: usize, original: &Arc<Original>) -> [(f64, u64); 3] {
 }
 
 pub fn measure(verdicts: &mut Verdicts) {
-    let nginx = Nginx::start();
-    let machine = study(&nginx.url, 1, 1);
-    machine.ok("run study.toml --out out");
-    let original = Arc::new(Original::of(&Bundle::at(machine.path("out"), Analysers(&[&rtin_tsp::TspSuite]))));
+    let original = original();
     let [few, many] = SIZES.map(|rows| at_size(rows, &original));
     for (name, (few, many)) in ["coordinator", "verify", "report"].into_iter().zip(few.into_iter().zip(many)) {
         verdicts.judge(

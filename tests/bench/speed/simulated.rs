@@ -70,8 +70,8 @@ impl Original {
     }
 }
 
-/// Works until the coordinator ends the session.
-pub async fn work(number: usize, address: String, original: Arc<Original>, layout: Arc<Layout>) {
+/// Works until the coordinator ends the session. Each row takes `pace`, one after another.
+pub async fn work(number: usize, address: String, original: Arc<Original>, layout: Arc<Layout>, pace: Duration) {
     let connection = Coordinators::new(&address, None, &Default::default()).unwrap().connect().await.unwrap();
     let key = SecretKey::generate().unwrap();
     let hello = Hello {
@@ -94,6 +94,20 @@ pub async fn work(number: usize, address: String, original: Arc<Original>, layou
             tokio::time::sleep(HEARTBEAT).await;
         }
     };
+    let (leased, mut waiting) = mpsc::unbounded_channel::<Lease>();
+    let run = async {
+        let mut due = tokio::time::Instant::now();
+        while let Some(lease) = waiting.recv().await {
+            due = due.max(tokio::time::Instant::now() - pace);
+            for row in &lease.rows {
+                due += pace;
+                if !pace.is_zero() {
+                    tokio::time::sleep_until(due).await;
+                }
+                send(Up::Upload(original.copy(&layout, &lease, *row, &key)));
+            }
+        }
+    };
     let answer = async {
         while let Ok(Some(response)) = responses.message().await {
             match response.message {
@@ -107,7 +121,7 @@ pub async fn work(number: usize, address: String, original: Arc<Original>, layou
                             while pieces.message().await.unwrap().is_some() {}
                         }
                     }
-                    lease.rows.iter().for_each(|row| send(Up::Upload(original.copy(&layout, &lease, *row, &key))));
+                    leased.send(lease).unwrap();
                 }
                 Some(Down::Answer(answer)) => assert_ne!(answer.verdict(), UploadVerdict::Refused, "{}", answer.reason),
                 _ => {}
@@ -115,7 +129,7 @@ pub async fn work(number: usize, address: String, original: Arc<Original>, layou
         }
     };
     tokio::select! {
-        () = beat => {}
+        () = beat => {} () = run => {}
         () = answer => {}
     }
 }

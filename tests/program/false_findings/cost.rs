@@ -40,16 +40,16 @@ fn a_cheaper_win_holds_a_dearer_loss_refutes_and_a_cheaper_loss_decides_nothing(
 }
 
 #[test]
-fn a_second_sample_cannot_change_the_answer_and_so_matches_nothing() {
+fn a_filled_baseline_is_judged_on_its_curve() {
     let endpoint = Endpoint::start(|call| match is_direct(call) {
         true => echo_if(call, call.chance() < 0.5),
         false => echo_if(call, call.task() % 10 < 9),
     });
     let machine = comparison(&endpoint.url, 100, "C2-no-middle");
     append_to_study(&machine, "[[budget]]\nname = 'two'\nmodel_invocations = 2\nspend = 'fill'");
-    machine.ok("plan study.toml").says("fewer than three samples");
-    let report = run(&machine, "out").is("INCONCLUSIVE", "holds_at_higher_cost", "dearer").says("three samples");
-    assert_near(&report.hypothesis()["cost_ratio"], 2.0);
+    let report = run(&machine, "out").is_verified();
+    assert_near(&report.hypothesis()["cost_ratio"], 1.0);
+    assert_near(&report.hypothesis()["matched"]["baseline_cost"], 420.0);
 }
 
 #[test]

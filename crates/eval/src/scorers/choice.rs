@@ -38,7 +38,9 @@ pub fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
 #[async_trait]
 impl Scorer for Choice {
     fn check_target(&self, target: &str) -> Result<(), String> {
-        lone_letter(target).map(drop).ok_or_else(|| format!("\"{}\" is not one letter, as `choice` needs", excerpt(target, 60)))
+        lone_letter(target)
+            .map(drop)
+            .ok_or_else(|| format!("\"{}\" is not one letter, as `choice` needs", excerpt(target, 60)))
     }
 
     fn ballot(&self, task: &Task, reply: &Sample) -> Option<String> {

@@ -79,7 +79,11 @@ fn code_in(task: &Task, reply: &str) -> String {
             kept.extend(IMPORT.find_iter(block).map(|line| line.as_str()).filter(|_| !block.contains("assert")));
         }
     }
-    let code = if kept.iter().any(|part| DEFINITION.is_match(part)) { kept.join("\n") } else { blocks.first().unwrap_or(&reply).clone() };
+    let code = if kept.iter().any(|part| DEFINITION.is_match(part)) {
+        kept.join("\n")
+    } else {
+        blocks.first().unwrap_or(&reply).clone()
+    };
     let first_line = code.lines().find(|line| !line.trim().is_empty()).unwrap_or("");
     let is_body = first_line.starts_with([' ', '\t']) && !first_line.trim_start().starts_with("def ");
     let is_nested = first_line.starts_with("    def ") && !first_line.contains(&format!("def {}(", entry_point(task)));
@@ -92,7 +96,14 @@ fn code_in(task: &Task, reply: &str) -> String {
 
 impl Code {
     /// Returns why the code failed, if it did. With no `tests`, it runs those that `shown` holds.
-    async fn run(&self, task: &Task, code: &str, tests: &str, shown: &str, sandbox: &dyn Sandbox) -> Result<Option<String>, Stop> {
+    async fn run(
+        &self,
+        task: &Task,
+        code: &str,
+        tests: &str,
+        shown: &str,
+        sandbox: &dyn Sandbox,
+    ) -> Result<Option<String>, Stop> {
         let proof = random_hex(16).map_err(|error| Stop::Fault(error.to_string()))?;
         let input = json!({"proof": proof, "prelude": task.input, "code": code, "tests": tests, "shown": shown, "entry_point": entry_point(task)});
         let job = Job {
@@ -103,8 +114,13 @@ impl Code {
         };
         let ran = sandbox.run(job).await?.pop().ok_or_else(|| Stop::Fault("the sandbox ran nothing".into()))?;
         let last_line = ran.stderr.trim_end().lines().last().unwrap_or("");
-        if let Some(missing) = MODULE_NOT_FOUND.captures(last_line).filter(|missing| tests.contains(&format!("import {}", &missing[1]))) {
-            return Err(unrunnable("sandbox", format!("the tests import {}, which its Python lacks; install it", &missing[1])));
+        if let Some(missing) =
+            MODULE_NOT_FOUND.captures(last_line).filter(|missing| tests.contains(&format!("import {}", &missing[1])))
+        {
+            return Err(unrunnable(
+                "sandbox",
+                format!("the tests import {}, which its Python lacks; install it", &missing[1]),
+            ));
         }
         Ok(match ran.ending {
             Ending::Exit(0) if ran.stdout.ends_with(&proof) => None,
@@ -143,14 +159,21 @@ impl Scorer for Code {
         Some(code_in(task, &reply.text).split_whitespace().collect::<String>()).filter(|code| !code.is_empty())
     }
 
-    async fn passes_shown_tests(&self, task: &Task, question: &Question, reply: &Sample, sandbox: &dyn Sandbox) -> Result<bool, Stop> {
+    async fn passes_shown_tests(
+        &self,
+        task: &Task,
+        question: &Question,
+        reply: &Sample,
+        sandbox: &dyn Sandbox,
+    ) -> Result<bool, Stop> {
         Ok(self.run(task, &code_in(task, &reply.text), "", &question.text, sandbox).await?.is_none())
     }
 
     async fn score(&self, task: &Task, reply: &Sample, tools: ScoringTools<'_>) -> Result<Score, Stop> {
         let code = code_in(task, &reply.text);
         let failure = self.run(task, &code, &tests_of(task), "", tools.sandbox).await?;
-        let mut score = Score::new(failure.is_none(), Some(code.as_str()).filter(|_| !reply.is_cut_off || failure.is_none()));
+        let mut score =
+            Score::new(failure.is_none(), Some(code.as_str()).filter(|_| !reply.is_cut_off || failure.is_none()));
         score.details.insert("tests".into(), failure.unwrap_or_else(|| "passed".into()).into());
         Ok(score)
     }

@@ -34,9 +34,14 @@ pub fn new(settings: Command) -> Command {
 /// Whether the reply passed, and any score. The error says why the program gave no verdict.
 fn verdict_of(Ran { ending, stdout, stderr }: &Ran) -> Result<(bool, Option<f64>), String> {
     // Python also exits with 1 when it crashes.
-    let has_crashed = stderr.contains("Error") && (stderr.contains("Traceback") || stderr.contains("SyntaxError")) && !stderr.contains("AssertionError");
+    let has_crashed = stderr.contains("Error")
+        && (stderr.contains("Traceback") || stderr.contains("SyntaxError"))
+        && !stderr.contains("AssertionError");
     if !matches!(ending, Ending::Exit(0 | 1)) || has_crashed {
-        return Err(format!("the scorer failed, {ending}: {}", excerpt(stderr.trim_end().lines().last().unwrap_or(""), 200)));
+        return Err(format!(
+            "the scorer failed, {ending}: {}",
+            excerpt(stderr.trim_end().lines().last().unwrap_or(""), 200)
+        ));
     }
     let last_line = stdout.trim_end().lines().last().unwrap_or("").trim().to_lowercase();
     let printed: Value = serde_json::from_str(&last_line).unwrap_or_default();
@@ -53,9 +58,14 @@ fn verdict_of(Ran { ending, stdout, stderr }: &Ran) -> Result<(bool, Option<f64>
 impl Scorer for Command {
     fn check_settings(&self) -> Result<(), StudyError> {
         if self.command.first().is_none_or(|program| program.is_empty() || program.contains(' ')) {
-            return Err(StudyError::at("scorer.command", "list the program and each argument apart, as in [\"python3\", \"check.py\"]"));
+            return Err(StudyError::at(
+                "scorer.command",
+                "list the program and each argument apart, as in [\"python3\", \"check.py\"]",
+            ));
         }
-        self.limits.objection().map_or(Ok(()), |(key, problem)| Err(StudyError::at(format!("scorer.limits.{key}"), problem)))
+        self.limits
+            .objection()
+            .map_or(Ok(()), |(key, problem)| Err(StudyError::at(format!("scorer.limits.{key}"), problem)))
     }
 
     fn needs_target(&self) -> bool {
@@ -69,7 +79,13 @@ impl Scorer for Command {
             "id": task.id, "input": task.input, "choices": task.choices, "target": task.target.first(), "targets": task.target,
             "fields": task.fields, "reply": text, "answer": answer,
         });
-        let job = Job { tree: self.files.clone(), commands: vec![self.command.clone()], limits: self.limits, stdin: format!("{input}\n"), ..Job::default() };
+        let job = Job {
+            tree: self.files.clone(),
+            commands: vec![self.command.clone()],
+            limits: self.limits,
+            stdin: format!("{input}\n"),
+            ..Job::default()
+        };
         let ran = tools.sandbox.run(job).await?.pop().ok_or_else(|| Stop::Fault("the sandbox ran nothing".into()))?;
         Ok(match verdict_of(&ran) {
             Err(why) => Score::unknown(why, answer),

@@ -2,8 +2,8 @@
 
 use crate::reading::as_seen;
 use crate::reading::marker::{Answer, final_answer};
-use crate::scorers::NoSettings;
 use crate::reading::statement::without_reasoning;
+use crate::scorers::NoSettings;
 use crate::{Sample, Scorer, Task};
 
 pub struct Contains;
@@ -22,7 +22,8 @@ impl Scorer for Contains {
     }
 
     /// The punctuation around an answer does not decide what it contains, so it must not split the vote.
-    fn ballot(&self, _: &Task, reply: &Sample) -> Option<String> { let reading = self.read(final_answer(&without_reasoning(&reply.text))).filter(|reading| !reading.is_empty())?;
+    fn ballot(&self, _: &Task, reply: &Sample) -> Option<String> {
+        let reading = self.read(final_answer(&without_reasoning(&reply.text))).filter(|reading| !reading.is_empty())?;
         Some(reading.trim_matches(|c: char| c.is_whitespace() || ".,;:!?\"'`*_()“”‘’".contains(c)).to_owned())
     }
 }

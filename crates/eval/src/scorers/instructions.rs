@@ -22,7 +22,8 @@ pub fn new(_: NoSettings) -> Instructions {
 fn score_of(instructions: &[Instruction], reply: &str) -> Score {
     let strict: Vec<_> = instructions.iter().map(|instruction| instruction.is_followed_by(reply)).collect();
     let loose: Vec<_> = instructions.iter().map(|instruction| instruction.is_loosely_followed_by(reply)).collect();
-    let share = |verdicts: &[bool]| Metric::share(verdicts.iter().filter(|followed| **followed).count(), verdicts.len());
+    let share =
+        |verdicts: &[bool]| Metric::share(verdicts.iter().filter(|followed| **followed).count(), verdicts.len());
     let mut score = Score::new(!strict.contains(&false), Some(reply));
     score.set(PASSED_LOOSELY, Metric::flag(!loose.contains(&false)));
     score.set(FOLLOWED, share(&strict));

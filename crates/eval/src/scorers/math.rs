@@ -57,7 +57,9 @@ pub fn passing_score(reply: &Reply, target: &str) -> Option<Score> {
 
 pub fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
     let Some((formula, text)) = reply.answer(true, formula_in) else { return Score::new(false, None) };
-    let is_prose = parse_number(target.trim()).is_some() && matches!(Object::read(&formula), Object::Text(_)) && !formula.contains('\\');
+    let is_prose = parse_number(target.trim()).is_some()
+        && matches!(Object::read(&formula), Object::Text(_))
+        && !formula.contains('\\');
     if is_prose { numeric::score_by(task, reply, target) } else { Score::new(are_equal(&formula, target), Some(text)) }
 }
 

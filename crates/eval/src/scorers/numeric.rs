@@ -29,7 +29,9 @@ pub fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
 impl Scorer for Numeric {
     fn check_target(&self, target: &str) -> Result<(), String> {
         let fix = "write it like 1234.5 or 3/4, or choose another `match`";
-        parse_number(target.trim()).map(drop).ok_or_else(|| format!("\"{}\" is not one number; {fix}", excerpt(target, 60)))
+        parse_number(target.trim())
+            .map(drop)
+            .ok_or_else(|| format!("\"{}\" is not one number; {fix}", excerpt(target, 60)))
     }
 
     fn ballot(&self, task: &Task, reply: &Sample) -> Option<String> {

@@ -35,11 +35,12 @@ impl Solver for Likelihood {
         for (position, choice) in question.choices.iter().enumerate() {
             let step = format!("{STEP}-{}", letter(position));
             let messages = [question.messages(), vec![Message::new(Speaker::Assistant, choice)]].concat();
-let log_likelihood = meter.log_likelihood(step, messages.into()).await?;
+            let log_likelihood = meter.log_likelihood(step, messages.into()).await?;
             plain.push(log_likelihood);
             by_length.push(log_likelihood / choice.chars().count().max(1) as f64);
         }
-        let packet = Packet { cell: STEP.into(), body: json!({"log_likelihoods": plain, "by_length": best(&by_length)}) };
+        let packet =
+            Packet { cell: STEP.into(), body: json!({"log_likelihoods": plain, "by_length": best(&by_length)}) };
         Ok(Some(Sample { packets: vec![packet], ..Sample::whole(best(&plain)) }))
     }
 

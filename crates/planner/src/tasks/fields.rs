@@ -54,7 +54,7 @@ impl Source {
         } else if let Some(value) = value_of(self.kind, cell)? {
             match fields.entry(self.field) {
                 serde_json::map::Entry::Vacant(entry) if self.kind == FieldKind::Input && self.field == "choices" => {
-                    drop(entry.insert(json!([value])))
+                    entry.insert(json!([value]));
                 }
                 serde_json::map::Entry::Vacant(entry) => drop(entry.insert(value)),
                 serde_json::map::Entry::Occupied(mut listed) => {
@@ -150,14 +150,15 @@ impl<'a> FieldReader<'a> {
         let mut others = self.other_fields(&record, &names)?;
         fields.entry("id").or_insert_with(|| position.to_string().into());
         fields.entry("input").or_insert_with(|| self.stand_in_input(&others).into());
-        if self.format.instead_of_target.is_none_or(|name| !fields.contains_key(name)) {
+        let is_ordinary = self.format.instead_of_target.is_none_or(|name| !fields.contains_key(name));
+        if is_ordinary {
             fields.entry("match").or_insert_with(|| self.format.default_match.into());
         }
         let needs_target = fields
             .get("match")
             .and_then(Value::as_str)
             .is_some_and(|kind| !["code", "command", "judge", "instructions"].contains(&kind));
-        if needs_target && !has_target {
+        if is_ordinary && needs_target && !has_target {
             return Err(absent("target", &column_of(self.format.columns.target.as_ref(), "target"), &names));
         }
         if !self.format.is_format_1

@@ -37,7 +37,7 @@ fn every_spelling_of_a_file_gives_the_same_tasks() {
         ),
         ("t.csv", "id,input,target\n1,\"a, \"\"b\"\"\nc\",4\n2,5\" nail,x"),
         ("t.csv", "sep=;\nMy tasks;;\n\n Input ;TARGET;\n\"a, \"\"b\"\"\nc\"; 4 ;\n;;\n\n\"5\"\" nail\";x;\n"),
-        ("t.txt", "id\tinput\ttarget\tmatch\n1\t\"a, \"\"b\"\"\nc\"\t4\tExact\n2\t5\" nail\tx\t\n"),
+        ("t.txt", "id\tinput\ttarget\tmatch\n1\t\"a, \"\"b\"\"\nc\"\t4\tAnswer\n2\t5\" nail\tx\t\n"),
     ];
     let clean = read("t.jsonl", clean).unwrap();
     assert_eq!((clean[0].input.as_str(), clean.len()), ("a, \"b\"\nc", 2));
@@ -57,7 +57,7 @@ fn a_flaw_is_named_with_its_line() {
     let task = r#"{"id": 7, "input": "q", "target": "a"}"#;
     refuses("t.jsonl", &format!("{task}\n\n{}", task.replace('7', "\"7\"")), "line 3: duplicate id `7`: line 1");
     refuses("t.jsonl", &format!("{task}\n{{\"id\": 8,"), "line 2: not a JSON object");
-    refuses("t.jsonl", "[7]", "line 1: each entry must be one JSON object");
+    refuses("t.jsonl", "[7]", "line 1: each task must be a JSON object");
     refuses("t.jsonl", r#"{"input": "q", "target": "a", "Target": "b"}"#, "`target` stands twice");
     refuses("t.jsonl", r#"{"question": "q", "answer": "a"}"#, "no `input` (found: question, answer)");
     refuses("t.csv", "title\ninput,target\n\"a\nb\",1\n\n\nc,d,2\n", "line 7: the row has 3 cells and the header 2");
