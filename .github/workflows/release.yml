@@ -16,7 +16,7 @@ jobs:
           # The oldest glibc that the vLLM and SGLang images have.
           - {runner: ubuntu-22.04, name: linux-amd64}
           - {runner: ubuntu-22.04-arm, name: linux-arm64}
-          - {runner: macos-14, name: macos-arm64}
+          - {runner: macos-15, name: macos-arm64}
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4

@@ -28,6 +28,8 @@ pub struct Wanted<'a> {
     /// For the logs of launched servers.
     pub logs: PathBuf,
     pub waits_for_sidecar: bool,
+    /// Whether the models have served this study before, or are a worker's.
+    pub is_patient: bool,
 }
 
 /// One model as it is running. Tables that differ only in sampling or limits share it.
@@ -104,6 +106,8 @@ impl Wanted<'_> {
             is_warm: self.sharers(named).any(|sharer| sharer.table.cache != Some(Cache::Cold)),
             memory_limit_bytes: memory_limit(self.file),
             waits_for_sidecar: self.waits_for_sidecar,
+            is_patient: self.is_patient,
+            most_tools: self.sharers(named).filter_map(|sharer| self.spec(sharer).most_tools).max(),
             log: self.logs.join(format!("server-{}-{}.log", Digest::of(&named.name).short(), worker + 1)),
         };
         Ok((claim, placement))

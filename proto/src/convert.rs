@@ -44,14 +44,18 @@ same_fields!(SlidingWindow, v1::SlidingWindow, tokens, kv_bytes_per_token);
 same_fields!(OutcomeCounts, v1::RowCounts, completed, context_overflow, budget_exceeded, error, missing, skipped);
 
 impl From<MemoryModel> for v1::MemoryModel {
-    fn from(MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window }: MemoryModel) -> Self {
-        Self { weights_bytes, overhead_bytes, kv_bytes_per_token, window: window.map(Into::into) }
+    fn from(
+        MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window, state_bytes }: MemoryModel,
+    ) -> Self {
+        Self { weights_bytes, overhead_bytes, kv_bytes_per_token, window: window.map(Into::into), state_bytes }
     }
 }
 
 impl From<v1::MemoryModel> for MemoryModel {
-    fn from(v1::MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window }: v1::MemoryModel) -> Self {
-        Self { weights_bytes, overhead_bytes, kv_bytes_per_token, window: window.map(Into::into) }
+    fn from(
+        v1::MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token, window, state_bytes }: v1::MemoryModel,
+    ) -> Self {
+        Self { weights_bytes, overhead_bytes, kv_bytes_per_token, window: window.map(Into::into), state_bytes }
     }
 }
 

@@ -1,4 +1,4 @@
-"""Unchanged scripts on the `openai` package, as conditions of a study."""
+"""Unchanged scripts on the SDKs and frameworks that people use, as conditions of a study."""
 
 import json
 import sys
@@ -97,6 +97,75 @@ def test_the_client_works_and_every_call_is_charged(rtinctl, tmp_path, url, scri
     rtinctl("run study.toml --out out")
     row = json.loads(rtinctl("export out"))
     assert (row["passed"], row["model_invocations"], row["total_tokens"]) == (True, calls, 100 * calls), row
+
+
+def rows_of(rtinctl, tmp_path, url, script, tasks=1, calls=9):
+    (tmp_path / "mine.py").write_text(script)
+    (tmp_path / "tasks.jsonl").write_text('{"input": "2 + 2?", "target": "four"}\n' * tasks)
+    study = STUDY.format(url=url, calls=calls).replace('kind = "openai"', 'kind = "openai", slots = 1')
+    (tmp_path / "study.toml").write_text(study)
+    rtinctl("run study.toml --out out")
+    return [json.loads(line) for line in rtinctl("export out").splitlines()]
+
+
+AGENTS = """
+import sys
+from agents import Agent, Runner, function_tool
+@function_tool
+def double(a: int) -> int:
+    return 2 * a
+print(Runner.run_sync(Agent(name="Sums", tools=[double]), sys.stdin.read()).final_output)
+"""
+ANTHROPIC = """
+import anthropic
+client, messages = anthropic.Anthropic(), [{"role": "user", "content": "Say four."}]
+ask = {"model": "claude-opus-5", "max_tokens": 99, "tools": [{"name": "add", "input_schema": {"type": "object"}}]}
+with client.messages.stream(**ask, messages=messages, system="Be brief.") as stream:
+    (call,) = stream.get_final_message().content
+assert call.input == {"a": 2}
+result = {"type": "tool_result", "tool_use_id": call.id, "content": "4"}
+messages += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+print(client.messages.create(**ask, messages=messages).content[0].text)
+"""
+LANGCHAIN = """
+from langchain.agents import create_agent
+def double(a: int) -> int:
+    "Doubles a number."
+    return 2 * a
+print(create_agent("MODEL", tools=[double]).invoke({"messages": "Say four."})["messages"][-1].text)
+"""
+FRAMEWORKS = {
+    "openai-agents": AGENTS,
+    "anthropic": ANTHROPIC,
+    "langchain-openai": LANGCHAIN.replace("MODEL", "openai:gpt-5.6"),
+    "langchain-anthropic": LANGCHAIN.replace("MODEL", "anthropic:claude-opus-5"),
+}
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_framework_works_with_its_defaults(rtinctl, tmp_path, url, name):
+    rows = rows_of(rtinctl, tmp_path, url, FRAMEWORKS[name], tasks=2)
+    assert [(row["passed"], row["model_invocations"]) for row in rows] == [(True, 2)] * 2, rows
+
+
+LEAVES_TRACES = """
+import json, os, pathlib, subprocess, sys
+import pydantic
+kept = pathlib.Path(os.environ["TMPDIR"], "kept")
+assert not hasattr(pydantic, "kept") and not kept.exists()
+assert json.load(open("rtin-task.json"))["text"] == sys.stdin.read()
+pydantic.kept = kept.write_text("x")
+LEFTOVER
+print(os.getppid(), file=sys.stderr)
+print("four")
+"""
+
+
+@pytest.mark.parametrize(("leftover", "starts"), [("", 1), ("subprocess.Popen(['sleep', '60'])", 3)])
+def test_a_warm_start_carries_nothing_between_rows(rtinctl, tmp_path, url, leftover, starts):
+    rows = rows_of(rtinctl, tmp_path, url, LEAVES_TRACES.replace("LEFTOVER", leftover), tasks=3)
+    assert all(row["passed"] for row in rows), rows
+    assert len({row["details"]["program"]["stderr"] for row in rows}) == starts
 
 
 def test_the_example_agent_runs(rtinctl):

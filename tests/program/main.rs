@@ -25,6 +25,7 @@ mod formats;
 mod golden;
 #[cfg(target_os = "linux")]
 mod gpus;
+mod hosted;
 mod manual;
 mod operations;
 mod outages;

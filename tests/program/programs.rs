@@ -92,6 +92,30 @@ print("word1")"#;
 }
 
 #[test]
+fn calls_run_together_with_their_memory_summed_unless_a_limit_makes_them_take_turns() {
+    let code = "from concurrent.futures import ThreadPoolExecutor\nprint(list(ThreadPoolExecutor(3).map(lambda _: ask(), range(3)))[0])";
+    let peak = |budget: &str, together: usize| {
+        let endpoint = Endpoint::start(echo);
+        let machine = with_program(&endpoint.url, 1, code);
+        machine.edit("study.toml", "\"C0\", ", "");
+        append_to_study(&machine, budget);
+        endpoint.hold_after(0);
+        let run = machine.start(RUN);
+        crate::support::wait_until("the calls", || endpoint.held() == together);
+        endpoint.release();
+        run.wait().exits(0);
+        let row = own_rows(&machine).remove(0);
+        assert_eq!((&row["passed"], &row["model_invocations"]), (&json!(true), &json!(3)));
+        row["peak_live_tokens"].as_u64().unwrap()
+    };
+    assert_eq!(peak("", 3), 3 * 210);
+    assert_eq!(
+        peak("[model.memory]\nweights = 1\nkv_per_token = 1\n[[budget]]\nname = \"small\"\npeak_memory = 400", 1),
+        210
+    );
+}
+
+#[test]
 fn it_reaches_nothing_but_its_own_endpoint_and_is_not_given_the_key() {
     let (endpoint, other) = (Endpoint::start(|_| completion("no")), TcpListener::bind("127.0.0.1:0").unwrap());
     let code = r#"

@@ -15,7 +15,11 @@ fn with_replies(task: Value, replies: &[&str], scorer: &str) -> Machine {
 
 fn column(machine: &Machine, name: &str) -> Value {
     machine.ok("run study.toml --out out");
-    machine.rows("out").iter().map(|row| row[name].as_bool().map_or(row[name].clone(), |flag| u8::from(flag).into())).collect()
+    machine
+        .rows("out")
+        .iter()
+        .map(|row| row[name].as_bool().map_or(row[name].clone(), |flag| u8::from(flag).into()))
+        .collect()
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A chat endpoint on loopback, which records its calls and can hold them.
+//! A chat endpoint on loopback, which records its calls and can hold them. It answers a worker's first probe unseen.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -139,6 +139,9 @@ impl Endpoint {
         let (log, reply, shared_manner) = (Arc::clone(&calls), Arc::new(reply), Arc::clone(&manner));
         let handler = move |ConnectInfo(peer), headers: HeaderMap, body: String| async move {
             let authorization = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
+            if body.contains("rtinctl's probe") {
+                return (StatusCode::OK, completion("{\"ok\": true}").1.to_string());
+            }
             let manner = *shared_manner.lock().unwrap();
             let call = {
                 let mut log = log.lock().unwrap();

@@ -2,6 +2,7 @@
 
 pub mod endpoint;
 pub mod gpus;
+pub mod hosted;
 pub mod machine;
 pub mod proxy;
 pub mod servers;

@@ -98,7 +98,7 @@ pub async fn run(job: Job, config: Arc<Config>, shutdown: Arc<Shutdown>) -> Resu
     let meter = RowMeter::new(row, context).ok_or(AttemptError::NoModel)?;
     let mut result = match opened.programs.get(&row.condition.label).filter(|_| config.runs_programs) {
         Some(program) => {
-            Host::new(program, &*config.sandbox, &config.program_secrets, Some(&meter)).run_row(opened, task, row).await
+            Host::new(program, &config.sandbox, &config.program_secrets, Some(&meter)).run_row(opened, task, row).await
         }
         None => opened.runner.run(task, row, &meter).await.unwrap_or_else(Into::into),
     };

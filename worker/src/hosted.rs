@@ -108,7 +108,7 @@ impl Hosted {
     pub(crate) async fn call(&self, request: &Request, sent: &mut Option<Instant>) -> Result<Completion, ModelError> {
         let reservation = match self.cap.as_ref().zip(self.price) {
             Some((cap, price)) => {
-                let most = price.usd(most_prompt_tokens(request), request.max_tokens.into());
+                let most = price.at_most(most_prompt_tokens(request), request.max_tokens.into());
                 Some((cap.reserve(most).await.map_err(ModelError::Unavailable)?, price))
             }
             None => None,
@@ -117,7 +117,7 @@ impl Hosted {
         let result = self.model.complete(request).await;
         count(&result, sent.elapsed());
         if let (Some((reservation, price)), Some(usage)) = (reservation, usage_of(&result)) {
-            reservation.settle(price.usd(usage.input_tokens, usage.output_tokens));
+            reservation.settle(price.of(usage));
         }
         if self.patience.is_some() {
             self.traffic.health.on_reply(request, sent, &result);

@@ -42,6 +42,7 @@ pub struct Opened {
     pub suite_version: Option<String>,
     /// By the condition's label.
     pub programs: BTreeMap<String, Program>,
+    pub warm: BTreeMap<String, crate::program::WarmPool>,
     pub reused: reuse::Replies,
 }
 
@@ -57,10 +58,11 @@ impl Opened {
             Ok((label.to_owned(), serde_json::from_slice(blobs.get(&blob_name(label)).map_or(&[], Vec::as_slice))?))
         };
         let programs = layout.manifest().programs().map(read).collect::<Result<_, OpenError>>()?;
+        let warm = layout.manifest().programs().map(|(label, _)| (label.to_owned(), Default::default())).collect();
         let (runner, suite) = (suites.open(layout.manifest(), blobs, Arc::clone(sandbox))?, &layout.manifest().suite);
         let suite_version = suites.versions().remove(&suite.id).filter(|version| *version != suite.version);
         let reused = serde_json::from_slice(blobs.get(reuse::BLOB).map_or(b"{}", Vec::as_slice))?;
-        Ok(Self { layout, runner, suite_version, programs, reused })
+        Ok(Self { layout, runner, suite_version, programs, warm, reused })
     }
 }
 

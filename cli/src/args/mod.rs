@@ -124,7 +124,7 @@ pub struct Eval {
     /// A model's id. Give it again for each model to compare with the first
     #[arg(long = "model", value_name = "ID", required = true)]
     pub models: Vec<String>,
-    /// An OpenAI-compatible server: one for all models, or one for each [default: the model runs in this process]
+    /// An OpenAI-compatible server: one for all models, or one for each [default: a hosted model's own service, or this process]
     #[arg(long = "url", value_name = "URL")]
     pub urls: Vec<String>,
     /// The variable that holds a server's key: one for all models, or one for each

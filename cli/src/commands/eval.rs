@@ -40,7 +40,7 @@ fn model_table(args: &Eval, id: &str, position: usize) -> anyhow::Result<Table> 
     let runtime = table([
         ("kind", url.map(|_| "openai".into())),
         ("url", url.map(Into::into)),
-        ("api_key_env", of_model(&args.key_variables, position).filter(|_| url.is_some()).map(Into::into)),
+        ("api_key_env", of_model(&args.key_variables, position).map(Into::into)),
         ("path", folder.map(Into::into)),
     ]);
     Ok(table([("id", Some(id.into())), ("runtime", (!runtime.is_empty()).then(|| runtime.into()))]))
@@ -108,7 +108,6 @@ fn check_flags(args: &Eval) -> anyhow::Result<()> {
     let rules = [
         (args.file.is_some() && args.sources.len() > 1, "--file goes with one benchmark"),
         (args.margin.is_some() && args.models.len() == 1, "--margin needs a second --model to compare"),
-        (args.urls.is_empty() && !args.key_variables.is_empty(), "--key-env needs a --url"),
     ];
     rules.into_iter().find(|(is_broken, _)| *is_broken).map_or(Ok(()), |(_, rule)| Err(bad_input(rule)))
 }

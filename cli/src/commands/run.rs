@@ -297,7 +297,17 @@ impl Local<'_> {
         let specs = &stored.map_or(manifest, RunState::manifest).models;
         let folder_name = Digest::of(std::path::absolute(bundle.folder())?.as_os_str().as_encoded_bytes()).short();
         let logs = settings::state_folder()?.join("logs").join(folder_name);
-        Wanted { file, models, specs, workers, logs, waits_for_sidecar: false }.open().await
+        Wanted {
+            file,
+            models,
+            specs,
+            workers,
+            logs,
+            waits_for_sidecar: false,
+            is_patient: stored.is_some_and(|run| run.counts().results() > 0),
+        }
+        .open()
+        .await
     }
 }
 

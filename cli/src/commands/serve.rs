@@ -98,7 +98,8 @@ pub async fn worker(args: args::Worker) -> anyhow::Result<()> {
     let stop = signals::stop_token()?;
     let monitoring = monitoring(args.metrics_listen.as_deref(), metrics::of_worker()).await?;
     let logs = args.data.clone();
-    let wanted = Wanted { file: &file, models: &named, specs: &[], workers: 1, logs, waits_for_sidecar: true };
+    let wanted =
+        Wanted { file: &file, models: &named, specs: &[], workers: 1, logs, waits_for_sidecar: true, is_patient: true };
     let Some(opened) = stop.run_until_cancelled(wanted.open()).await else { return Ok(()) };
     let mut opened = opened?;
 

@@ -85,7 +85,12 @@ impl Analysis {
             let pin = run.pin(&spec.name);
             let context_tokens = spec.context_tokens.or(pin.and_then(|pin| pin.max_context_tokens));
             let served_as = table.provenance.served_as.get(&spec.name).cloned().unwrap_or_default();
-            ModelRecord { spec: ModelSpec { context_tokens, ..spec.clone() }, pin: pin.cloned(), served_as }
+            let temperature = spec.temperature.filter(|_| pin.is_none_or(|pin| pin.sends("temperature")));
+            ModelRecord {
+                spec: ModelSpec { context_tokens, temperature, ..spec.clone() },
+                pin: pin.cloned(),
+                served_as,
+            }
         };
         let mut receipt = Receipt {
             format: RECEIPT_FORMAT,

@@ -166,6 +166,7 @@ impl ShownRow {
         }
         for reply in completion.iter() {
             reply.reasoning.iter().try_for_each(|reasoning| writeln!(out, "    reasoning:\n{}", quoted(reasoning)))?;
+            reply.refusal.iter().try_for_each(|words| writeln!(out, "    refused:\n{}", quoted(words)))?;
             writeln!(out, "    reply:\n{}", quoted(&reply.text))?;
             reply
                 .tool_calls

@@ -83,6 +83,9 @@ pub struct MemoryModel {
     pub kv_bytes_per_token: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<SlidingWindow>,
+    /// Of the layers that keep a recurrent state, which has one size however long the call.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub state_bytes: u64,
 }
 
 /// The layers that keep only the latest tokens.
@@ -90,6 +93,10 @@ pub struct MemoryModel {
 pub struct SlidingWindow {
     pub tokens: u64,
     pub kv_bytes_per_token: u64,
+}
+
+fn is_zero(bytes: &u64) -> bool {
+    *bytes == 0
 }
 
 impl MemoryModel {
@@ -100,18 +107,18 @@ impl MemoryModel {
     pub fn kv_bytes(&self, live_tokens: u64) -> u64 {
         let windowed =
             self.window.map_or(0, |window| window.kv_bytes_per_token.saturating_mul(live_tokens.min(window.tokens)));
-        self.kv_bytes_per_token.saturating_mul(live_tokens).saturating_add(windowed)
+        self.kv_bytes_per_token.saturating_mul(live_tokens).saturating_add(windowed).saturating_add(self.state_bytes)
     }
 
     /// What a token takes while no window is full.
     pub fn most_kv_bytes_per_token(&self) -> u64 {
-        self.kv_bytes(1).max(1)
+        (self.kv_bytes(1) - self.state_bytes).max(1)
     }
 
     /// The most tokens whose cache fits in `kv_bytes`.
     pub fn tokens_cached_in(&self, kv_bytes: u64) -> u64 {
         let window = self.window.map_or(u64::MAX, |window| window.tokens);
-        match kv_bytes / self.most_kv_bytes_per_token() {
+        match kv_bytes.saturating_sub(self.state_bytes) / self.most_kv_bytes_per_token() {
             tokens if tokens < window => tokens,
             _ => (kv_bytes.saturating_sub(self.kv_bytes(window)).checked_div(self.kv_bytes_per_token))
                 .map_or(u64::MAX, |beyond| beyond.saturating_add(window)),
@@ -131,7 +138,7 @@ mod tests {
     #[test]
     fn windowed_layers_stop_growing() {
         let window = Some(SlidingWindow { tokens: 10, kv_bytes_per_token: 5 });
-        let mixed = MemoryModel { weights_bytes: 0, overhead_bytes: 0, kv_bytes_per_token: 2, window };
+        let mixed = MemoryModel { weights_bytes: 0, overhead_bytes: 0, kv_bytes_per_token: 2, window, state_bytes: 0 };
         assert_eq!([4, 10, 30].map(|tokens| mixed.kv_bytes(tokens)), [28, 70, 110]);
         for bytes in 0..200 {
             let tokens = mixed.tokens_cached_in(bytes);

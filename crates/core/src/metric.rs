@@ -29,6 +29,7 @@ pub const NETWORK_BYTES: &str = "network_bytes";
 pub const COST: &str = "estimated_cost_usd";
 pub const CACHE_HIT_RATE: &str = "cache_hit_rate";
 pub const CUT_OFF_RATE: &str = "cut_off_rate";
+pub const REFUSAL_RATE: &str = "refusal_rate";
 pub const UNPARSABLE_RATE: &str = "unparsable_rate";
 pub const SAMPLES: &str = "samples";
 /// The tokens of samples that could not change the row's answer.
@@ -200,6 +201,7 @@ pub fn meter_metrics() -> Vec<MetricSpec> {
         MetricSpec::new(IDLE_TOKENS, MetricGroup::Diagnostic, Scale::Amount, "the row filled no budget"),
         MetricSpec::new(RETRIED_CALLS, MetricGroup::Diagnostic, Scale::Amount, NO_RESULT),
         MetricSpec::new(CONCURRENCY, MetricGroup::Diagnostic, Scale::Amount, "the row made no call"),
+        MetricSpec::new(REFUSAL_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the row has no reply"),
         MetricSpec::new(CUT_OFF_RATE, MetricGroup::Diagnostic, Scale::BadRate, "the row has no reply"),
     ]
 }

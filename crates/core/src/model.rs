@@ -27,6 +27,15 @@ pub struct ToolCall {
     pub name: String,
     /// As the model wrote them, which may not be JSON.
     pub arguments: String,
+    /// What the service wants sent back with the call, such as signed reasoning. The calls of one reply share it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Arc<serde_json::Value>>,
+}
+
+impl ToolCall {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), echo: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -183,12 +192,20 @@ pub struct Usage {
     pub output_tokens: u64,
     pub cached_tokens: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write_tokens: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,
 }
 
 impl Usage {
     /// Of a call on which the runtime did no work.
-    pub const NOTHING: Self = Self { input_tokens: 0, output_tokens: 0, cached_tokens: None, reasoning_tokens: None };
+    pub const NOTHING: Self = Self {
+        input_tokens: 0,
+        output_tokens: 0,
+        cached_tokens: None,
+        cache_write_tokens: None,
+        reasoning_tokens: None,
+    };
 
     pub fn total(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
@@ -212,6 +229,9 @@ pub struct Completion {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
     pub finish: Finish,
+    /// The words of a refusal, or why a filter withheld the reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_likelihood: Option<f64>,
     /// `None` when the server did not say.
@@ -224,6 +244,16 @@ pub struct Completion {
     /// The row's record keeps it.
     #[serde(skip)]
     pub served_as: ServedAs,
+}
+
+impl Completion {
+    /// Not every server ends its reply there.
+    pub fn cut_at(&mut self, stops: &[String]) {
+        if let Some(end) = stops.iter().filter_map(|stop| self.text.find(stop)).min() {
+            self.text.truncate(end);
+            self.finish = Finish::Stop;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -338,10 +368,27 @@ pub trait Model: Send + Sync {
 pub struct Price {
     pub input: f64,
     pub output: f64,
+    /// For input that is read from the server's cache, and that is written to it.
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
 }
 
 impl Price {
+    /// With no cache.
     pub fn usd(&self, input_tokens: u64, output_tokens: u64) -> f64 {
         (input_tokens as f64 * self.input + output_tokens as f64 * self.output) / 1e6
+    }
+
+    pub fn of(&self, usage: Usage) -> f64 {
+        let beyond_input = |tokens: Option<u64>, price: Option<f64>| {
+            tokens.unwrap_or(0) as f64 * (price.unwrap_or(self.input) - self.input)
+        };
+        let of_cache = beyond_input(usage.cached_tokens, self.cache_read)
+            + beyond_input(usage.cache_write_tokens, self.cache_write);
+        self.usd(usage.input_tokens, usage.output_tokens) + of_cache / 1e6
+    }
+
+    pub fn at_most(&self, input_tokens: u64, output_tokens: u64) -> f64 {
+        Self { input: self.cache_write.unwrap_or(0.0).max(self.input), ..*self }.usd(input_tokens, output_tokens)
     }
 }

@@ -16,6 +16,8 @@ pub mod lacks {
     pub const SCHEMAS: &str = "schemas";
     pub const TOOLS: &str = "tools";
     pub const SAMPLING: &str = "sampling";
+    /// Lists the keys of a request that are left out.
+    pub const NOT_SENT: &str = "not_sent";
     pub const CONTEXT: &str = "context";
     pub const PREFIX_CACHE: &str = "prefix_cache";
     pub const MEMORY_FIGURES: &str = "memory_figures";
@@ -24,6 +26,12 @@ pub mod lacks {
 /// The name in [`Pin::settings`] that says whether a server was launched or attached to.
 pub const SERVER: &str = "server";
 pub const ATTACHED: &str = "attached";
+/// Begins the names in [`Pin::settings`] that say in what form requests go. A worker whose server was away at its
+/// start does not know them, so they are no part of a pin's digest, and bind only workers that do.
+pub const REQUEST_FORM: &str = "request.";
+pub const SCHEMA_FORM: &str = "request.schemas";
+pub const REFUSED: &str = "refused";
+
 const DIFFERENCES_NAMED: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -108,17 +116,30 @@ impl Pin {
             ("memory.overhead", self.memory.map(|memory| memory.overhead_bytes.to_string())),
             ("memory.kv_per_token", self.memory.map(|memory| memory.kv_bytes_per_token.to_string())),
             (
+                "memory.state",
+                self.memory.map(|memory| memory.state_bytes).filter(|bytes| *bytes > 0).map(|bytes| bytes.to_string()),
+            ),
+            (
                 "memory.window",
                 window.map(|window| format!("{} bytes for {} tokens", window.kv_bytes_per_token, window.tokens)),
             ),
         ];
         let known = fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        known.chain(self.settings.iter().map(|(name, value)| (format!("settings.{name}"), value.clone()))).collect()
+        let settings = self.settings.iter().filter(|(name, _)| !name.starts_with(REQUEST_FORM));
+        known.chain(settings.map(|(name, value)| (format!("settings.{name}"), value.clone()))).collect()
     }
 
     /// Either sign is enough, so that no pin can pass scripted replies off as a model's.
     pub fn is_fixture(&self) -> bool {
         self.assurance == Assurance::Fixture || self.runtime == "fixture"
+    }
+
+    /// Whether this key of a request, such as `seed`, reaches the model.
+    pub fn sends(&self, key: &str) -> bool {
+        match self.settings.get(lacks::NOT_SENT) {
+            Some(keys) => keys.split(", ").all(|unsent| unsent != key),
+            None => !self.settings.contains_key(lacks::SAMPLING),
+        }
     }
 
     pub fn digest(&self) -> Digest {
@@ -132,7 +153,12 @@ impl Pin {
                 Some(format!("its server holds {held} tokens, and the run began on one that holds {first}"))
             }
             _ if self == bound => None,
-            _ => self.difference_from(bound),
+            _ => self.difference_from(bound).or_else(|| {
+                let mut forms =
+                    self.settings.iter().filter_map(|(name, value)| Some((name, value, bound.settings.get(name)?)));
+                let (name, value, first) = forms.find(|(_, value, first)| value != first)?;
+                Some(format!("{name} is {value}, but the run is pinned to {first}"))
+            }),
         }
     }
 
@@ -193,7 +219,15 @@ impl Pin {
             return Some("the likelihood solver needs kind = \"embedded\", \"vllm\" or \"sglang\"".into());
         }
         if needs(Need::Sampling) && self.settings.contains_key(lacks::SAMPLING) {
-            return Some("a condition's `temperature` or `top_p` would not be sent; remove `send_sampling`".into());
+            return Some("a condition's `temperature` or `top_p` would not be sent, since the model takes none or `send_sampling` is false".into());
+        }
+        for (key, is_stated) in [("top_p", spec.settings.top_p.is_some()), ("top_k", spec.settings.top_k.is_some())] {
+            if is_stated && !self.sends(key) {
+                return Some(format!("the server does not take `{key}` for this model; remove it"));
+            }
+        }
+        if needs(Need::Schemas) && self.settings.get(SCHEMA_FORM).is_some_and(|form| form == REFUSED) {
+            return Some("the server takes no schema; set constrain = \"nothing\" under [protocol]".into());
         }
         let unmet = [
             (lacks::PREFIX_CACHE, !spec.settings.is_cold(), "the study has a warm cache; set the same `cache` in both"),

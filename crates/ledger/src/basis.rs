@@ -106,7 +106,7 @@ fn questions_of(manifest: &Manifest) -> Vec<Question> {
 impl Basis {
     pub fn of(manifest: &Manifest) -> Self {
         let corpus = &manifest.corpus;
-        let is_sampled = manifest.models.iter().any(|model| model.temperature > 0.0)
+        let is_sampled = manifest.models.iter().any(|model| model.temperature > Some(0.0))
             || manifest.conditions.iter().any(|condition| condition.sampling.temperature > Some(0.0))
             || manifest.budgets.iter().any(|budget| budget.spend == Spend::Fill);
         Self {

@@ -128,6 +128,17 @@ impl Draft {
                     .into(),
             );
         }
+        for (named, spec) in self.models.iter().zip(&manifest.models) {
+            if let Some(service) = rtin_core::study::Service::of(&named.table)
+                && let Some((tools, most)) =
+                    spec.most_tools.zip(service.most_tools).filter(|(tools, most)| tools > most)
+            {
+                warnings.push(format!(
+"a request may list {tools} tools, and {} takes {most}, so the run will be refused; lower `catalog_sizes`, or set calling = \"json\" under [protocol]",
+service.name
+));
+            }
+        }
         for claim in &manifest.hypotheses {
             if let Some(obstacle) = prospects::obstacle(&self.layout, &self.models, claim, &*self.plan) {
                 warnings.push(format!("the hypothesis on {} {obstacle}", claim.condition));
@@ -269,13 +280,20 @@ fn model_spec(study: &Study, model: &NamedModel, prepared: &Prepared) -> ModelSp
     }
     let tables: Vec<_> =
         lineups.iter().flat_map(|lineup| &lineup.conditions).filter_map(|label| study.condition(label)).collect();
-    if tables.iter().any(|table| table.temperature.is_some() || table.top_p.is_some()) {
+    if tables.iter().any(|table| {
+        table.top_p.is_some()
+            || table.temperature.is_some_and(|stated| table.samples <= Some(1) || stated != SAMPLING_TEMPERATURE)
+    }) {
         needs.push(Need::Sampling);
     }
     if tables.iter().any(|table| table.solver() == LIKELIHOOD) {
         needs.push(Need::Likelihood);
     }
-    ModelSpec { needs, ..model.table.frozen(&model.name, None) }
+    ModelSpec {
+        needs,
+        most_tools: prepared.most_tools.filter(|_| !lineups.is_empty()),
+        ..model.table.frozen(&model.name, None)
+    }
 }
 
 /// The manifest, with no hypothesis yet, and every blob that it names.

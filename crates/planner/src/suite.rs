@@ -86,6 +86,8 @@ pub struct Prepared {
     pub thresholds: Option<Digest>,
     /// What the suite asks of every model's server.
     pub needs: Vec<Need>,
+    /// The most native tools that one request may list.
+    pub most_tools: Option<u32>,
     pub corpus: Corpus,
     pub blobs: BTreeMap<String, Vec<u8>>,
     /// What the study's own files hold beyond its settings and tasks. A resume needs the same.
@@ -114,6 +116,7 @@ impl Prepared {
             corpus.source = source_name.clone();
         }
         Ok(Self {
+            most_tools: None,
             protocol: Value::Null,
             conditions: Vec::new(),
             lineups: lineups::of(study, &BTreeMap::new(), &[]),

@@ -75,7 +75,7 @@ pub async fn open(
     Ok(match (table.runtime.kind, &table.runtime.path) {
         (RuntimeKind::Fixture, _) => Arc::new(fixture::Fixture::open(table, base)?),
         (RuntimeKind::Recorded, _) => Arc::new(recorded::StandIn::new(table)),
-        (RuntimeKind::Openai, _) => Arc::new(openai::Endpoint::open(table).await?),
+        (RuntimeKind::Openai, _) => Arc::new(openai::Endpoint::open(table, &placement).await?),
         (RuntimeKind::Vllm | RuntimeKind::Sglang | RuntimeKind::LlamaServer, _) => {
             Arc::new(Server::open(table, base, commit, placement, &progress).await?)
         }

@@ -47,6 +47,7 @@ impl Meter for Script {
             Some(name) => Reply {
                 text: String::new(),
                 tool_calls: vec![ToolCall {
+                    echo: None,
                     id: String::new(),
                     name: name.into(),
                     arguments: text(&reply["arguments"]),

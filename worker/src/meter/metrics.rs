@@ -29,8 +29,7 @@ fn cost(models: &[ServedModel<'_>], charges: &[Charge<'_>], device_usage: &Devic
         |hosted: &Hosted| hosted.price.is_some() || (hosted.gpu_hour_usd.is_some() && !hosted.claim.devices.is_empty());
     models.iter().all(|served| is_priced(served.hosted)).then_some(())?;
     let by_token = charges.iter().filter_map(|charge| Some((charge.served.hosted.price?, charge.usage)));
-    let tokens: Option<f64> =
-        by_token.map(|(price, usage)| usage.map(|usage| price.usd(usage.input_tokens, usage.output_tokens))).sum();
+    let tokens: Option<f64> = by_token.map(|(price, usage)| usage.map(|usage| price.of(usage))).sum();
     let hourly = |device| {
         models
             .iter()
@@ -39,6 +38,22 @@ fn cost(models: &[ServedModel<'_>], charges: &[Charge<'_>], device_usage: &Devic
     };
     let hours = device_usage.seconds.iter().filter_map(|(device, seconds)| Some(hourly(device)? * seconds / 3600.0));
     Some(hours.fold(tokens? + 0.0, |sum, usd| sum + usd))
+}
+
+/// The largest sum of the figures of calls that were being served at one moment.
+fn most_together(charges: &[Charge<'_>], figures: &[u64]) -> u64 {
+    let mut changes = Vec::new();
+    for (Charge { record, .. }, figure) in charges.iter().zip(figures) {
+        let began = record.started_ms + record.waited_ms;
+        changes.extend([(began, i128::from(*figure)), (began + record.served_ms, -i128::from(*figure))]);
+    }
+    changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    let (mut live, mut most) = (0, figures.iter().copied().max().unwrap_or(0));
+    for (_, change) in changes {
+        live += change;
+        most = most.max(u64::try_from(live).unwrap_or(0));
+    }
+    most
 }
 
 impl RowMeter<'_> {
@@ -66,7 +81,11 @@ impl RowMeter<'_> {
             charges.iter().map(|charge| figure(charge, charge.usage?)).collect()
         };
         let sum = |figure| each(figure).map(|figures| figures.into_iter().fold(0, u64::saturating_add));
-        let peak = |figure| each(figure).map(|figures| figures.into_iter().max().unwrap_or(0));
+        let peak = |figure| {
+            each(figure).map(|figures| {
+                if self.is_program { most_together(&charges, &figures) } else { figures.into_iter().max().unwrap_or(0) }
+            })
+        };
 
         let input = sum(&|_, usage| Some(usage.input_tokens));
         let cached = sum(&|_, usage| Some(usage.cached_tokens?.min(usage.input_tokens)));
@@ -103,6 +122,10 @@ impl RowMeter<'_> {
         let cut_off = replies().filter(|reply| reply.finish == Finish::Length).count();
         let ratios = [
             (metric::CUT_OFF_RATE, Some(Metric::share(cut_off, replies().count()))),
+            (
+                metric::REFUSAL_RATE,
+                Some(Metric::share(replies().filter(|reply| reply.refusal.is_some()).count(), replies().count())),
+            ),
             (metric::CACHE_HIT_RATE, cached.zip(input).map(|(cached, input)| Metric::Ratio(cached, input))),
         ];
 

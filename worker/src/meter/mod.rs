@@ -2,6 +2,7 @@
 //! records.
 
 mod catalog;
+mod company;
 mod cut_offs;
 mod identity;
 mod judge;
@@ -113,6 +114,9 @@ struct Account<'a> {
     /// Whether a server refused a call that another might take.
     was_refused: bool,
     reused_calls: u64,
+    /// A program's, with the most cache that they can take.
+    calls_under_way: u32,
+    kv_bytes_under_way: u64,
     /// Whether it called a prompt too long that fits the context twice over.
     overflowed_early: bool,
 }
@@ -131,6 +135,7 @@ pub struct RowMeter<'a> {
     is_program: bool,
     judge: Option<Box<RowMeter<'a>>>,
     account: Mutex<Account<'a>>,
+    call_ended: tokio::sync::Notify,
 }
 
 fn milliseconds(duration: Duration) -> f64 {
@@ -169,6 +174,7 @@ impl<'a> RowMeter<'a> {
             is_program: false,
             judge: None,
             account: Mutex::default(),
+            call_ended: Default::default(),
         })
     }
 
@@ -252,10 +258,11 @@ impl<'a> RowMeter<'a> {
         let served = self.model_for(call.role);
         let size = self.size(served, &call.prompt, call.schema.as_deref()).await?;
         let offer = self.offer(&call, served, size).await?;
+        let _place = if self.is_program { Some(self.place_for(&call, served, size).await) } else { None };
         let (admitted_tokens, max_tokens, bound) = self.admit(&call, served, size)?;
         let Call { step, sample, prompt, schema, .. } = call;
         let fill_temperature = match self.row.condition.samples {
-            Some(_) => Some(served.spec.temperature),
+            Some(_) => served.spec.temperature,
             None => self.row.budget.filter(|_| sample > 0).map(|budget| budget.fill_temperature),
         };
         let CallOptions { temperature, top_p, mut stop, tool_choice, seed_name, wants_likelihood } = options;
@@ -264,7 +271,7 @@ impl<'a> RowMeter<'a> {
             Digest::of_parts([&format!("{}/{sample}", self.seed), seed_name.as_ref().unwrap_or(&step)]).seed() >> 33;
         let temperature =
             temperature.filter(|asked| *asked >= LEAST_TEMPERATURE_THAT_VARIES).or(fill_temperature).or(temperature);
-        let temperature = temperature.unwrap_or(served.spec.temperature);
+        let temperature = temperature.or(served.spec.temperature).unwrap_or(0.0);
         let request = Request {
             prompt,
             schema,

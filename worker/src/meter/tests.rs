@@ -20,8 +20,13 @@ struct Talker {
 
 impl Default for Talker {
     fn default() -> Self {
-        let memory =
-            Some(MemoryModel { weights_bytes: 900, overhead_bytes: 100, kv_bytes_per_token: 10, window: None });
+        let memory = Some(MemoryModel {
+            weights_bytes: 900,
+            overhead_bytes: 100,
+            kv_bytes_per_token: 10,
+            window: None,
+            state_bytes: 0,
+        });
         Self { pin: Pin { memory, ..testing::pin() }, announce: PromptSize::Exact, report: |usage| Ok(Some(usage)) }
     }
 }
@@ -39,6 +44,7 @@ impl Model for Talker {
     async fn complete(&self, request: &Request) -> Result<Completion, ModelError> {
         let input_tokens = request.prompt.messages[0].content.len() as u64;
         let usage = Usage {
+            cache_write_tokens: None,
             input_tokens,
             output_tokens: request.max_tokens.into(),
             cached_tokens: Some(10),
@@ -46,6 +52,7 @@ impl Model for Talker {
         };
         let (text, usage) = ("reply".into(), (self.report)(usage)?);
         Ok(Completion {
+            refusal: None,
             log_likelihood: None,
             text,
             reasoning: None,
@@ -82,8 +89,10 @@ async fn meter(model: Talker, budget: Option<Budget>, prompts: &[usize]) -> Mete
     (manifest.models[0].context_tokens, manifest.models[0].max_output_tokens) = (Some(2000), 50);
     manifest.budgets.extend(budget);
     let layout = Layout::new(manifest).unwrap();
-    let runtime =
-        RuntimeTable { price_per_million_tokens: Some(Price { input: 1e6, output: 2e6 }), ..RuntimeTable::default() };
+    let runtime = RuntimeTable {
+        price_per_million_tokens: Some(Price { input: 1e6, output: 2e6, cache_read: None, cache_write: None }),
+        ..RuntimeTable::default()
+    };
     let hosted = &[Hosted::new(Arc::new(model), &runtime, Default::default(), None)];
     let (shutdown, cut_offs) = &Default::default();
     let monitor = &Monitor::start(Default::default(), Vec::new()).unwrap();

@@ -29,10 +29,13 @@ const HEEDED: [&str; 14] = [
 /// `parallel_tool_calls` only permits what the model need not do.
 const HARMLESS: [&str; 7] =
     ["user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "parallel_tool_calls"];
+/// Like `model`, these are the study's to set, and frameworks send them unasked.
+const IGNORED: [&str; 4] = ["reasoning", "reasoning_effort", "verbosity", "thinking"];
 const MOST_CHOICES: f64 = 128.0;
 
 pub struct Asked {
     pub model: Option<String>,
+    pub ignored_keys: Vec<&'static str>,
     pub prompt: Prompt,
     pub schema: Option<Arc<Value>>,
     pub max_tokens: Option<u32>,
@@ -98,6 +101,7 @@ fn read_messages(listed: &[Value]) -> Result<Vec<Message>, String> {
                 let text = |value: &Value| value.as_str().unwrap_or("").to_owned();
                 open.extend(items(&message["tool_calls"]).iter().map(|call| ToolCall {
                     id: text(&call["id"]),
+                    echo: None,
                     name: text(&call["function"]["name"]),
                     arguments: arguments(&call["function"]["arguments"]),
                 }));
@@ -144,7 +148,7 @@ fn asks_nothing(key: &str, value: &Value) -> bool {
 }
 
 pub fn read(body: &Value) -> Result<Asked, String> {
-    let is_known = |key: &str| HEEDED.contains(&key) || HARMLESS.contains(&key);
+    let is_known = |key: &str| HEEDED.contains(&key) || HARMLESS.contains(&key) || IGNORED.contains(&key);
     let keys = body.as_object().ok_or("the body must be a JSON object")?;
     if let Some((key, _)) = keys.iter().find(|(key, value)| !is_known(key) && !asks_nothing(key, value)) {
         return Err(format!("`{key}` is not supported; the study's [model] table sets how the model runs"));
@@ -166,6 +170,7 @@ pub fn read(body: &Value) -> Result<Asked, String> {
     let most = 1.0..=f64::from(u32::MAX);
     Ok(Asked {
         model: body["model"].as_str().map(str::to_owned),
+        ignored_keys: IGNORED.into_iter().filter(|key| !asks_nothing(key, &body[key])).collect(),
         schema: read_schema(&body["response_format"])?.map(Arc::new),
         max_tokens: number("max_completion_tokens", most.clone())?
             .or(number("max_tokens", most)?)

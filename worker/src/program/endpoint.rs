@@ -1,11 +1,11 @@
-//! One sample's HTTP listener on loopback. It checks the key, and queues each request.
+//! A program's HTTP listener on loopback. It checks the key, and queues each request.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use axum::Router;
 use axum::body::{Bytes, to_bytes};
-use axum::extract::Request;
+use axum::extract::{ConnectInfo, Request};
 use axum::http::StatusCode;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub struct Endpoint {
     pub port: u16,
     pub key: String,
-    requests: mpsc::Receiver<(Request, oneshot::Sender<Response>)>,
+    requests: mpsc::Receiver<IncomingRequest>,
     _serving: AbortOnDropHandle<io::Result<()>>,
 }
 
@@ -27,6 +27,8 @@ pub struct IncomingRequest {
     /// Such as `POST /v1/chat/completions`.
     pub route: String,
     pub body: Bytes,
+    /// Tells one connection from another.
+    pub peer: SocketAddr,
     pub reply: oneshot::Sender<Response>,
 }
 
@@ -41,7 +43,7 @@ pub fn event_stream(events: String) -> Response {
 /// OpenAI's clients do not retry any status that is given here.
 pub fn refusal(status: StatusCode, code: &str, message: &str) -> Response {
     let error = json!({"message": message, "type": "invalid_request_error", "param": null, "code": code});
-    (status, json_reply(json!({"error": error}))).into_response()
+    (status, json_reply(json!({"type": "error", "error": error}))).into_response()
 }
 
 impl Endpoint {
@@ -50,30 +52,36 @@ impl Endpoint {
         let (port, key) =
             (listener.local_addr()?.port(), format!("rtin-{}", random_hex(24).map_err(io::Error::other)?));
         // Comparing digests takes the same time however much of a guess is right.
-        let expected = Digest::of(format!("Bearer {key}"));
+        let expected = [(AUTHORIZATION.as_str(), Digest::of(format!("Bearer {key}"))), ("x-api-key", Digest::of(&key))];
         let (queue, requests) = mpsc::channel(1);
-        let receive = move |request: Request| async move {
-            if request.headers().get(AUTHORIZATION).map(Digest::of) != Some(expected) {
+        let receive = move |ConnectInfo(peer), request: Request| async move {
+            if expected.iter().all(|(name, key)| request.headers().get(*name).map(Digest::of) != Some(*key)) {
                 return refusal(StatusCode::UNAUTHORIZED, "invalid_api_key", "send the key in OPENAI_API_KEY");
             }
+            // A body is read only once the queue has room, so that a program cannot make the worker hold many.
+            let (room, route) = (queue.reserve().await, format!("{} {}", request.method(), request.uri().path()));
             let (reply, replied) = oneshot::channel();
-            let _ = queue.send((request, reply)).await;
+            match (room, to_bytes(request.into_body(), limits::PROGRAM_BYTES).await) {
+                (Ok(room), Ok(body)) => room.send(IncomingRequest { route, body, peer, reply }),
+                (_, Err(error)) => return refusal(StatusCode::PAYLOAD_TOO_LARGE, "too_large", &error.to_string()),
+                (Err(_), _) => drop(reply),
+            }
             replied.await.unwrap_or_else(|_| refusal(StatusCode::GONE, "row_ended", "the row has ended"))
         };
-        let serving = tokio::spawn(axum::serve(listener, Router::new().fallback(receive)).into_future());
+        let serving = tokio::spawn(
+            axum::serve(listener, Router::new().fallback(receive).into_make_service_with_connect_info::<SocketAddr>())
+                .into_future(),
+        );
         Ok(Self { port, key, requests, _serving: AbortOnDropHandle::new(serving) })
     }
 
-    /// Bodies are read here, so that a program can make the worker hold only one.
     pub async fn next(&mut self) -> IncomingRequest {
         loop {
-            let Some((request, reply)) = self.requests.recv().await else { return std::future::pending().await };
-            let route = format!("{} {}", request.method(), request.uri().path());
-            match to_bytes(request.into_body(), limits::PROGRAM_BYTES).await {
+            match self.requests.recv().await {
+                None => return std::future::pending().await,
                 // Its client gave up while it was queued.
-                Ok(_) if reply.is_closed() => {}
-                Ok(body) => return IncomingRequest { route, body, reply },
-                Err(error) => drop(reply.send(refusal(StatusCode::PAYLOAD_TOO_LARGE, "too_large", &error.to_string()))),
+                Some(request) if request.reply.is_closed() => {}
+                Some(request) => return request,
             }
         }
     }

@@ -1,17 +1,19 @@
-//! Runs a study's own program in the sandbox, with the row's meter as its OpenAI endpoint.
-//!
-//! Its calls are served one at a time. No limit then depends on their timing, and its peak memory is its largest call's.
+//! Runs a study's own program in the sandbox, with the row's meter as its endpoint.
 
 mod chat;
 mod conversation;
 mod endpoint;
+mod messages;
+mod process;
 mod rehearsal;
 mod responses;
 #[cfg(test)]
 mod tests;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -19,20 +21,22 @@ use rtin_core::manifest::Row;
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
 use rtin_core::metric::Metric;
 use rtin_core::model::Prompt;
-use rtin_core::program::{Exit, FAILURE_RATE, Program, ProgramRequest, TASK_FILE};
-use rtin_core::sandbox::{Ending, File, Job, Ran, Sandbox};
+use rtin_core::program::{Exit, FAILURE_RATE, Program, ProgramRequest};
+use rtin_core::sandbox::{Ending, Ran, Sandbox};
 use rtin_core::secret::Redactor;
 use rtin_eval::RowResult;
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
 use self::conversation::{Conversation, SampleState};
-use self::endpoint::Endpoint;
+pub use self::process::WarmPool;
+use self::process::{Event, Process, Recipe};
 pub use self::rehearsal::{RehearsalError, rehearse};
 use crate::material::Opened;
 use crate::meter::RowMeter;
 
 const FAILED: &str = "program";
+/// Further ones wait their turn.
+const REQUESTS_AT_ONCE: usize = 32;
 const STDERR_BYTES: usize = 900;
 
 /// What a row's record says of its program.
@@ -41,6 +45,9 @@ struct Remarks {
     /// The names that it gave as `model`, other than the study's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     ignored_models: BTreeSet<String>,
+    /// The keys of its requests that only the study may set.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    ignored_keys: BTreeSet<&'static str>,
     /// What was wrong with the latest request that could not be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     refused_request: Option<String>,
@@ -57,7 +64,7 @@ struct Remarks {
 
 pub(crate) struct Host<'a, 'row> {
     program: &'a Program,
-    sandbox: &'a dyn Sandbox,
+    sandbox: &'a Arc<dyn Sandbox>,
     /// All that the worker offers.
     secrets: &'a BTreeMap<String, String>,
     /// `None` in a rehearsal, which ends at the first call.
@@ -68,6 +75,7 @@ pub(crate) struct Host<'a, 'row> {
 struct Hosting<'a, 'row> {
     host: Host<'a, 'row>,
     label: &'a str,
+    pool: &'a WarmPool,
     model: &'a str,
     seed: u64,
     /// The program's own secrets, and what strikes them from all that it says.
@@ -79,7 +87,7 @@ struct Hosting<'a, 'row> {
 impl<'a, 'row> Host<'a, 'row> {
     pub fn new(
         program: &'a Program,
-        sandbox: &'a dyn Sandbox,
+        sandbox: &'a Arc<dyn Sandbox>,
         secrets: &'a BTreeMap<String, String>,
         meter: Option<&'a RowMeter<'row>>,
     ) -> Self {
@@ -105,7 +113,9 @@ impl<'a, 'row> Host<'a, 'row> {
             Ok(found) => found,
             Err(stop) => return stop.into(),
         };
+        let unpooled = WarmPool::default();
         let hosting = Hosting {
+            pool: opened.warm.get(&row.condition.label).unwrap_or(&unpooled),
             seed: self.meter.map_or(0, RowMeter::seed),
             host: self,
             label: &row.condition.label,
@@ -131,19 +141,18 @@ impl<'row> Hosting<'_, 'row> {
         self.remarks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn job(&self, start: &mut ProgramRequest<'_>, endpoint: &Endpoint) -> Job {
-        let Program { command, mut environment, limits, files: mut tree, .. } = self.host.program.clone();
-        environment.extend(self.secrets.clone());
+    async fn begin(&self, start: &mut ProgramRequest<'_>) -> Result<Process, Stop> {
         let mut task = start.task.take();
         task["text"] = start.text.into();
         task["budget"] = self.host.meter.map_or_else(rehearsal::allowance, RowMeter::allowance);
         task["seed"] = (rtin_core::Digest::of(format!("{}/{}", self.seed, start.sample)).seed() >> 33).into();
-        tree.insert(TASK_FILE.to_owned(), File::Text(task.to_string()));
-        let url = format!("http://127.0.0.1:{}/v1", endpoint.port);
-        let variables = [("OPENAI_BASE_URL", &*url), ("OPENAI_API_KEY", &endpoint.key), ("OPENAI_MODEL", self.model)];
-        environment.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        let (stdin, endpoint) = (start.text.to_owned(), Some(endpoint.port));
-        Job { tree, environment, limits, commands: vec![command], stdin, endpoint, ..Job::default() }
+        let recipe = Recipe {
+            program: self.host.program,
+            secrets: &self.secrets,
+            model: self.model,
+            sandbox: self.host.sandbox,
+        };
+        self.pool.begin(recipe, task.to_string(), start.text).await
     }
 
     async fn interrupted(&self) -> Stop {
@@ -204,30 +213,38 @@ impl Meter for Hosting<'_, '_> {
     }
 
     async fn run_program(&self, mut start: ProgramRequest<'_>) -> Result<Exit, Stop> {
-        let mut endpoint =
-            Endpoint::open().await.map_err(|error| Stop::Fault(format!("the program has no endpoint: {error}")))?;
-        let time_is_up = CancellationToken::new();
-        let mut running =
-            self.host.sandbox.run_until(self.job(&mut start, &endpoint), Box::pin(time_is_up.cancelled()));
-        let mut conversation = Conversation::new(self, start);
+        let mut process = tokio::select! {
+        stop = self.interrupted() => return Err(stop),
+        process = self.begin(&mut start) => process?,
+        };
+        let conversation = Conversation::new(self, start);
+        let (mut serving, mut is_stopped) = (FuturesUnordered::new(), false);
         // Waiting on the model is not the program's time.
         let mut time_left = Duration::from_secs(self.host.program.limits.seconds.into());
         let ran = loop {
-            let since = Instant::now();
-            let incoming = tokio::select! {
-                biased;
-                stop = self.interrupted() => return Err(stop),
-                ran = &mut running => break ran,
-                () = tokio::time::sleep(time_left) => {
-                    time_is_up.cancel();
-                    break running.await;
-                }
-                incoming = endpoint.next() => incoming,
-            };
-            time_left = time_left.saturating_sub(since.elapsed());
-            conversation.serve(incoming).await?;
+            let (since, is_its_time) = (Instant::now(), serving.is_empty());
+            tokio::select! {
+            biased;
+            stop = self.interrupted() => return Err(stop),
+            Some(served) = serving.next() => served?,
+            () = tokio::time::sleep(time_left), if is_its_time && !is_stopped => {
+            process.stop();
+            is_stopped = true;
+            }
+            event = process.next(), if serving.len() < REQUESTS_AT_ONCE => match event {
+            Event::Request(request) => serving.push(conversation.serve(request)),
+            Event::Ended(ran) => break ran?,
+            },
+            }
+            if is_its_time {
+                time_left = time_left.saturating_sub(since.elapsed());
+            }
         };
-        let ran = ran?.pop().ok_or_else(|| Stop::Fault("the sandbox ran no command".into()))?;
-        self.conclude(ran, conversation.state)
+        // A call that it did not wait for is charged too.
+        while let Some(served) = serving.next().await {
+            served?;
+        }
+        self.pool.give_back(process);
+        self.conclude(ran, conversation.take_state())
     }
 }

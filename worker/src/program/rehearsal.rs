@@ -45,7 +45,7 @@ pub async fn rehearse(
     let task = page.as_deref().and_then(|page| page.lines().next()).unwrap_or("");
     for (label, program) in &opened.programs {
         let Some(row) = opened.layout.rows().find(|row| row.condition.label == *label) else { continue };
-        let result = Host::new(program, &**sandbox, secrets, None).run_row(&opened, task, row).await;
+        let result = Host::new(program, sandbox, secrets, None).run_row(&opened, task, row).await;
         if let Some(Stop::Unrunnable { message, .. }) = result.stop {
             return Err(RehearsalError::Failed(message));
         }

@@ -55,6 +55,7 @@ pub fn as_chat(body: Value) -> Result<Value, String> {
         ("verbosity", text["verbosity"].clone()),
         ("max_tokens", most),
         ("n", Value::Null),
+        ("include", Value::Null),
     ];
     keys.extend(chat.map(|(key, value)| (key.to_owned(), value)));
     Ok(keys.into())

@@ -78,7 +78,8 @@ pub async fn doctor(args: Doctor) -> anyhow::Result<()> {
     if let Some(file) = &file {
         let specs = study.as_ref().map_or(&[][..], |study| &study.layout().manifest().models);
         let logs = settings::state_folder()?.join("logs/doctor");
-        let wanted = Wanted { file, models: &named, specs, workers: 1, logs, waits_for_sidecar: false };
+        let wanted =
+            Wanted { file, models: &named, specs, workers: 1, logs, waits_for_sidecar: false, is_patient: false };
         checks.extend(models::check(&wanted, args.start).await);
     }
     checks.push(machine::sandbox().await?);

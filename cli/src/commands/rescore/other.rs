@@ -50,8 +50,17 @@ impl Other {
                 .first()
                 .ok_or_else(|| file.error_at("scorer.model", format!("the file has no [models.{name}]")))?;
             let logs = settings::state_folder()?.join("logs").join("judge");
-            opened =
-                Wanted { file, models: &models, specs: &[], workers: 1, logs, waits_for_sidecar: false }.open().await?;
+            opened = Wanted {
+                file,
+                models: &models,
+                specs: &[],
+                workers: 1,
+                logs,
+                waits_for_sidecar: false,
+                is_patient: false,
+            }
+            .open()
+            .await?;
             let Hosting { models: hosted, monitor } = opened.host(1, account.path(), &Default::default())?;
             judge = Some(Judge::new(named.table.frozen(name, None), hosted.into_iter().flatten().collect(), monitor));
         }

@@ -61,6 +61,13 @@ fn of_models(run: &RunState) -> Vec<String> {
                  charged as the server reported."
             )),
         }
+        let unsent = Vec::from_iter(["temperature", "seed"].into_iter().filter(|key| !pin.sends(key)));
+        if !unsent.is_empty() {
+            notes.push(format!(
+                "{name} was sent no {}, so its server chose, and a rerun may give other replies.",
+                unsent.join(" and no ")
+            ));
+        }
         if limits_memory && spec.memory.or(pin.memory).is_none() {
             notes.push(format!("The memory limit was not enforced for {name}, which has no memory figures."));
         }

@@ -83,7 +83,7 @@ pub struct Sampling {
 impl Sampling {
     pub fn applied_to(&self, model: &ModelSpec) -> ModelSpec {
         let mut spec = model.clone();
-        spec.temperature = self.temperature.unwrap_or(spec.temperature);
+        spec.temperature = self.temperature.or(spec.temperature);
         spec.max_output_tokens = self.max_output_tokens.unwrap_or(spec.max_output_tokens);
         spec.settings.base |= self.ranks_choices;
         spec.settings.top_p = self.top_p.or(spec.settings.top_p);

@@ -146,7 +146,8 @@ pub struct ModelSpec {
     /// `None` leaves it to the model or its server.
     pub context_tokens: Option<u32>,
     pub max_output_tokens: u32,
-    pub temperature: f64,
+    /// Null in a receipt where the server was not sent it.
+    pub temperature: Option<f64>,
     /// Figures that the study states. They take the place of the pin's.
     pub memory: Option<MemoryModel>,
     #[serde(flatten)]
@@ -156,6 +157,9 @@ pub struct ModelSpec {
     pub required_pin: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
+    /// The most native tools that one request may list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_tools: Option<u32>,
 }
 
 /// What a study asks of a server, which the server may lack.
@@ -180,7 +184,8 @@ impl ModelSpec {
             commit: None,
             context_tokens: None,
             max_output_tokens: 1024,
-            temperature: 0.0,
+            temperature: Some(0.0),
+            most_tools: None,
             memory: None,
             settings: CallSettings::default(),
             required_pin: BTreeMap::new(),

@@ -9,6 +9,7 @@ mod parse;
 mod recorded;
 mod rules;
 mod runtime;
+mod services;
 mod size;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use self::parse::{StudyError, from_table, parse_toml};
 pub use self::recorded::with_recorded_model;
 pub use self::rules::check_ranges;
 pub use self::runtime::{Dtype, GpuChoice, GpuName, RopeScaling, RopeType, RuntimeKind, RuntimeTable, TokenLimitKey};
+pub use self::services::{Api, SchemaForm, Service};
 pub use self::size::Size;
 use crate::Digest;
 use crate::budget::CostUnit;
@@ -178,7 +180,10 @@ pub struct NamedModel {
 fn named_models(model: Option<&ModelTable>, models: &BTreeMap<String, ModelTable>) -> Vec<NamedModel> {
     let main = model.map(|table| (table.id.clone(), "model".to_owned(), table));
     let others = models.iter().map(|(name, table)| (name.clone(), format!("models.{name}"), table));
-    main.into_iter().chain(others).map(|(name, key, table)| NamedModel { name, key, table: table.clone() }).collect()
+    main.into_iter()
+        .chain(others)
+        .map(|(name, key, table)| NamedModel { name, key, table: Service::complete(table.clone()) })
+        .collect()
 }
 
 impl Study {

@@ -53,12 +53,13 @@ impl ModelTable {
             commit,
             context_tokens: self.context_tokens,
             max_output_tokens: self.max_output_tokens.unwrap_or(default_output),
-            temperature: self.temperature.unwrap_or(0.0),
+            temperature: self.temperature.or(Some(0.0)),
             memory: self.memory.map(|memory| MemoryModel {
                 weights_bytes: memory.weights.0,
                 overhead_bytes: memory.overhead.0,
                 kv_bytes_per_token: memory.kv_per_token.0,
                 window: None,
+                state_bytes: 0,
             }),
             settings: CallSettings {
                 top_p: self.top_p,

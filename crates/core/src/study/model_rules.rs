@@ -9,6 +9,28 @@ use crate::{limits, secret};
 const TEMPLATE_OWN: [&str; 5] =
     ["messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template"];
 
+/// The keys of a request on which budgets, scoring or the receipt rest.
+const REQUEST_OWN: [&str; 18] = [
+    "model",
+    "messages",
+    "input",
+    "prompt",
+    "system",
+    "instructions",
+    "tools",
+    "response_format",
+    "stream",
+    "n",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "temperature",
+    "top_p",
+    "seed",
+    "random_seed",
+    "store",
+];
+
 pub(super) fn check_models(models: &[NamedModel]) -> Result<(), StudyError> {
     require(!models.is_empty(), "model", "this table is required; add [model] with an `id`")?;
     for (n, NamedModel { name, key, table }) in models.iter().enumerate() {
@@ -23,7 +45,11 @@ pub(super) fn check_models(models: &[NamedModel]) -> Result<(), StudyError> {
             let problem = format!("must be from 1 to context_tokens ({context})");
             require(spec.max_output_tokens <= context, at("max_output_tokens"), problem)?;
         }
-        require((0.0..=2.0).contains(&spec.temperature), at("temperature"), "must be from 0 to 2")?;
+        require(
+            spec.temperature.is_none_or(|stated| (0.0..=2.0).contains(&stated)),
+            at("temperature"),
+            "must be from 0 to 2",
+        )?;
         let grows = spec.memory.is_none_or(|memory| memory.kv_bytes_per_token > 0);
         require(grows, at("memory.kv_per_token"), "must be more than 0, such as \"128 KiB\"")?;
         check_call_settings(key, table)?;
@@ -110,6 +136,28 @@ fn check_runtime(key: &str, runtime: &RuntimeTable) -> Result<(), StudyError> {
     require(url.is_some(), at("url"), "give the endpoint's base URL, such as \"http://127.0.0.1:11434/v1\"")?;
     let problem = "give the name of an environment variable, such as \"OPENAI_API_KEY\", not the key itself";
     require(runtime.api_key_env.as_deref().is_none_or(is_variable), at("api_key_env"), problem)?;
+    for (header, variable) in runtime.headers.iter().flatten() {
+        let is_name = is_variable(variable) && !secret::holds_key(variable);
+        require(
+            is_name,
+            at(&format!("headers.{header}")),
+            "give the name of the variable that holds its value, not the value",
+        )?;
+    }
+    for (name, value) in runtime.body.iter().flatten() {
+        require(
+            !REQUEST_OWN.contains(&name.as_str()),
+            at(&format!("body.{name}")),
+            "the study sets this one; remove it",
+        )?;
+        let is_secret =
+            secret::holds_key(&value.to_string()) || value.as_str().is_some_and(|text| secret::is_secret(name, text));
+        require(
+            !is_secret,
+            at(&format!("body.{name}")),
+            "`body` is published in the receipt; send a secret in `headers`",
+        )?;
+    }
     let needs_gpus = runtime.gpu_memory_ceiling.is_some() || runtime.price_per_gpu_hour.is_some();
     require(!needs_gpus || runtime.gpus.is_some(), at("gpus"), "say which GPUs the server at `url` has, such as [0]")
 }
@@ -118,7 +166,12 @@ fn check_prices(key: &str, runtime: &RuntimeTable) -> Result<(), StudyError> {
     let at = |name: &str| format!("{key}.{name}");
     let is_amount = |usd: f64| usd.is_finite() && usd >= 0.0;
     let price = runtime.price_per_million_tokens;
-    let priced_sanely = price.is_none_or(|price| is_amount(price.input) && is_amount(price.output));
+    let priced_sanely = price.is_none_or(|price| {
+        [Some(price.input), Some(price.output), price.cache_read, price.cache_write]
+            .into_iter()
+            .flatten()
+            .all(is_amount)
+    });
     require(priced_sanely, at("price_per_million_tokens"), "prices must be 0 or more")?;
     require(runtime.price_per_gpu_hour.is_none_or(is_amount), at("price_per_gpu_hour"), "must be 0 or more")?;
     let has_both = price.is_some() && runtime.price_per_gpu_hour.is_some();

@@ -133,6 +133,12 @@ pub struct RuntimeTable {
     pub patience_seconds: Option<u32>,
     pub token_limit_key: Option<TokenLimitKey>,
     pub send_sampling: Option<bool>,
+    /// Found by a probe if it is not stated.
+    pub api: Option<super::Api>,
+    /// For each header, the variable that holds its value.
+    pub headers: Option<BTreeMap<String, String>>,
+    /// Further keys of every request.
+    pub body: Option<serde_json::Map<String, serde_json::Value>>,
 
     pub gpus: Option<GpuChoice>,
     pub gpu_memory_ceiling: Option<Size>,
@@ -201,6 +207,9 @@ impl RuntimeTable {
             ("patience_seconds", self.patience_seconds.is_some(), REMOTE, false),
             ("token_limit_key", self.token_limit_key.is_some(), &[Openai], false),
             ("send_sampling", self.send_sampling.is_some(), &[Openai], false),
+            ("api", self.api.is_some(), &[Openai], false),
+            ("headers", self.headers.is_some(), &[Openai], false),
+            ("body", self.body.is_some(), &[Openai], false),
             ("gpus", self.gpus.is_some(), REMOTE, false),
             ("gpu_memory_ceiling", self.gpu_memory_ceiling.is_some(), REMOTE, false),
             ("price_per_gpu_hour", self.price_per_gpu_hour.is_some(), REMOTE, false),

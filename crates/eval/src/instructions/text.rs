@@ -61,8 +61,5 @@ pub fn is_in_language(text: &str, code: &str) -> bool {
     }
     let detector =
         whatlang::Detector::with_allowlist(LANGUAGES.split_whitespace().filter_map(Lang::from_code).collect());
-    // A few words, or a list of names, tell no language of the Latin script from English.
-    let may_be_english =
-        |found: &whatlang::Info| code == "en" && found.script() == whatlang::Script::Latin && !found.is_reliable();
-    detector.detect(&text).is_none_or(|found| Some(found.lang()) == language(code) || may_be_english(&found))
+    detector.detect_lang(&text).is_none_or(|found| Some(found) == language(code))
 }

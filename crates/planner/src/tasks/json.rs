@@ -39,7 +39,7 @@ fn listed<'a>(text: &'a str, input_column: Option<&str>) -> Result<Option<Vec<&'
         Some(&*plain_name(key)) == input_column.and_then(|path| path.split('.').next()) || key == "target"
     });
     match lists[..] {
-        [(_, list)] if !is_task && (input_column.is_some() || entries.len() <= 4) => {
+        [(_, list)] if !is_task && (input_column.is_some() || is_indented || list.get().contains("\"input\"")) => {
             serde_json::from_str(list.get()).map(Some).map_err(flaw)
         }
         [(first, _), (second, _), ..] if !is_task => {

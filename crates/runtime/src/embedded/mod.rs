@@ -77,7 +77,7 @@ pub(crate) fn check_supported(table: &ModelTable, folder: &ModelFolder) -> Resul
 /// What the model will take, with weights of this size.
 pub(crate) fn memory_model(folder: &ModelFolder, weights_bytes: u64) -> Result<MemoryModel, LoadError> {
     let kv_bytes_per_token = Config::read(folder)?.kv_bytes_per_token();
-    Ok(MemoryModel { weights_bytes, overhead_bytes: OVERHEAD_BYTES, kv_bytes_per_token, window: None })
+    Ok(MemoryModel { weights_bytes, overhead_bytes: OVERHEAD_BYTES, kv_bytes_per_token, window: None, state_bytes: 0 })
 }
 
 pub struct Embedded {
@@ -190,7 +190,7 @@ impl Model for Embedded {
         let output_tokens = tokens.len() as u64;
         let thought = self.chat.count(reasoning.as_deref().unwrap_or("")).map_err(failed)?;
         let (cached_tokens, reasoning_tokens) = (Some(cached_tokens), Some(thought.min(output_tokens)));
-        let usage = Usage { input_tokens, output_tokens, cached_tokens, reasoning_tokens };
+        let usage = Usage { input_tokens, output_tokens, cached_tokens, cache_write_tokens: None, reasoning_tokens };
         Ok(Completion { text, reasoning, finish, usage: Some(usage), waited, ..Completion::default() })
     }
 }

@@ -17,8 +17,8 @@ fn decoded(part: &str) -> String {
 }
 
 impl Credentials {
-    pub fn of(url: &Url, key: Option<&str>) -> Result<Self, regex::Error> {
-        let mut certain = Vec::from_iter(key.map(str::to_owned));
+    /// `certain` are the key and the values of headers.
+    pub fn of(url: &Url, mut certain: Vec<String>) -> Result<Self, regex::Error> {
         if !url.username().is_empty() || url.password().is_some() {
             let (user, password) = (decoded(url.username()), url.password().map(decoded));
             certain.push(format!("{user}:{}", password.as_deref().unwrap_or("")));
@@ -42,9 +42,14 @@ impl Credentials {
     }
 
     pub fn redact_reply(&self, reply: &mut Completion) {
-        let Completion { text, reasoning, tool_calls, served_as, .. } = reply;
+        let Completion { text, reasoning, refusal, tool_calls, served_as, .. } = reply;
+        for echo in tool_calls.iter_mut().filter_map(|call| call.echo.as_mut()) {
+            if let std::borrow::Cow::Owned(redacted) = self.in_replies.redact(&echo.to_string()) {
+                *echo = serde_json::from_str::<serde_json::Value>(&redacted).unwrap_or_default().into();
+            }
+        }
         let calls = tool_calls.iter_mut().flat_map(|call| [&mut call.id, &mut call.name, &mut call.arguments]);
-        let optional = [reasoning, &mut served_as.name, &mut served_as.fingerprint].into_iter().flatten();
+        let optional = [reasoning, refusal, &mut served_as.name, &mut served_as.fingerprint].into_iter().flatten();
         for part in calls.chain(optional).chain([text]) {
             if let std::borrow::Cow::Owned(redacted) = self.in_replies.redact(part) {
                 *part = redacted;

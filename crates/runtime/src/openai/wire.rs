@@ -1,61 +1,58 @@
 //! The bodies of chat requests and replies, as real servers write them.
 
-use reqwest::StatusCode;
-use rtin_core::limits;
-use rtin_core::model::{Completion, Finish, Input, Message, ModelError, Request, ServedAs, Speaker, ToolCall, Usage};
-use rtin_core::text::excerpt;
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-/// How vLLM, SGLang, llama-server and hosted APIs say that a prompt is too long.
-const OVERFLOW_WORDINGS: [&str; 8] = [
-    "maximum context length",
-    "longer than the maximum model length",
-    "exceeds the maximum allowed length",
-    "longer than the model's context length",
-    "exceeds the available context size",
-    "exceed_context_size_error",
-    "context_length_exceeded",
-    "prompt is too long",
-];
+use rtin_core::model::{Completion, Finish, Input, ModelError, Request, ToolCall, Usage};
+use rtin_core::text::excerpt;
+use serde_json::{Map, Value, json};
+
+use super::dialect::Dialect;
+use super::turns::{self, Turn, items};
 
 /// No real call comes near this. It keeps sums of reported counts from overflowing.
 const MAX_REPORTED_TOKENS: u64 = u32::MAX as u64;
+/// What a server that sends these in a message with calls wants back. So does one that signs each call.
+const ECHOED: [&str; 2] = ["reasoning_content", "reasoning_details"];
+const SIGNATURE: &str = "extra_content";
 
-#[derive(Clone, Copy, Debug)]
-pub struct Dialect {
-    /// Send `max_completion_tokens` in place of `max_tokens`.
-    pub completion_limit: bool,
-    pub sampling: bool,
+fn add_turn(messages: &mut Vec<Value>, turn: Turn<'_>) {
+    let (text, calls, echo) = match turn {
+        Turn::Said(said) => return messages.push(json!({"role": said.role, "content": said.content})),
+        Turn::Called { text, calls, echo } => (text, calls, echo),
+    };
+    let mut listed = Vec::new();
+    for (ToolCall { id, name, arguments, .. }, _) in &calls {
+        let mut call = json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+        echo[SIGNATURE].get(id).into_iter().for_each(|signature| call[SIGNATURE] = signature.clone());
+        listed.push(call);
+    }
+    let mut message = json!({"role": "assistant", "content": text, "tool_calls": listed});
+    ECHOED.into_iter().filter(|key| !echo[key].is_null()).for_each(|key| message[key] = echo[key].clone());
+    messages.push(message);
+    messages
+        .extend(calls.iter().map(|(call, result)| json!({"role": "tool", "content": result, "tool_call_id": call.id})));
 }
 
-fn message_body(Message { role, content, tool_call }: &Message) -> Value {
-    let mut body = json!({"role": role, "content": content});
-    match (role, tool_call) {
-        (Speaker::Tool, Some(call)) => body["tool_call_id"] = call.id.as_str().into(),
-        (_, Some(ToolCall { id, name, arguments })) => {
-            body["tool_calls"] =
-                json!([{"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}]);
-        }
-        (_, None) => {}
-    }
-    body
+/// Servers ignore any other form of this, and answer 200.
+pub fn schema_as_written(schema: &Value) -> Value {
+    json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}})
 }
 
 /// The part of a request that decides the prompt's tokens.
 pub fn prompt_body(model: &str, Input { prompt, schema, settings }: Input<'_>) -> Value {
-    let mut body = json!({"model": model});
+    let (mut body, mut messages) = (json!({"model": model}), Vec::new());
     if settings.base {
         body["prompt"] = prompt.as_text().into();
         return body;
     }
-    body["messages"] = prompt.messages.iter().map(message_body).collect();
+    turns::of(&prompt.messages).into_iter().for_each(|turn| add_turn(&mut messages, turn));
+    body["messages"] = messages.into();
     if !prompt.tools.is_empty() {
         body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
         body["parallel_tool_calls"] = false.into();
     }
     if let Some(schema) = schema {
-        // Servers ignore any other form of this, and answer 200.
-        body["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+        body["response_format"] = schema_as_written(schema);
     }
     if let Some(effort) = &settings.reasoning_effort {
         body["reasoning_effort"] = effort.as_str().into();
@@ -66,77 +63,120 @@ pub fn prompt_body(model: &str, Input { prompt, schema, settings }: Input<'_>) -
     body
 }
 
-pub fn request_body(model: &str, request: &Request, dialect: Dialect) -> Value {
-    let mut body = prompt_body(model, request.input());
-    body[if dialect.completion_limit { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
-    if !request.stop.is_empty() {
-        body["stop"] = request.stop.clone().into();
-    }
+pub fn request_body(model: &str, request: &Request, dialect: &Dialect) -> Value {
+    let mut body = prompt_body(model, Input { schema: None, ..request.input() });
+    dialect
+        .response_format(request)
+        .into_iter()
+        .filter(|_| !request.settings.base)
+        .for_each(|format| body["response_format"] = format);
+    body[if dialect.has_completion_limit { "max_completion_tokens" } else { "max_tokens" }] = request.max_tokens.into();
+    dialect.stops(request).into_iter().for_each(|stops| body["stop"] = stops);
     if let Some(choice) = &request.tool_choice {
         body["tool_choice"] = choice.clone();
     }
-    if dialect.sampling {
-        // A value left out would come from the model's own configuration.
-        body["temperature"] = request.temperature.into();
-        body["top_p"] = request.settings.top_p.unwrap_or(1.0).into();
-        body["seed"] = request.seed.into();
-        if let Some(top_k) = request.settings.top_k {
-            body["top_k"] = top_k.into();
-        }
+    if let Some(keys) = body.as_object_mut().filter(|_| dialect.unsent.contains("parallel_tool_calls")) {
+        keys.shift_remove("parallel_tool_calls");
     }
+    dialect.add_sampling(&mut body, request);
     body
 }
 
+pub fn count(value: &Value) -> Option<u64> {
+    value.as_u64().filter(|tokens| *tokens <= MAX_REPORTED_TOKENS)
+}
+
 pub fn read_usage(usage: &Value) -> Option<Usage> {
-    let count = |value: &Value| value.as_u64().filter(|tokens| *tokens <= MAX_REPORTED_TOKENS);
+    usage_from(usage, "prompt_tokens", "completion_tokens")
+}
+
+/// `input` and `output` are the names of the two counts.
+pub fn usage_from(usage: &Value, input: &str, output: &str) -> Option<Usage> {
     // No prompt is empty, so a zero is a server that does not count.
-    let input_tokens = count(&usage["prompt_tokens"]).filter(|tokens| *tokens > 0)?;
+    let input_tokens = count(&usage[input]).filter(|tokens| *tokens > 0)?;
     // Some servers count reasoning in the total only.
     let beyond_prompt = count(&usage["total_tokens"]).unwrap_or(0).saturating_sub(input_tokens);
-    let stated_output = count(&usage["completion_tokens"])?;
+    let stated_output = count(&usage[output])?;
     let output_tokens = stated_output.max(beyond_prompt);
-    let reasoning_tokens = count(&usage["completion_tokens_details"]["reasoning_tokens"])
+    let reasoning_tokens = count(&usage[format!("{output}_details")]["reasoning_tokens"])
         .or(count(&usage["reasoning_tokens"]))
         .or(Some(output_tokens - stated_output).filter(|hidden| *hidden > 0));
+    let details = &usage[format!("{input}_details")];
+    let cached_tokens = count(&details["cached_tokens"])
+        .or(count(&usage["prompt_cache_hit_tokens"]))
+        .map(|tokens| tokens.min(input_tokens));
     Some(Usage {
         input_tokens,
         output_tokens,
-        cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"]).map(|cached| cached.min(input_tokens)),
+        cached_tokens,
+        cache_write_tokens: count(&details["cache_write_tokens"])
+            .map(|tokens| tokens.min(input_tokens - cached_tokens.unwrap_or(0))),
         reasoning_tokens: reasoning_tokens.map(|tokens| tokens.min(output_tokens)),
     })
 }
 
-fn read_tool_call(call: &Value) -> ToolCall {
-    let text = |value: &Value| value.as_str().unwrap_or("").to_owned();
-    let arguments = match &call["function"]["arguments"] {
-        object @ Value::Object(_) => object.to_string(),
-        other => text(other),
-    };
-    ToolCall { id: text(&call["id"]), name: text(&call["function"]["name"]), arguments }
+fn read_tool_calls(message: &Value) -> Vec<ToolCall> {
+    let mut echo: Map<_, _> = ECHOED
+        .into_iter()
+        .filter(|key| !message[key].is_null())
+        .map(|key| (key.to_owned(), message[key].clone()))
+        .collect();
+    let signed = items(&message["tool_calls"])
+        .filter_map(|call| Some((call["id"].as_str()?.to_owned(), call.get(SIGNATURE)?.clone())));
+    echo.extend(
+        Some(signed.collect::<Map<_, _>>())
+            .filter(|signed| !signed.is_empty())
+            .map(|signed| (SIGNATURE.to_owned(), signed.into())),
+    );
+    let (echo, mut calls) = ((!echo.is_empty()).then(|| Arc::new(echo.into())), Vec::new());
+    for call in items(&message["tool_calls"]) {
+        let text =
+            |value: &Value| if value.is_object() { value.to_string() } else { value.as_str().unwrap_or("").to_owned() };
+        calls.push(ToolCall {
+            id: text(&call["id"]),
+            name: text(&call["function"]["name"]),
+            arguments: text(&call["function"]["arguments"]),
+            echo: echo.clone(),
+        });
+    }
+    calls
 }
 
-/// Reads the body of a 200. `redact` makes text fit to quote in an error.
-pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Completion, ModelError> {
-    let reply: Value = serde_json::from_str(body).unwrap_or_default();
+pub fn ended_with(reason: Option<&str>, usage: Option<Usage>) -> ModelError {
+    ModelError::Failed { message: format!("the reply ended with finish_reason {}", reason.unwrap_or("null")), usage }
+}
+
+/// A filter stopped the reply. What came before is kept, and not scored.
+pub fn withhold(completion: &mut Completion, cause: &str) {
+    let text = std::mem::take(&mut completion.text);
+    completion.refusal = Some(if text.is_empty() { cause.to_owned() } else { format!("{cause}: {text}") });
+    completion.tool_calls.clear();
+}
+
+/// `None` if it is not such a reply.
+pub fn read(reply: &Value) -> Option<Result<Completion, ModelError>> {
     let (choice, usage) = (&reply["choices"][0], read_usage(&reply["usage"]));
-    let message = &choice["message"];
-    let failed = |message| ModelError::Failed { message, usage };
-    if !message.is_object() && !choice["text"].is_string() {
-        return Err(failed(format!("the reply is no chat completion: {}", excerpt(redact(body).trim(), 200))));
+    let (message, reason) = (&choice["message"], choice["finish_reason"].as_str());
+    let filter = reason.filter(|reason| reason.starts_with("content_filter") || *reason == "refusal");
+    if !message.is_object() && !choice["text"].is_string() && filter.is_none() {
+        return None;
     }
-    let finish = match choice["finish_reason"].as_str() {
+    let finish = match reason {
+        Some("length" | "max_tokens" | "model_length") => Finish::Length,
         Some("stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence" | "tool_calls") => Finish::Stop,
-        Some("length" | "max_tokens") => Finish::Length,
-        other => {
-            return Err(failed(format!(
-                "the reply ended with finish_reason {}",
-                excerpt(&redact(other.unwrap_or("null")), 40)
-            )));
-        }
+        _ if filter.is_some() => Finish::Stop,
+        other => return Some(Err(ended_with(other, usage))),
     };
+    let refusal = message["refusal"].as_str().filter(|words| !words.is_empty());
     let content = match &message["content"] {
         Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        other => other.as_str().or(choice["text"].as_str()).unwrap_or("").to_owned(),
+        other => other
+            .as_str()
+            .filter(|text| !text.is_empty())
+            .or(refusal)
+            .or(choice["text"].as_str())
+            .unwrap_or("")
+            .to_owned(),
     };
     let (text, inline_reasoning) = rtin_core::reasoning::split(&content);
     let reasoning = ["reasoning", "reasoning_content"]
@@ -147,17 +187,10 @@ pub fn read_completion(body: &str, redact: impl Fn(&str) -> String) -> Result<Co
     let has_thought = reasoning.as_ref().is_some_and(|text| !text.is_empty());
     let believed = |usage: Usage| usage.reasoning_tokens.filter(|tokens| *tokens > 0 || !has_thought);
     let usage = usage.map(|usage| Usage { reasoning_tokens: believed(usage), ..usage });
-    let label =
-        |key: &str| reply[key].as_str().filter(|text| !text.is_empty()).map(|text| excerpt(text, limits::NAME_CHARS));
-    Ok(Completion {
-        text,
-        reasoning,
-        tool_calls: message["tool_calls"].as_array().into_iter().flatten().map(read_tool_call).collect(),
-        finish,
-        usage,
-        served_as: ServedAs { name: label("model"), fingerprint: label("system_fingerprint") },
-        ..Completion::default()
-    })
+    let (tool_calls, refusal) = (read_tool_calls(message), refusal.map(str::to_owned));
+    let mut completion = Completion { text, reasoning, tool_calls, finish, refusal, usage, ..Completion::default() };
+    filter.into_iter().for_each(|cause| withhold(&mut completion, &excerpt(cause, 200)));
+    Some(Ok(completion))
 }
 
 /// The context that a reply to `GET /v1/models` gives for a model, under vLLM's, OpenRouter's or Groq's name for it.
@@ -167,62 +200,12 @@ pub fn read_context(listing: &Value, model: &str) -> Option<u32> {
     u32::try_from(stated).ok().filter(|tokens| *tokens > 0)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    Overflow,
-    Busy,
-    NotFound,
-    /// The key or the account is refused, and this may mend it.
-    Denied(&'static str),
-    /// Every call will be refused until the user does this.
-    Setting(&'static str),
-    Request,
-    Server,
-}
-
-/// Sorts a reply with an error status, and words it.
-pub fn read_refusal(status: StatusCode, body: &str) -> (Refusal, String) {
-    let reply: Value = serde_json::from_str(body).unwrap_or_default();
-    let stated = [&reply["error"]["message"], &reply["message"], &reply["error"], &reply["detail"]];
-    let stated = stated.into_iter().find_map(Value::as_str).unwrap_or(body);
-    let lower = body.to_lowercase();
-    let says = |words: &str| lower.contains(words);
-    let unsupported = says("unsupported") || says("not support");
-    let refusal = match status.as_u16() {
-        400 | 413 | 422 if OVERFLOW_WORDINGS.into_iter().any(says) => Refusal::Overflow,
-        400 | 422 if unsupported && says("max_completion_tokens") => {
-            Refusal::Setting("set token_limit_key = \"max_completion_tokens\" under [model.runtime]")
-        }
-        400 | 422 if unsupported && ["temperature", "top_p", "seed"].into_iter().any(says) => {
-            Refusal::Setting("set send_sampling = false under [model.runtime], and use a new --out folder")
-        }
-        400 | 422 if says("enable-auto-tool-choice") || says("does not support tools") => {
-            Refusal::Setting("turn on the server's tool calling, or set calling = \"json\" under [protocol]")
-        }
-        401 | 403 => Refusal::Denied("check the key in the variable that `api_key_env` names"),
-        402 => Refusal::Denied("check the account's balance"),
-        429 if says("insufficient_quota") => Refusal::Denied("check the account's balance"),
-        300..=399 | 404 | 405 => Refusal::NotFound,
-        429 | 502 | 503 | 529 => Refusal::Busy,
-        408 | 409 | 500.. => Refusal::Server,
-        _ => Refusal::Request,
-    };
-    let blames_schema = refusal == Refusal::Request && (says("response_format") || says("json_schema"));
-    let hint = if blames_schema {
-        "; if the server takes no schema, set constrain = \"nothing\" under [protocol]"
-    } else {
-        ""
-    };
-    (refusal, format!("HTTP {}: {}{hint}", status.as_u16(), excerpt(stated.trim(), 200)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn read(message: Value, finish: &str, usage: Value) -> Result<Completion, ModelError> {
-        let body = json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage});
-        read_completion(&body.to_string(), str::to_owned)
+        super::read(&json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage})).unwrap()
     }
 
     #[test]
@@ -247,27 +230,6 @@ mod tests {
         }
         let aborted = read(json!({"content": "x"}), "abort", json!({"prompt_tokens": 3, "completion_tokens": 1}));
         assert!(matches!(aborted, Err(ModelError::Failed { usage: Some(Usage { input_tokens: 3, .. }), .. })));
-        assert!(matches!(read_completion("<html>", str::to_owned), Err(ModelError::Failed { usage: None, .. })));
-    }
-
-    #[test]
-    fn sorts_each_servers_refusals() {
-        let cases = [
-            (400, json!({"error": {"message": "This model's maximum context length is 8 tokens"}}), Refusal::Overflow),
-            (
-                400,
-                json!({"object": "error", "message": "is longer than the model's context length"}),
-                Refusal::Overflow,
-            ),
-            (400, json!({"error": {"type": "exceed_context_size_error"}}), Refusal::Overflow),
-            (400, json!({"error": {"message": "bad schema"}}), Refusal::Request),
-            (429, json!({"error": {"message": "slow down"}}), Refusal::Busy),
-            (500, json!({"error": "out of memory"}), Refusal::Server),
-        ];
-        for (status, body, refusal) in cases {
-            assert_eq!(read_refusal(StatusCode::from_u16(status).unwrap(), &body.to_string()).0, refusal, "{body}");
-        }
-        let (refusal, _) = read_refusal(StatusCode::BAD_REQUEST, "Unsupported parameter: use 'max_completion_tokens'");
-        assert!(matches!(refusal, Refusal::Setting(fix) if fix.contains("token_limit_key")));
+        assert!(super::read(&Value::Null).is_none());
     }
 }

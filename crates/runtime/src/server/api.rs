@@ -9,7 +9,8 @@ use rtin_core::study::RuntimeKind;
 use serde_json::{Value, json};
 
 use crate::openai::client::{Client, Trouble};
-use crate::openai::wire::{self, Dialect};
+use crate::openai::dialect::Dialect;
+use crate::openai::wire;
 
 /// What SGLang reports of its own flags, as far as they can change a reply.
 const SGLANG_SETTINGS: [&str; 9] = [
@@ -60,7 +61,7 @@ impl Api {
 
     /// Every sampling value is sent, since one left out would come from the model's or the server's own defaults.
     fn request_body(&self, request: &Request) -> Result<Value, Trouble> {
-        let body = wire::request_body(&self.model_id, request, Dialect { completion_limit: false, sampling: true });
+        let body = wire::request_body(&self.model_id, request, &Dialect::default());
         let mut body = self.with_template_values(body, request.input());
         for key in ["min_p", "presence_penalty", "frequency_penalty"] {
             body[key] = 0.0.into();
@@ -103,7 +104,7 @@ impl Api {
         if request.wants_likelihood {
             return self.weigh(request).await;
         }
-        let mut completion = self.client.complete(&self.request_body(request)?).await?;
+        let mut completion = self.client.complete(rtin_core::study::Api::Chat, &self.request_body(request)?).await?;
         if let Some(usage @ Usage { reasoning_tokens: None, .. }) = &mut completion.usage {
             let counted = match completion.reasoning.as_deref() {
                 None | Some("") => Some(0),

@@ -20,14 +20,19 @@ enum Windows {
     AllBut(u64),
     /// From `max_window_layers` on, if `use_sliding_window` is set.
     OptIn,
+    /// Every nth layer attends to all tokens, and the others keep a recurrent state.
+    RecurrentBut(u64),
 }
 
 /// Values cached for one token, over all of a worker's GPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attention {
     full: u64,
     windowed: u64,
     window_tokens: u64,
+    /// Of an indexer for each token, and of the recurrent layers for each call. No `kv_dtype` changes them.
+    index_bytes: u64,
+    state_bytes: u64,
 }
 
 fn figure(value: &Value) -> Option<u64> {
@@ -43,34 +48,79 @@ pub fn text_config(config: &Value) -> &Value {
     config.get("text_config").filter(|nested| nested.is_object()).unwrap_or(config)
 }
 
+fn need(config: &Value, key: &str) -> Result<u64, String> {
+    figure(&config[key]).ok_or_else(|| format!("config.json has no `{key}`"))
+}
+
+/// An indexer's key has a byte a value, and a scale of four for each 128.
+fn index_key_bytes(config: &Value) -> Result<u64, String> {
+    need(config, "index_head_dim").map(|size| size + 4 * size.div_ceil(128))
+}
+
+/// One gated delta layer's: the last inputs of its convolution, and a matrix for each head.
+fn recurrent_state_bytes(config: &Value) -> Result<u64, String> {
+    let linear = |key: &str| need(config, &format!("linear_{key}"));
+    let (key_size, values) = (linear("key_head_dim")?, linear("num_value_heads")? * linear("value_head_dim")?);
+    let convolved = (2 * linear("num_key_heads")? * key_size + values).saturating_mul(linear("conv_kernel_dim")? - 1);
+    let matrix_bytes = if config["mamba_ssm_dtype"] == "float32" { 4 } else { 2 };
+    Ok(convolved.saturating_mul(2).saturating_add(values.saturating_mul(key_size * matrix_bytes)))
+}
+
 impl Attention {
     fn of_layers(layers: u64, each: u64, window: Option<u64>, is_windowed: impl Fn(u64) -> bool) -> Self {
         let windowed = (0..layers).filter(|layer| window.is_some() && is_windowed(*layer)).count() as u64;
         let [full, windowed] = [layers - windowed, windowed].map(|count| count.saturating_mul(each));
-        Self { full, windowed, window_tokens: window.unwrap_or(0) }
+        Self { full, windowed, window_tokens: window.unwrap_or(0), ..Self::default() }
+    }
+
+    /// DeepSeek V4: every layer keeps a window, and most also one entry for each few tokens. Every GPU holds it all.
+    fn of_compressed(config: &Value, layers: u64, gpus: u64) -> Result<Self, String> {
+        let (size, mut attention) = (
+            need(config, "head_dim")? * gpus,
+            Self { window_tokens: need(config, "sliding_window")?, ..Self::default() },
+        );
+        for layer in 0..layers as usize {
+            let ratio = match (config["layer_types"][layer].as_str(), config["compress_ratios"][layer].as_u64()) {
+                (Some("sliding_attention"), _) => 0,
+                (Some(kind), _) => need(&config["compress_rates"], kind)?,
+                (None, ratio) => ratio.ok_or("config.json has no `compress_ratios`")?,
+            };
+            attention.windowed += size;
+            attention.full += size.checked_div(ratio).unwrap_or(0);
+            attention.index_bytes += if ratio == 4 { index_key_bytes(config)? * gpus / ratio } else { 0 };
+        }
+        Ok(attention)
     }
 
     /// The error says what is not known.
     pub fn from_config(config: &Value, gpus: u64) -> Result<Self, String> {
         let config = text_config(config);
         let kind = config["model_type"].as_str().unwrap_or("unnamed");
-        let need = |key: &str| figure(&config[key]).ok_or_else(|| format!("config.json has no `{key}`"));
+        let need = |key: &str| need(config, key);
         let pattern = |usual| Windows::AllBut(figure(&config["sliding_window_pattern"]).unwrap_or(usual));
         let windows = match kind {
             "llama" | "gemma" | "phi" | "olmo2" | "granite" | "cohere" | "glm4" | "glm4_moe" | "smollm3" => {
                 Windows::Nowhere
             }
-            "deepseek_v2" | "deepseek_v3" | "kimi_k2" => Windows::Nowhere,
-            "mistral" | "mixtral" | "phi3" | "starcoder2" => Windows::Everywhere,
+            "deepseek_v2" | "deepseek_v3" | "deepseek_v32" | "deepseek_v4" | "kimi_k2" | "qwen3_vl_text"
+            | "qwen3_vl_moe_text" => Windows::Nowhere,
+            "qwen3_next" | "qwen3_5_text" | "qwen3_5_moe_text" => {
+                Windows::RecurrentBut(need("full_attention_interval").unwrap_or(4))
+            }
+            "llama4_text" => Windows::AllBut(need("no_rope_layer_interval").unwrap_or(4)),
+            "mistral" | "ministral3" | "mixtral" | "phi3" | "starcoder2" => Windows::Everywhere,
             "qwen2" | "qwen2_moe" | "qwen3" | "qwen3_moe" => Windows::OptIn,
             "gemma2" | "gpt_oss" => pattern(2),
             "cohere2" | "olmo3" => pattern(4),
-            "gemma3_text" => pattern(6),
+            "gemma3_text" | "gemma4_text" => pattern(6),
             _ => return Err(unknown(kind)),
         };
         let layers = need("num_hidden_layers")?;
         if layers > MOST_LAYERS {
             return Err(format!("config.json has {layers} layers"));
+        }
+        if kind == "deepseek_v4" {
+            return Self::of_compressed(config, layers, gpus);
         }
         let each = if let Some(rank) = figure(&config["kv_lora_rank"]) {
             // Every GPU holds the whole latent.
@@ -78,7 +128,9 @@ impl Attention {
         } else {
             // These types have defaults of their own, which a configuration may leave out.
             let is_plain = matches!(kind, "llama" | "phi");
-            let has_own_head_size = kind.starts_with("gemma") || matches!(kind, "qwen3" | "gpt_oss" | "glm4");
+            let has_own_head_size = kind.starts_with("gemma")
+                || (kind.starts_with("qwen3") && kind != "qwen3_moe")
+                || matches!(kind, "gpt_oss" | "glm4" | "llama4_text" | "ministral3");
             let heads = need("num_attention_heads")?;
             let kv_heads = need("num_key_value_heads").or_else(|lack| if is_plain { Ok(heads) } else { Err(lack) })?;
             let head_size = need("head_dim")
@@ -86,22 +138,42 @@ impl Attention {
             // With more GPUs than KV heads, heads are copied.
             2 * kv_heads.max(gpus) * head_size
         };
-        let window = figure(&config["sliding_window"]);
-        if let Some(types) = config["layer_types"].as_array() {
-            if let Some(other) = types.iter().find(|kind| *kind != "full_attention" && *kind != "sliding_attention") {
-                return Err(format!("the cache of the layer type {other} is not known"));
+        // Gemma 4's full layers have larger heads, and may have fewer.
+        let of_full = if kind == "gemma4_text" {
+            let own_heads = need("num_global_key_value_heads").ok().filter(|_| config["attention_k_eq_v"] == true);
+            2 * own_heads.unwrap_or(need("num_key_value_heads")?).max(gpus) * need("global_head_dim")?
+        } else {
+            each
+        };
+        let window = figure(&config[if kind == "llama4_text" { "attention_chunk_size" } else { "sliding_window" }]);
+        let mut attention = Self { window_tokens: window.unwrap_or(0), ..Self::default() };
+        // The last layers may use an earlier one's cache.
+        for layer in 0..layers.saturating_sub(need("num_kv_shared_layers").unwrap_or(0)) {
+            let is_nth = |nth| (layer + 1).is_multiple_of(nth);
+            let usual = match windows {
+                Windows::RecurrentBut(nth) if !is_nth(nth) => "linear_attention",
+                Windows::AllBut(nth) if !is_nth(nth) => "sliding_attention",
+                Windows::Everywhere => "sliding_attention",
+                Windows::OptIn
+                    if config["use_sliding_window"] == true && Some(layer) >= config["max_window_layers"].as_u64() =>
+                {
+                    "sliding_attention"
+                }
+                _ => "full_attention",
+            };
+            match config["layer_types"][layer as usize].as_str().unwrap_or(usual) {
+                "sliding_attention" | "chunked_attention" if window.is_some() => attention.windowed += each,
+                "full_attention" | "indexed_attention" | "sliding_attention" | "chunked_attention" => {
+                    attention.full += of_full
+                }
+                "linear_attention" if matches!(windows, Windows::RecurrentBut(_)) => {
+                    attention.state_bytes = attention.state_bytes.saturating_add(recurrent_state_bytes(config)?);
+                }
+                other => return Err(format!("the cache of the layer type `{other}` is not known")),
             }
-            let slides = |layer| types.get(layer as usize).is_some_and(|kind| kind == "sliding_attention");
-            return Ok(Self::of_layers(layers, each, window, slides));
+            attention.index_bytes += if kind == "deepseek_v32" { index_key_bytes(config)? * gpus } else { 0 };
         }
-        Ok(Self::of_layers(layers, each, window, |layer| match windows {
-            Windows::Nowhere => false,
-            Windows::Everywhere => true,
-            Windows::AllBut(nth) => !(layer + 1).is_multiple_of(nth),
-            Windows::OptIn => {
-                config["use_sliding_window"] == true && Some(layer) >= config["max_window_layers"].as_u64()
-            }
-        }))
+        Ok(attention)
     }
 
     pub fn from_gguf(header: &Header) -> Result<Self, String> {
@@ -145,7 +217,13 @@ impl Attention {
         let bytes = |values: u64| values.saturating_mul(bytes_for_32_values).div_ceil(32);
         let window = SlidingWindow { tokens: self.window_tokens, kv_bytes_per_token: bytes(self.windowed) };
         let window = (self.windowed > 0).then_some(window);
-        Ok(MemoryModel { weights_bytes, overhead_bytes, kv_bytes_per_token: bytes(self.full), window })
+        Ok(MemoryModel {
+            weights_bytes,
+            overhead_bytes,
+            kv_bytes_per_token: bytes(self.full).saturating_add(self.index_bytes),
+            window,
+            state_bytes: self.state_bytes,
+        })
     }
 }
 
@@ -200,6 +278,37 @@ mod tests {
         for (config, gpus, kv_dtype, expected) in cases {
             assert_eq!(figures(Attention::from_config(config, gpus), kv_dtype), Ok(expected), "{config}");
         }
+    }
+
+    #[test]
+    fn reads_chunked_shared_indexed_and_recurrent_layers() {
+        let scout = config("llama4_text", [48, 40, 8, 5120], json!({"head_dim": 128, "attention_chunk_size": 8192}));
+        let gemma = json!({"head_dim": 256, "global_head_dim": 512, "sliding_window": 512, "num_kv_shared_layers": 18});
+        let indexed = config(
+            "deepseek_v32",
+            [61, 128, 128, 7168],
+            json!({"kv_lora_rank": 512, "qk_rope_head_dim": 64, "index_head_dim": 128}),
+        );
+        let compressed =
+            json!({"head_dim": 512, "sliding_window": 128, "index_head_dim": 128, "compress_ratios": [0, 4, 128]});
+        let cases = [
+            (config("qwen3_vl_text", [36, 32, 8, 4096], json!({"head_dim": 128})), (36 * 4096, None)),
+            (scout, (12 * 4096, Some((36 * 4096, 8192)))),
+            (config("gemma4_text", [42, 8, 2, 2560], gemma), (4 * 4096, Some((20 * 2048, 512)))),
+            (indexed, (70_272 + 61 * 132, None)),
+            (config("deepseek_v4", [3, 64, 1, 4096], compressed), (256 + 8 + 33, Some((3 * 1024, 128)))),
+        ];
+        for (config, expected) in cases {
+            assert_eq!(figures(Attention::from_config(&config, 1), "bfloat16"), Ok(expected), "{config}");
+        }
+        let linear = json!({"head_dim": 256, "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
+"linear_num_key_heads": 16, "linear_num_value_heads": 32});
+        let memory = Attention::from_config(&config("qwen3_next", [48, 16, 2, 2048], linear), 1)
+            .unwrap()
+            .memory_model("bf16", 0, 0)
+            .unwrap();
+        assert_eq!(memory.kv_bytes(1000), 1000 * 12 * 2048 + 36 * 2 * (8192 * 3 + 32 * 128 * 128));
+        assert_eq!(memory.tokens_cached_in(memory.kv_bytes(1000)), 1000);
     }
 
     #[test]

@@ -16,8 +16,11 @@ use crate::RuntimeError;
 const USABLE_SHARE: f64 = 0.9;
 /// Caches are handed out in blocks, and each sequence may leave one part empty.
 const BLOCK_TOKENS: u64 = 256;
-/// The most of a prompt that vLLM computes at once, by default.
+/// The most tokens that vLLM computes at once by default, in its two batches. A large GPU has twice as many.
 const PREFILL_TOKENS: u64 = 16_384;
+const LARGE_GPU_BYTES: u64 = 160 << 30;
+/// A cache leaves this share of a ceiling free, since the overhead is only an allowance.
+const SLACK_BELOW_A_CEILING: u64 = 10;
 
 /// Flags that would make the pin or the memory model untrue, and the key to use in their place.
 const OWNED: [(&str, &str); 16] = [
@@ -126,6 +129,23 @@ impl Placement {
         self.pool_for(self.context(runtime, shape), runtime, shape)
     }
 
+    /// vLLM pads each kind of layer to whole groups, each the size of the rarer kind. Of a windowed layer it keeps the
+    /// window and the part of a prompt that it is working on.
+    fn in_vllm(&self, memory: MemoryModel) -> MemoryModel {
+        let Some(window) = memory.window else { return memory };
+        let group = [memory.kv_bytes_per_token, window.kv_bytes_per_token]
+            .into_iter()
+            .filter(|bytes| *bytes > 0)
+            .min()
+            .unwrap_or(1);
+        let padded = |bytes: u64| bytes.div_ceil(group).saturating_mul(group);
+        let is_small = !self.gpus.is_empty()
+            && self.gpus.iter().all(|gpu| gpu.total_bytes.is_some_and(|bytes| bytes < LARGE_GPU_BYTES));
+        let tokens = window.tokens + if is_small { PREFILL_TOKENS } else { 2 * PREFILL_TOKENS };
+        let window = Some(SlidingWindow { tokens, kv_bytes_per_token: padded(window.kv_bytes_per_token) });
+        MemoryModel { kv_bytes_per_token: padded(memory.kv_bytes_per_token), window, ..memory }
+    }
+
     fn pool_for(&self, context: u32, runtime: &RuntimeTable, shape: &Shape) -> Result<Option<Pool>, RuntimeError> {
         let Ok(memory) = &shape.memory else {
             let problem = "SGLang takes it in tokens, whose size is not known; state `weights` and `kv_per_token` under [model.memory]";
@@ -133,18 +153,17 @@ impl Placement {
             return if is_lost { Err(RuntimeError::setting("runtime.kv_cache", problem)) } else { Ok(None) };
         };
         let (each, context, slots) = (memory.most_kv_bytes_per_token(), u64::from(context), u64::from(runtime.slots()));
-        // vLLM keeps of a windowed layer only its window and the part of a prompt that it is working on.
-        let window = memory
-            .window
-            .filter(|_| runtime.kind == RuntimeKind::Vllm)
-            .map(|window| SlidingWindow { tokens: window.tokens + PREFILL_TOKENS, ..window });
-        let held = |tokens: u64| match window {
-            Some(_) => MemoryModel { window, ..*memory }.kv_bytes(tokens + BLOCK_TOKENS),
-            None => (tokens + BLOCK_TOKENS).saturating_mul(each),
+        let as_served = if runtime.kind == RuntimeKind::Vllm {
+            self.in_vllm(*memory)
+        } else {
+            MemoryModel { window: None, kv_bytes_per_token: each, ..*memory }
         };
+        let held = |tokens: u64| as_served.kv_bytes(tokens + BLOCK_TOKENS);
         let (least, usable) = (held(context), self.usable_bytes(runtime));
         let live = self.memory_limit_bytes.map_or(context, |limit| memory.tokens_within(limit).min(context));
-        let fitting = usable.map_or(u64::MAX, |usable| usable.saturating_sub(memory.resident_bytes()));
+        let slack = |usable: u64| runtime.gpu_memory_ceiling.map_or(0, |_| usable / SLACK_BELOW_A_CEILING);
+        let fitting = usable
+            .map_or(u64::MAX, |usable| usable.saturating_sub(memory.resident_bytes()).saturating_sub(slack(usable)));
         let needed = match runtime.kv_cache {
             _ if runtime.kind == RuntimeKind::LlamaServer => memory.kv_bytes(context).saturating_mul(slots),
             Some(stated) if stated.0 < least => {
@@ -154,7 +173,10 @@ impl Placement {
             Some(stated) => stated.0,
             None => held(live).saturating_mul(slots).min(fitting).max(least),
         };
-        let (tokens, usable) = (needed / each, usable.unwrap_or(u64::MAX));
+        let (tokens, usable) = (
+            needed.saturating_sub(memory.state_bytes.saturating_mul(slots)).max(least - memory.state_bytes) / each,
+            usable.unwrap_or(u64::MAX),
+        );
         // With `args` the user may have moved part of the model elsewhere, and the server then decides.
         if memory.resident_bytes().saturating_add(needed) > usable && runtime.args.is_none() {
             let problem = format!(

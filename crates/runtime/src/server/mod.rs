@@ -52,6 +52,10 @@ pub struct Placement {
     /// The largest, when every budget has one.
     pub memory_limit_bytes: Option<u64>,
     pub waits_for_sidecar: bool,
+    /// Whether a server that is busy at the start is waited for as in an outage.
+    pub is_patient: bool,
+    /// The most native tools that a request will list.
+    pub most_tools: Option<u32>,
     pub log: PathBuf,
 }
 

@@ -20,8 +20,9 @@ pub struct Probe<'a> {
     pub context_tokens: u32,
 }
 
-fn greeting(max_tokens: u32) -> Request {
-    let chat_template_args = [("enable_thinking".to_owned(), false.into())].into_iter().collect();
+/// `has_template` is false for a Mistral tokenizer, with which vLLM refuses any value for a template.
+fn greeting(max_tokens: u32, has_template: bool) -> Request {
+    let chat_template_args = has_template.then(|| ("enable_thinking".to_owned(), false.into())).into_iter().collect();
     Request {
         prompt: vec![Message::new(Speaker::User, "Say hello.")].into(),
         max_tokens,
@@ -41,8 +42,12 @@ fn refusal<T>(result: Result<T, Trouble>) -> Result<Result<T, String>, Trouble> 
 impl Probe<'_> {
     /// What the server lacks, as settings of its pin.
     pub async fn run(&self) -> Result<Vec<(&'static str, &'static str)>, Trouble> {
-        let plain = greeting(1);
-        let (counted, completion) = (self.api.count(plain.input()).await?, self.api.complete(&plain).await?);
+        let count_and_call =
+            async |request: Request| Ok((self.api.count(request.input()).await?, self.api.complete(&request).await?));
+        let ((counted, completion), has_template) = match count_and_call(greeting(1, true)).await {
+            Err(Trouble::Answered(_)) => (count_and_call(greeting(1, false)).await?, false),
+            served => (served?, true),
+        };
         if let Some(charged) = completion.usage.map(|usage| usage.input_tokens).filter(|charged| *charged != counted) {
             let problem = format!(
                 "it counts {counted} tokens in a prompt and then charges {charged}, so no budget could be enforced; check \
@@ -50,7 +55,10 @@ impl Probe<'_> {
             );
             return Err(Trouble::Answered(ModelError::Unavailable(problem)));
         }
-        let found = [(lacks::SCHEMAS, self.schemas(counted).await?), (lacks::TOOLS, self.tools(counted).await?)];
+        let found = [
+            (lacks::SCHEMAS, self.schemas(counted, has_template).await?),
+            (lacks::TOOLS, self.tools(counted, has_template).await?),
+        ];
         Ok(found.into_iter().filter_map(|(name, lack)| Some((name, lack?))).collect())
     }
 
@@ -60,12 +68,15 @@ impl Probe<'_> {
     }
 
     /// The prompt never mentions the schema, so only constrained decoding can meet it.
-    async fn schemas(&self, prompt_tokens: u64) -> Result<Option<&'static str>, Trouble> {
+    async fn schemas(&self, prompt_tokens: u64, has_template: bool) -> Result<Option<&'static str>, Trouble> {
         let schema = json!({"type": "object", "properties": {"probe": {"enum": ["rtin"]}}, "required": ["probe"],
             "additionalProperties": false});
         let room = u64::from(self.context_tokens).saturating_sub(2 * prompt_tokens).max(1);
         for most in REPLY_TOKENS {
-            let request = Request { schema: Some(Arc::new(schema.clone())), ..greeting(room.min(most.into()) as u32) };
+            let request = Request {
+                schema: Some(Arc::new(schema.clone())),
+                ..greeting(room.min(most.into()) as u32, has_template)
+            };
             let Completion { text, reasoning, finish, .. } = match refusal(self.api.complete(&request).await)? {
                 Ok(completion) => completion,
                 Err(words) => return Ok(refused("the server refuses schemas", &words)),
@@ -86,8 +97,8 @@ impl Probe<'_> {
         Ok(None)
     }
 
-    async fn tools(&self, without_tools: u64) -> Result<Option<&'static str>, Trouble> {
-        let mut request = greeting(1);
+    async fn tools(&self, without_tools: u64, has_template: bool) -> Result<Option<&'static str>, Trouble> {
+        let mut request = greeting(1, has_template);
         let parameters = json!({"type": "object", "properties": {"name": {"type": "string"}}});
         request.prompt.tools =
             vec![json!({"name": "greet", "description": "Greets someone.", "parameters": parameters}).into()];

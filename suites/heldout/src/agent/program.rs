@@ -37,7 +37,7 @@ impl Episode<'_> {
 impl Tools for Episode<'_> {
     fn call(&mut self, name: String, arguments: String) -> Map<String, Value> {
         let before = self.view.tools().to_vec();
-        let (action, _) = read_call(&ToolCall { id: String::new(), name, arguments }, &self.suite.cards);
+        let (action, _) = read_call(&ToolCall::new("", name, arguments), &self.suite.cards);
         let result = match action {
             _ if self.has_ended() => json!({"error": "The episode has ended."}),
             Action::Close(closing) => {

@@ -18,6 +18,7 @@ pub fn has_marker(text: &str) -> bool {
 
 fn call(name: &str, arguments: &Value) -> ToolCall {
     ToolCall {
+        echo: None,
         id: String::new(),
         name: name.to_owned(),
         arguments: arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned),

@@ -154,6 +154,14 @@ fn prepare(planning: &mut Planning<'_>) -> Result<(Prepared, Box<dyn Plan>), Inp
         });
     }
     (prepared.metrics, prepared.catalog_sizes) = (metrics::metric_specs(), catalog_sizes.clone());
+    // The agent's own actions are tools too.
+    let largest = catalog_sizes.iter().copied().max().unwrap_or(0);
+    let shown = conditions.iter().map(|condition| match condition.visibility {
+        Visibility::Oracle => 0,
+        Visibility::Full | Visibility::Progressive => largest + 2,
+        other => other.first_k().map_or(largest, |k| largest.min(k as u32)) + 2,
+    });
+    prepared.most_tools = shown.max().filter(|_| settings.calling == Calling::Native);
     prepared.needs = match (settings.calling, settings.constrain) {
         (Calling::Native, _) => vec![manifest::Need::Tools],
         (_, Constrain::Nothing) => Vec::new(),

@@ -266,7 +266,7 @@ function modelsPart() {
       ["Quantization", pinned(pin?.quantization)],
       [
         "Decoding",
-        `temperature ${model.temperature}, up to ${count(model.max_output_tokens, "token")} in ${known(model.context_tokens) ? `a context of ${number(model.context_tokens)}` : "the server's own context"}`,
+        `${known(model.temperature) ? `temperature ${model.temperature}` : "the server's own temperature"}, up to ${count(model.max_output_tokens, "token")} in ${known(model.context_tokens) ? `a context of ${number(model.context_tokens)}` : "the server's own context"}`,
       ],
     ]),
     fold("All settings and the pin", () => pre({ ...model, pin })),
