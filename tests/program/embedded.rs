@@ -159,12 +159,12 @@ async fn counts_from_the_token_cache_equal_whole_prompt_counts() {
 async fn a_slice_of_the_quickstart_runs_on_a_verified_pin() {
     download().await;
     let machine = examples();
-    machine.write("quickstart-tasks.jsonl", machine.read("quickstart-tasks.jsonl").lines().next().unwrap());
+    machine.write("capitals.csv", "input,target\nFrance,Paris");
     machine.ok("run quickstart.toml --out out --workers 2").prints("embedded, pin verified");
     machine.ok("verify out").prints("INCONCLUSIVE");
     let rows = machine.rows("out");
     assert!(rows.iter().all(|row| row["outcome"] == "completed" && row["peak_vram_bytes"].is_null()));
-    assert_eq!((rows.len(), &rows[0]["passed"]), (3, &json!(true)));
+    assert_eq!((rows.len(), &rows[1]["passed"]), (2, &json!(true)));
     // 30 layers and 3 KV heads of 64 floats, for keys and for values.
     assert_eq!(rows[0]["peak_kv_bytes"], 30 * 3 * 64 * 4 * 2 * rows[0]["peak_live_tokens"].as_u64().unwrap());
 }

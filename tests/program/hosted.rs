@@ -58,7 +58,7 @@ fn plain_tasks_run_and_the_receipt_claims_only_what_was_sent() {
         let stand_in = StandIn::start(service);
         let machine = plain(id, &stand_in.url);
         assert!(
-            finished_rows(&machine).iter().all(|row| row["passed"] == true && row["input_tokens"] == 10_000),
+            finished_rows(&machine).iter().all(|row| row["passed"] == true && row["input_tokens_total"] == 10_000),
             "{service:?} {id}"
         );
         let receipt: Value = serde_json::from_str(&machine.read("out/receipt.json")).unwrap();

@@ -12,7 +12,7 @@ fn find<'a>(list: &'a Value, fields: &[(&str, &str)]) -> &'a Value {
 #[test]
 fn every_example_plans_and_init_keeps_edits() {
     let machine = examples();
-    for (study, rows) in [("quickstart", 24), ("fixture", 40), ("endpoint", 130)] {
+    for (study, rows) in [("quickstart", 100), ("fixture", 40), ("endpoint", 130)] {
         assert_eq!(machine.ok(&format!("plan {study}.toml --json")).json()["rows"], rows);
     }
     machine.edit("fixture.toml", "seed = 20260929", "seed = 1");

@@ -162,6 +162,10 @@ fn model(body: &Value, format: &Value, has_results: bool) -> Said {
     }
 }
 
+fn prompt_tokens(body: &Value) -> usize {
+(body.to_string().len() / 3).max(10_000)
+}
+
 const IDS: [&str; 2] = ["call00001", "call00002"];
 const ARGUMENTS: &str = r#"{"ticket_id": 41}"#;
 
@@ -184,7 +188,7 @@ fn chat(service: Service, body: &Value) -> Result<Value, Reply> {
         Service::DeepSeek => message["reasoning_content"] = "signed".into(),
         _ => {}
     }
-    let usage = json!({"prompt_tokens": 10_000, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 6000, "cache_write_tokens": 2000}});
+    let usage = json!({"prompt_tokens": prompt_tokens(body), "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 6000, "cache_write_tokens": 2000}});
     Ok(json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}))
 }
 
@@ -210,7 +214,7 @@ fn responses(body: &Value) -> Result<Value, Reply> {
             IDS.map(|id| json!({"type": "function_call", "call_id": id, "name": "get_ticket", "arguments": ARGUMENTS})),
         ),
     }
-    let usage = json!({"input_tokens": 10_000, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 6000, "cache_write_tokens": 2000}});
+    let usage = json!({"input_tokens": prompt_tokens(body), "output_tokens": 10, "input_tokens_details": {"cached_tokens": 6000, "cache_write_tokens": 2000}});
     Ok(json!({"status": "completed", "output": output, "usage": usage}))
 }
 
@@ -247,7 +251,7 @@ fn messages(headers: &HeaderMap, body: &Value) -> Result<Value, Reply> {
             IDS.map(|id| json!({"type": "tool_use", "id": id, "name": "get_ticket", "input": {"ticket_id": 41}})),
         ),
     }
-    let usage = json!({"input_tokens": 2000, "cache_read_input_tokens": 6000, "cache_creation_input_tokens": 2000, "output_tokens": 10});
+    let usage = json!({"input_tokens": prompt_tokens(body) - 8000, "cache_read_input_tokens": 6000, "cache_creation_input_tokens": 2000, "output_tokens": 10});
     Ok(json!({"content": content, "stop_reason": "end_turn", "usage": usage}))
 }
 

@@ -13,7 +13,8 @@ macro_rules! examples {
 pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
     let examples = examples![
         "quickstart.toml",
-        "quickstart-tasks.jsonl",
+        "capitals.csv",
+"quickstart-tasks.jsonl",
         "fixture.toml",
         "fixture-replies.toml",
         "endpoint.toml",

@@ -25,7 +25,8 @@ pub fn amount(value: f64) -> String {
     match value.abs() {
         size if size >= 100.0 => format!("{}{}", if value < 0.0 { "-" } else { "" }, grouped(size.round() as u64)),
         size if size >= 1.0 || size == 0.0 => format!("{value:.1}"),
-        _ => format!("{value:.4}"),
+        // Three digits of a cost such as $0.000024.
+        size => format!("{value:.*}", (2.0 - size.log10().floor()).clamp(4.0, 12.0) as usize),
     }
 }
 

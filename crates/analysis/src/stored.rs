@@ -38,8 +38,8 @@ impl Stored {
     }
 
     /// From here on, rows are as their workers signed them.
-    pub fn forget_rescoring(&mut self) {
-        self.table.rescoring = Rescoring::default();
+    pub fn forget_rescoring(&mut self) -> Rescoring {
+        std::mem::take(&mut self.table.rescoring)
     }
 
     pub fn state(&self) -> &RunState {
@@ -105,6 +105,17 @@ impl Stored {
             visit(row, &task, winner)
         })
     }
+
+    /// Visits every attempt that has a result, also those past an early stop.
+pub fn each_result(&self, mut visit: impl FnMut(&RowRecord) -> Result<(), AnalysisError>) -> Result<(), AnalysisError> {
+let mut visited = Ok(());
+replay(Arc::clone(&self.table.store), Depth::Fold, |_, attempt| {
+if attempt.standing == Standing::Won && attempt.record.outcome.is_result() && visited.is_ok() {
+visited = visit(attempt.record);
+}
+})?;
+visited
+}
 
     /// Visits every planned row in the plan's order. It reads the ledger again, and holds only rows that ended early.
     pub fn each_row(

@@ -19,6 +19,20 @@ pub enum Select {
     Tests,
 }
 
+/// What some of a sample's calls were charged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SampleCost {
+pub tokens: u64,
+/// Its part of the row's cost in the study's unit: tokens, output tokens or nanodollars. GPU time goes by tokens.
+pub weight: u64,
+}
+
+impl SampleCost {
+pub fn since(self, earlier: Self) -> Self {
+Self { tokens: self.tokens.saturating_sub(earlier.tokens), weight: self.weight.saturating_sub(earlier.weight) }
+}
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SampleScore {
     /// `None` where the scorer gave no verdict.
@@ -27,7 +41,17 @@ pub struct SampleScore {
     pub rank: u32,
     /// The same for samples that give one answer.
     pub answer: u32,
-    pub tokens: u64,
-    /// Spent on rating it, beside `tokens`.
-    pub select_tokens: u64,
+    pub drawing: SampleCost,
+    /// Of rating it.
+    pub choosing: SampleCost,
+}
+
+impl SampleScore {
+pub fn tokens(&self) -> u64 {
+self.drawing.tokens.saturating_add(self.choosing.tokens)
+}
+
+pub fn weight(&self) -> u64 {
+self.drawing.weight.saturating_add(self.choosing.weight)
+}
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::bank::SampleCost;
 use crate::model::{Finish, Prompt, ToolCall};
 use crate::program::{Exit, ProgramRequest};
 
@@ -87,9 +88,9 @@ pub trait Meter: Send + Sync {
 
     fn spent(&self) -> Spent;
 
-    /// The tokens that one sample has been charged so far.
-    fn tokens_of_sample(&self, _sample: u32) -> u64 {
-        0
+    /// What one sample has been charged so far.
+    fn cost_of_sample(&self, _sample: u32) -> SampleCost {
+        SampleCost::default()
     }
 
     /// The meter of the study's judge, if it has one. What that spends is not the condition's.

@@ -42,6 +42,8 @@ pub const JUDGE_TOKENS: &str = "judge_tokens";
 pub const JUDGE_COST: &str = "judge_cost_usd";
 /// The calls whose replies were taken from an earlier run.
 pub const REUSED_CALLS: &str = "reused_calls";
+pub const REUSED_TOKENS: &str = "reused_tokens";
+pub const REUSED_COST: &str = "reused_cost_usd";
 pub const SCHEMA_TOKENS: &str = "schema_tokens";
 /// These two also count a prompt that a limit kept from being sent.
 pub const OFFERED_SCHEMA_TOKENS: &str = "offered_schema_tokens";

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::bank::SampleCost;
 use crate::model::{Completion, Request};
 
 pub const TRANSCRIPT_FORMAT: u32 = 1;
@@ -32,8 +33,8 @@ pub struct SampleRecord {
     pub packets: Vec<Packet>,
     /// What the condition's `select` made of it. More is better.
     pub merit: u32,
-    pub tokens: u64,
-    pub select_tokens: u64,
+    pub drawing: SampleCost,
+    pub choosing: SampleCost,
 }
 
 /// What one step of the scored sample handed to the next.

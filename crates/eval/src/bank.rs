@@ -74,9 +74,8 @@ pub fn add_to(score: &mut Score, samples: &[SampleScore], winner: Option<usize>)
     let right = samples.iter().filter(|sample| sample.rank == rank && sample.passed == Some(true)).count();
     let is_split = !score.passed() && right > count;
     let is_unheard = count == 1 && right > 1;
-    let tokens = |sample: &SampleScore| sample.tokens + sample.select_tokens;
     let idle =
-        if is_split || is_unheard { samples.iter().map(tokens).sum::<u64>() - tokens(&samples[winner]) } else { 0 };
+        if is_split || is_unheard { samples.iter().map(SampleScore::tokens).sum::<u64>() - samples[winner].tokens() } else { 0 };
     score.set(metric::IDLE_TOKENS, Metric::Count(idle));
     score.set(metric::SPLIT_VOTE_RATE, Metric::flag(is_split));
 }
@@ -118,8 +117,7 @@ pub async fn grade(grader: &dyn Grader, records: &[SampleRecord]) -> Result<Grad
                 passed,
                 rank,
                 answer,
-                tokens: record.tokens,
-                select_tokens: record.select_tokens,
+                drawing: record.drawing, choosing: record.choosing,
             });
         }
         add_to(&mut score, &listed, records.iter().all(|record| record.merit == 0).then_some(winner.unwrap_or(0)));

@@ -106,16 +106,15 @@ async fn record_of(
     select: Select,
     meter: &dyn Meter,
 ) -> Result<Drawn, Stop> {
-    let tokens = meter.tokens_of_sample(number);
-    let Some(sample) = sample else { return Ok((SampleRecord { tokens, ..SampleRecord::default() }, Metrics::new())) };
+    let drawing = meter.cost_of_sample(number);
+    let Some(sample) = sample else { return Ok((SampleRecord { drawing, ..SampleRecord::default() }, Metrics::new())) };
     let merit = match select {
         Select::Vote => 0,
         Select::Judge => rating(trial.question_text(), &sample.text, number, meter).await?,
         Select::Tests => trial.passes_shown_tests(&sample).await?.into(),
     };
-    let (Sample { text, is_cut_off, packets, metrics }, select_tokens) =
-        (sample, meter.tokens_of_sample(number) - tokens);
-    Ok((SampleRecord { text: Some(text), is_cut_off, packets, merit, tokens, select_tokens }, metrics))
+    let (Sample { text, is_cut_off, packets, metrics }, choosing) = (sample, meter.cost_of_sample(number).since(drawing));
+    Ok((SampleRecord { text: Some(text), is_cut_off, packets, merit, drawing, choosing }, metrics))
 }
 
 /// Whether the budget has room for a sample that costs `next`. One that cannot finish is not begun, since its tokens

@@ -64,7 +64,7 @@ pub fn obstacle(layout: &Layout, models: &[NamedModel], claim: &Hypothesis, plan
     let cost = Some(manifest.cost.metric()).filter(|_| claim.view == Some(CostView::Compute));
     let sides = models.iter().filter(|model| [row, baseline].iter().any(|side| side.model.name == model.name));
     let of_cost =
-        sides.filter(|model| !model.table.runtime.launches()).find_map(|model| lacking_for(cost?, &model.table));
+        sides.filter(|model| model.table.runtime.kind == RuntimeKind::Openai).find_map(|model| lacking_for(cost?, &model.table));
     if let Some(lacking) = endpoint.and_then(|model| lacking_for(&claim.metric, &model.table)).or(of_cost) {
         return Some(Obstacle::Unmeasured(lacking));
     }

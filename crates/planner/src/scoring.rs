@@ -42,6 +42,8 @@ pub fn embed_files(file: &TomlFile, scorer: &mut Map<String, Value>) -> Result<(
     Ok(())
 }
 
+const ID_COLUMNS: [&str; 2] = ["id", "task_id"];
+
 fn text_of(label: &Object, names: &[&str]) -> Option<String> {
     let value = names.iter().find_map(|name| label.get(*name)).filter(|value| !value.is_null() && *value != "")?;
     Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
@@ -90,9 +92,9 @@ pub fn read_labels(
     let positions: HashMap<&str, u32> =
         layout.manifest().corpus.tasks.iter().map(|task| task.id.as_str()).zip(0..).collect();
     let mut labels = Labels::new();
-    tasks::read_records(&file.existing("scorer.labels", name)?, limits::TASK_FILE_BYTES, |label| {
-        let id = text_of(&label, &["id", "task_id"]).ok_or("it has no `id`")?;
-        let Some(task) = positions.get(id.as_str()) else {
+    tasks::read_records(&file.existing("scorer.labels", name)?, limits::TASK_FILE_BYTES, &ID_COLUMNS, |label| {
+        let id = text_of(&label, &ID_COLUMNS).ok_or("it has no `id`")?;
+        let Some(task) = positions.get(id.as_str()).or(positions.get(id.trim_end_matches(".0"))) else {
             return if is_subset { Ok(()) } else { Err(format!("no task has the id `{}`", excerpt(&id, 60))) };
         };
         let rows: Vec<_> =

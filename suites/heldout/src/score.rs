@@ -151,14 +151,13 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
         let mut episodes = Vec::from_iter(&samples.others);
         episodes.insert(samples.winner, chosen);
         let mut listed = Vec::new();
-        for (episode, (vote, tokens)) in episodes.into_iter().zip(&samples.votes) {
+        for (episode, (vote, drawing)) in episodes.into_iter().zip(&samples.votes) {
             let passed = self::failure(task, &episode.executor, episode.closing.as_ref()).is_none();
             listed.push(SampleScore {
                 passed: Some(passed),
                 rank: vote.rank,
                 answer: vote.answer,
-                tokens: *tokens,
-                select_tokens: 0,
+                drawing: *drawing, ..SampleScore::default()
             });
         }
         rtin_eval::bank::add_to(&mut of_bank, &listed, Some(samples.winner));

@@ -3,7 +3,6 @@
 use crate::support::studies::examples;
 use crate::{Verdicts, peer, timed};
 
-const ROWS: usize = 24;
 const MOST_RATIO: f64 = 1.25;
 
 pub fn measure(verdicts: &mut Verdicts) {
@@ -13,14 +12,11 @@ pub fn measure(verdicts: &mut Verdicts) {
     peer(&machine, "f32_gguf HuggingFaceTB/SmolLM2-135M-Instruct f32.gguf");
     let runtime = "[model.runtime]\nkind = \"llama-server\"\npath = \"f32.gguf\"\ngpus = 0\nslots = 1\n";
     machine.write("llama.toml", machine.read("quickstart.toml") + runtime);
-    machine.edit("llama.toml", "revision = \"main\"", "");
-    // The server's own buffers would leave no room for a prompt.
-    machine.edit("llama.toml", "peak_memory = \"700 MiB\"", "");
     // Each llama-server takes every core, so two are slower than one.
     let [(own, own_work), (llama, llama_work)] = [("quickstart", 2), ("llama", 1)].map(|(study, workers)| {
         let run = timed(machine.start(&format!("run {study}.toml --workers {workers} --json")));
         let report = run.ended.json();
-        assert_eq!(report["rows"]["completed"], ROWS, "{study}");
+        assert_eq!(report["result_state"], "VERIFIED_MECHANISM", "{study}");
         let [calls, read, written] =
             ["model_invocations", "input_tokens_total", "output_tokens_total"].map(|name| &report["totals"][name]);
         (run.seconds, format!("{calls} calls, {read} tokens in and {written} out"))

@@ -19,6 +19,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use rtin_core::budget::CostUnit;
+use rtin_core::bank::SampleCost;
 use rtin_core::Digest;
 use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
@@ -100,7 +102,7 @@ struct Account<'a> {
     /// Settled calls as charged, and calls in flight at the most that they can use.
     spent: Spent,
     calls_by_sample: BTreeMap<u32, u32>,
-    tokens_by_sample: BTreeMap<u32, u64>,
+    cost_by_sample: BTreeMap<u32, SampleCost>,
     /// Reported prompt tokens for each estimated one, in this row's latest call to each model. Other rows do not
     /// enter into it, so a row's result does not depend on what ran before.
     estimate_scale: BTreeMap<&'a str, f64>,
@@ -113,7 +115,8 @@ struct Account<'a> {
     concurrency: Option<u64>,
     /// Whether a server refused a call that another might take.
     was_refused: bool,
-    reused_calls: u64,
+    /// Of each call that took an earlier run's reply, its tokens and their price.
+    reused: Vec<(Option<u64>, Option<f64>)>,
     /// A program's, with the most cache that they can take.
     calls_under_way: u32,
     kv_bytes_under_way: u64,
@@ -133,6 +136,7 @@ pub struct RowMeter<'a> {
     devices_used: DeviceMeter<'a>,
     began: Instant,
     is_program: bool,
+cost_unit: CostUnit,
     judge: Option<Box<RowMeter<'a>>>,
     account: Mutex<Account<'a>>,
     call_ended: tokio::sync::Notify,
@@ -172,6 +176,7 @@ impl<'a> RowMeter<'a> {
             cut_offs,
             began: Instant::now(),
             is_program: false,
+cost_unit: context.manifest.cost,
             judge: None,
             account: Mutex::default(),
             call_ended: Default::default(),
@@ -217,7 +222,13 @@ impl<'a> RowMeter<'a> {
         let written = charge.usage.map_or(estimated_reply, |usage| usage.output_tokens);
         account.spent.output_tokens =
             account.spent.output_tokens.saturating_sub(request.max_tokens.into()).saturating_add(written);
-        *account.tokens_by_sample.entry(charge.record.sample).or_default() += charged;
+        let weight = match (self.cost_unit, charge.served.hosted.price.zip(charge.usage)) {
+(CostUnit::OutputTokens, _) => written,
+(CostUnit::Usd, Some((price, usage))) => (price.of(usage) * 1e9).round() as u64,
+_ => charged,
+};
+let of_sample = account.cost_by_sample.entry(charge.record.sample).or_default();
+*of_sample = SampleCost { tokens: of_sample.tokens.saturating_add(charged), weight: of_sample.weight.saturating_add(weight) };
         if let (PromptSize::Estimated { likely, .. }, Some(usage @ Usage { input_tokens: 1.., .. })) =
             (size, charge.usage)
         {
@@ -302,7 +313,8 @@ impl<'a> RowMeter<'a> {
         let may_be_cut = (record.estimated && is_long && earlier.is_none()).then(|| record.clone());
         let completion = match earlier {
             Some(reply) => {
-                self.account().reused_calls += 1;
+                let price = served.hosted.price.zip(reply.usage).map(|(price, usage)| price.of(usage));
+self.account().reused.push((reply.usage.map(|usage| usage.total()), price));
                 self.settle(
                     Charge {
                         served,
@@ -380,8 +392,8 @@ impl Meter for RowMeter<'_> {
         self.account().spent
     }
 
-    fn tokens_of_sample(&self, sample: u32) -> u64 {
-        self.account().tokens_by_sample.get(&sample).copied().unwrap_or(0)
+    fn cost_of_sample(&self, sample: u32) -> SampleCost {
+        self.account().cost_by_sample.get(&sample).copied().unwrap_or_default()
     }
 
     fn judge(&self) -> Option<&dyn Meter> {

@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use rtin_core::bank::SampleCost;
 use rtin_core::manifest::Row;
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
 use rtin_core::metric::Metric;
@@ -200,8 +201,8 @@ impl Meter for Hosting<'_, '_> {
         self.host.meter.map(RowMeter::spent).unwrap_or_default()
     }
 
-    fn tokens_of_sample(&self, sample: u32) -> u64 {
-        self.host.meter.map_or(0, |meter| meter.tokens_of_sample(sample))
+    fn cost_of_sample(&self, sample: u32) -> SampleCost {
+        self.host.meter.map(|meter| meter.cost_of_sample(sample)).unwrap_or_default()
     }
 
     fn judge(&self) -> Option<&dyn Meter> {

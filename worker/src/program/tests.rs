@@ -13,9 +13,9 @@ fn with(more: Value) -> Result<chat::Asked, String> {
 fn a_key_that_would_change_the_reply_is_heeded_or_refused() {
     let asked = with(json!({"stop": "\n", "n": 3, "logprobs": false, "presence_penalty": 0.0, "user": "me"})).unwrap();
     assert_eq!((asked.options.stop, asked.choices), (vec!["\n".to_owned()], 3));
+    assert_eq!(with(json!({"reasoning_effort": "high"})).unwrap().ignored_keys, ["reasoning_effort"]);
     let refused = [
         (json!({"presence_penalty": 0.5}), "`presence_penalty` is not supported"),
-        (json!({"reasoning_effort": "high"}), "`reasoning_effort` is not supported"),
         (json!({"think": false}), "`think` is not supported"),
         (json!({"max_tokens": 0}), "`max_tokens` must be"),
         (json!({"temperature": "1"}), "`temperature` must be"),

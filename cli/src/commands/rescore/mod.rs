@@ -37,10 +37,16 @@ use rtin_suite::console::{print, print_json};
 pub struct Rescored {
     before: Verified,
     receipt: Receipt,
-    scored: u64,
-    changed: usize,
-    /// Rows that changed in whether they pass.
-    flipped: u64,
+    counts: Counts,
+}
+
+/// Of rows, against their scores before this rescoring.
+#[derive(Default)]
+struct Counts {
+scored: u64,
+changed: u64,
+/// Changed in whether they pass.
+flipped: u64,
 }
 
 /// Scoring may wait on a judge or a sandbox.
@@ -90,9 +96,9 @@ impl Scoring<'_> {
         }
     }
 
-    /// The changes, the number of rows scored, and how many of them changed in whether they pass.
-    fn all_rows(&self) -> Result<(Rescoring, u64, u64), AnalysisError> {
-        let (mut changed, mut scored, mut flipped, mut batch) = (Rescoring::default(), 0, 0, Vec::new());
+    /// `previous` is the rescoring that this one replaces.
+fn all_rows(&self, previous: &Rescoring) -> Result<(Rescoring, Counts), AnalysisError> {
+let (mut changed, mut counts, mut batch) = (Rescoring::default(), Counts::default(), Vec::new());
         self.stored.each_row(|row, winner| {
             batch.extend(winner.map(|(record, _)| record).filter(|record| record.outcome == Outcome::Completed));
             if batch.len() < ROWS_AT_ONCE && row.index + 1 < self.stored.layout().row_count() {
@@ -100,15 +106,15 @@ impl Scoring<'_> {
             }
             let all_scores = tokio::runtime::Handle::current().block_on(self.of_batch(&batch))?;
             for (record, scores) in batch.drain(..).zip(all_scores) {
-                scored += 1;
-                flipped += u64::from(
-                    scores.as_ref().is_some_and(|scores| scores.metrics.get(PASSED) != record.metrics.get(PASSED)),
-                );
                 changed.0.extend(scores.map(|scores| (record.index, scores)));
+let (was, is) = (previous.applied_to(&record), changed.applied_to(&record));
+counts.scored += 1;
+counts.changed += u64::from((&was.answer, &was.metrics) != (&is.answer, &is.metrics));
+counts.flipped += u64::from(was.metrics.get(PASSED) != is.metrics.get(PASSED));
             }
             Ok(())
         })?;
-        Ok((changed, scored, flipped))
+        Ok((changed, counts))
     }
 }
 
@@ -117,7 +123,7 @@ pub async fn score_again(bundle: &Bundle, other: Option<&Other>) -> anyhow::Resu
     let key = settings::signer()?;
     let before = sealing::ready_to_amend(bundle, &key)?;
     let mut stored = Stored::open(bundle)?;
-    stored.forget_rescoring();
+    let previous = stored.forget_rescoring();
     let (own, mut tasks, mut replaced_metrics) = (stored.state().manifest(), stored.tasks()?, Vec::new());
     if let Some(other) = other {
         tasks = tasks.iter().map(|line| other.task(line)).collect::<Result<_, _>>()?;
@@ -140,8 +146,8 @@ pub async fn score_again(bundle: &Bundle, other: Option<&Other>) -> anyhow::Resu
         judge: other.and_then(|other| other.judge.as_ref()),
         replaced_metrics,
     };
-    let (changed, scored, flipped) = tokio::task::block_in_place(|| scoring.all_rows())?;
-    if scored == 0 {
+    let (changed, counts) = tokio::task::block_in_place(|| scoring.all_rows(&previous))?;
+    if counts.scored == 0 {
         return Err(bad_input("the run has no completed row to score"));
     }
 
@@ -150,7 +156,7 @@ pub async fn score_again(bundle: &Bundle, other: Option<&Other>) -> anyhow::Resu
     let (scores, scorer) = (Blob::new(serde_json::to_vec(&changed)?), other.map(|other| other.noted.clone().into()));
     let note = Note::Rescored { suite_version, build: this_build(), scores: scores.digest(), scorer };
     let receipt = sealing::amend(bundle, vec![note], vec![scores], &key)?;
-    Ok(Rescored { before, receipt, scored, changed: changed.0.len(), flipped })
+    Ok(Rescored { before, receipt, counts })
 }
 
 async fn score_in_place_or_copy(args: &Rescore, mut bundle: Bundle, other: Option<&Other>) -> anyhow::Result<Rescored> {
@@ -173,7 +179,7 @@ pub async fn rescore(args: Rescore) -> anyhow::Result<()> {
     if let Some(other) = other {
         other.close().await;
     }
-    let Rescored { before, receipt, scored, changed, flipped } = rescored?;
+    let Rescored { before, receipt, counts: Counts { scored, changed, flipped } } = rescored?;
     History::open()?.finish(receipt.summary())?;
     if args.json.wanted {
         return Ok(print_json(&json!({

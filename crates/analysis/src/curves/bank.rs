@@ -12,10 +12,10 @@ use crate::table::Table;
 
 struct RowCurve {
     chances: Rc<Chances>,
-    /// One sample's score, and its share of the row's cost. It needs no choosing.
-    alone: (f64, f64),
-    /// Each sample's share where there are several.
-    share: f64,
+    /// Shares of the row's cost: of one sample, which needs no choosing; of the first of several; and of each further one.
+alone: f64,
+first: f64,
+further: f64,
 }
 
 pub struct Bank<'a> {
@@ -31,16 +31,22 @@ pub struct Bank<'a> {
 
 impl RowCurve {
     fn new(samples: &[SampleScore], chances: Rc<Chances>, row_tokens: f64, is_filled: bool) -> Self {
-        let (count, sum) =
-            (samples.len() as f64, |tokens: fn(&SampleScore) -> u64| samples.iter().map(tokens).sum::<u64>() as f64);
-        let (drawing, choosing) = (sum(|sample| sample.tokens), sum(|sample| sample.select_tokens));
-        let whole = row_tokens.max(drawing + choosing).max(1.0);
-        // The first sample of a filled budget is the condition as it runs without one, at its own temperature.
-        let alone = match is_filled {
-            true => (f64::from(samples[0].passed == Some(true)), samples[0].tokens as f64 / whole),
-            false => (chances.selected[0], drawing / count / whole),
-        };
-        Self { chances, alone, share: (drawing + choosing) / count / whole }
+        let sum = |samples: &[SampleScore], part: fn(&SampleScore) -> u64| samples.iter().map(part).sum::<u64>() as f64;
+// A sample that the budget cut short is in the row's cost, and is not listed.
+let listed = (sum(samples, SampleScore::tokens) / row_tokens.max(1.0)).min(1.0);
+let share_of = |samples: &[SampleScore], part| sum(samples, part) / samples.len().max(1) as f64;
+let whole = sum(samples, SampleScore::weight).max(1.0) / listed.max(f64::MIN_POSITIVE);
+let (first, further) = if is_filled { samples.split_at(1) } else { (samples, samples) };
+Self {
+chances,
+alone: share_of(first, |sample| sample.drawing.weight) / whole,
+first: share_of(first, SampleScore::weight) / whole,
+further: share_of(further, SampleScore::weight) / whole,
+}
+}
+
+fn share_at(&self, samples: usize) -> f64 {
+if samples == 1 { self.alone } else { self.first + self.further * (samples - 1) as f64 }
     }
 }
 
@@ -51,14 +57,20 @@ impl<'a> Bank<'a> {
             (Self { table, arms, curves: HashMap::new(), samples: 1, has_idle_samples: false }, HashMap::new());
         let measured = |name, row| table.measured(table.metric_position(name)?, row);
         for row in table.rows_of_arms(arms) {
-            let Some(listed) = table.bank(row) else { continue };
+            let Some(listed) = table.bank(row) else {
+// A row of manifest format 1 kept only its winner, so the condition has no curve.
+if measured(metric::SAMPLES, row) > Some(1.0) {
+return Self { table, arms, curves: HashMap::new(), samples: 1, has_idle_samples: false };
+}
+continue;
+};
             let mut samples: Vec<_> = listed.iter().filter(|sample| sample.passed.is_some()).copied().collect();
             samples.truncate(SAMPLES_IN_A_BANK as usize);
             if samples.is_empty() {
                 continue;
             }
-            let of_groups = known.entry(groups_of(&samples)).or_insert_with_key(|groups| Rc::new(chances(groups)));
             let is_filled = table.state().layout().row(row).is_some_and(|row| row.condition.samples.is_none());
+            let of_groups = known.entry(groups_of(&samples, is_filled)).or_insert_with_key(|groups| Rc::new(chances(groups)));
             let mut curve = RowCurve::new(
                 &samples,
                 Rc::clone(of_groups),
@@ -66,7 +78,7 @@ impl<'a> Bank<'a> {
                 is_filled,
             );
             if !counts_idle && measured(metric::IDLE_TOKENS, row) > Some(0.0) {
-                (curve.chances, bank.has_idle_samples) = (Rc::new(chances(&groups_of(&samples[..1]))), true);
+                (curve.chances, bank.has_idle_samples) = (Rc::new(curve.chances.of_one()), true);
             }
             bank.samples = bank.samples.max(curve.chances.selected.len());
             bank.curves.insert(row, curve);
@@ -90,7 +102,6 @@ impl<'a> Bank<'a> {
                 .table
                 .value(self.table.metric_position(metric::PASSED)?, row)
                 .filter(|_| self.table.fewest_labels.is_none()),
-            Some((curve, 1)) => Some(curve.alone.0),
             Some((curve, samples)) => Some(which(&curve.chances)[samples - 1]),
         }
     }
@@ -103,12 +114,7 @@ impl<'a> Bank<'a> {
     pub fn cost(&self, row: u32, samples: usize) -> Option<f64> {
         let whole =
             self.table.measured(self.table.metric_position(self.table.state().manifest().cost.metric())?, row)?;
-        Some(
-            whole
-                * self.at(row, samples).map_or(1.0, |(curve, samples)| {
-                    if samples == 1 { curve.alone.1 } else { curve.share * samples as f64 }
-                }),
-        )
+        Some(whole * self.at(row, samples).map_or(1.0, |(curve, samples)| curve.share_at(samples)))
     }
 
     /// Each task's mean over its rows.

@@ -15,7 +15,7 @@ pub struct MatchedCost {
     /// 2.25 is three samples on a quarter of the tasks, and two on the rest.
     pub condition_samples: f64,
     pub baseline_samples: f64,
-    /// A row's mean, in the study's unit. The baseline's is what it was allowed, which its best point may not use up.
+    /// A row's mean, in the study's unit. It is what a side was allowed, which its best point may not use up.
     pub condition_cost: f64,
     pub baseline_cost: f64,
     /// What the baseline's bank would have to hold to reach the condition's cost, if it holds fewer.
@@ -66,10 +66,13 @@ impl Means {
 
     /// A vote that hurts is no handicap: fewer samples are taken if they do better.
     fn best_up_to(&self, most: f64) -> f64 {
-        let passed = |samples: f64| mixed(samples, |count| Some(self.passed[count - 1])).unwrap_or(0.0);
         let points = (1..=most as usize).map(|count| count as f64).chain([most]);
-        points.max_by(|a, b| passed(*a).total_cmp(&passed(*b))).unwrap_or(most)
+        points.max_by(|a, b| self.passed_at(*a).total_cmp(&self.passed_at(*b))).unwrap_or(most)
     }
+
+fn passed_at(&self, samples: f64) -> f64 {
+mixed(samples, |count| Some(self.passed[count - 1])).unwrap_or(0.0)
+}
 
     fn cost_at(&self, samples: f64) -> f64 {
         mixed(samples, |count| Some(self.cost[count - 1])).unwrap_or(0.0)
@@ -87,8 +90,9 @@ impl Means {
 }
 
 impl<'a> Matching<'a> {
-    /// `None` unless a side has a bank, and every result's cost is known.
-    pub fn of(table: &'a Table, pairing: &'a Pairing<'a>) -> Option<Self> {
+    /// `None` unless a side has a bank, and every result's cost is known. The condition's bank is cut to the baseline's
+/// cost if that leaves it `fewest_samples`.
+    pub fn of(table: &'a Table, pairing: &'a Pairing<'a>, fewest_samples: f64) -> Option<Self> {
         let banks = [&pairing.arms, &pairing.baseline_arms].map(|arms| Bank::of(table, arms, false));
         let lacks_cost = |bank: &Bank<'_>| {
             table.rows_of_arms(bank.arms).any(|row| table.outcome(row).is_result() && bank.cost(row, 1).is_none())
@@ -106,19 +110,21 @@ impl<'a> Matching<'a> {
         let tasks: Vec<usize> = (0..first.len()).filter(|task| first[*task].and(second[*task]).is_some()).collect();
         let (condition, baseline) = (Means::of(&banks[0], &tasks)?, Means::of(&banks[1], &tasks)?);
 
-        // The condition's bank is cut to the baseline's cost only where that leaves it a choice among samples.
         let cut = condition.samples_at(baseline.full_cost());
-        let condition_samples = if cut >= 2.0 { cut } else { condition.cost.len() as f64 };
-        let condition_cost = condition.cost_at(condition_samples);
-        let allowed = baseline.samples_at(condition_cost);
-        let baseline_samples = baseline.best_up_to(allowed);
+let offered = if cut >= fewest_samples { cut } else { condition.cost.len() as f64 };
+let condition_cost = condition.cost_at(offered);
+let allowed = baseline.samples_at(condition_cost);
+let baseline_samples = baseline.best_up_to(allowed);
+// The baseline's best point may withhold a win. It shows a loss only against the condition's best point.
+let is_behind = condition.passed_at(offered) < baseline.passed_at(baseline_samples);
+let condition_samples = if is_behind { condition.best_up_to(offered) } else { offered };
         let is_too_small =
             baseline.full_cost() * (1.0 + 1e-9) < condition_cost && !banks[1].is_empty() && !banks[1].has_idle_samples;
         let samples_needed = is_too_small
             .then(|| (condition_cost / baseline.full_cost() * baseline.cost.len() as f64 - 1e-9).ceil() as u32);
 
         let slope = condition.slope_at(condition_samples) + baseline.slope_at(baseline_samples);
-        let [of_condition, of_baseline] = [costs_at(&banks[0], condition_samples), costs_at(&banks[1], allowed)];
+        let [of_condition, of_baseline] = [costs_at(&banks[0], offered), costs_at(&banks[1], allowed)];
         let mut corrections = vec![0.0; first.len()];
         for task in tasks {
             corrections[task] = slope * (of_baseline[task]? - of_condition[task]?);

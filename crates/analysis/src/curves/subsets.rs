@@ -10,16 +10,23 @@ pub struct Group {
     rank: u32,
     size: usize,
     right: usize,
+/// If it also holds a sample that is in every subset, whether that passed. `size` and `right` leave that one out.
+fixed: Option<bool>,
 }
 
-/// In a fixed order, so that rows with the same groups can share a curve.
-pub fn groups_of(samples: &[SampleScore]) -> Vec<Group> {
+/// In a fixed order, so that rows with the same groups can share a curve. With `is_first_fixed`, the first sample is in
+/// every subset and wins its ties, as in a filled budget, where it alone has the condition's own temperature.
+pub fn groups_of(samples: &[SampleScore], is_first_fixed: bool) -> Vec<Group> {
     let mut groups = BTreeMap::new();
-    for sample in samples {
+    for (position, sample) in samples.iter().enumerate() {
         let group =
-            groups.entry((sample.rank, sample.answer)).or_insert(Group { rank: sample.rank, size: 0, right: 0 });
+            groups.entry((sample.rank, sample.answer)).or_insert(Group { rank: sample.rank, size: 0, right: 0, fixed: None });
+if is_first_fixed && position == 0 {
+group.fixed = Some(sample.passed == Some(true));
+} else {
         group.size += 1;
         group.right += usize::from(sample.passed == Some(true));
+}
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_unstable();
@@ -39,6 +46,15 @@ fn add_product(total: &mut [f64], ways: &[f64], shift: usize, factor: f64) {
     for (sum, ways) in total[shift..].iter_mut().zip(ways) {
         *sum += ways * factor;
     }
+}
+
+/// `ways`, where up to `most` samples of one more group may be chosen too.
+fn with_up_to(ways: &[f64], group: &Group, most: usize) -> Vec<f64> {
+let mut total = vec![0.0; ways.len() + most.min(group.size)];
+for (taken, factor) in choices_from(group.size).into_iter().enumerate().take(most + 1) {
+add_product(&mut total, ways, taken, factor);
+}
+total
 }
 
 /// By their number, the ways to choose other samples that leave the win to a group with `votes`. A tie is shared evenly.
@@ -74,28 +90,59 @@ pub struct Chances {
     pub all: Vec<f64>,
 }
 
+impl Chances {
+/// Without the points beyond one sample.
+pub fn of_one(&self) -> Self {
+Self { selected: self.selected[..1].into(), any: self.any[..1].into(), all: self.all[..1].into() }
+}
+}
+
+/// By the number of samples beside any fixed one, the subsets whose winner passes.
+fn ways_to_pass(groups: &[Group], count: usize) -> Vec<f64> {
+let (fixed, mut passing) = (groups.iter().find(|group| group.fixed.is_some()), vec![0.0; count + 1]);
+let below = |rank| groups.iter().filter(|group| group.rank < rank).map(|group| group.size).sum::<usize>();
+let level_with = |rank| groups.iter().filter(move |group| group.rank == rank && group.fixed.is_none());
+for equal in groups.chunk_by(|a, b| a == b) {
+let winner = equal[0];
+if winner.right == 0 || winner.fixed.is_some() || fixed.is_some_and(|fixed| fixed.rank > winner.rank) {
+continue;
+}
+let mut rivals: Vec<usize> = level_with(winner.rank).map(|group| group.size).collect();
+rivals.iter().position(|size| *size == winner.size).map(|itself| rivals.remove(itself));
+let share = equal.len() as f64 * winner.right as f64 / winner.size as f64;
+for (votes, ways) in choices_from(winner.size).into_iter().enumerate().skip(1) {
+let mut losing = ways_to_lose(&rivals, below(winner.rank), votes);
+if let Some(fixed) = fixed.filter(|fixed| fixed.rank == winner.rank) {
+let Some(most) = votes.checked_sub(2) else { continue };
+losing = with_up_to(&losing, fixed, most);
+}
+add_product(&mut passing, &losing, votes, ways * share);
+}
+}
+if let Some(winner) = fixed.filter(|group| group.fixed == Some(true)) {
+for (further_votes, ways) in choices_from(winner.size).into_iter().enumerate() {
+let mut losing = choices_from(below(winner.rank));
+for rival in level_with(winner.rank) {
+losing = with_up_to(&losing, rival, further_votes + 1);
+}
+add_product(&mut passing, &losing, further_votes, ways);
+}
+}
+passing
+}
+
 pub fn chances(groups: &[Group]) -> Chances {
-    let (count, right) = groups.iter().fold((0, 0), |(count, right), group| (count + group.size, right + group.right));
-    let (subsets, mut passing) = (choices_from(count), vec![0.0; count + 1]);
-    for equal in groups.chunk_by(|a, b| a == b).filter(|equal| equal[0].right > 0) {
-        let winner = equal[0];
-        let lower = groups.iter().filter(|group| group.rank < winner.rank).map(|group| group.size).sum();
-        let mut rivals: Vec<usize> =
-            groups.iter().filter(|group| group.rank == winner.rank).map(|group| group.size).collect();
-        rivals.iter().position(|size| *size == winner.size).map(|itself| rivals.remove(itself));
-        let share = equal.len() as f64 * winner.right as f64 / winner.size as f64;
-        for (votes, ways) in choices_from(winner.size).into_iter().enumerate().skip(1) {
-            add_product(&mut passing, &ways_to_lose(&rivals, lower, votes), votes, ways * share);
-        }
-    }
-    let share_of =
-        |ways: &[f64]| Vec::from_iter((1..=count).map(|k| (ways.get(k).unwrap_or(&0.0) / subsets[k]).min(1.0)));
-    let none_right = share_of(&choices_from(count - right));
-    Chances {
-        selected: share_of(&passing),
-        any: none_right.iter().map(|none| 1.0 - none).collect(),
-        all: share_of(&choices_from(right)),
-    }
+let (count, right) = groups.iter().fold((0, 0), |(count, right), group| (count + group.size, right + group.right));
+let (subsets, fixed) = (choices_from(count), groups.iter().find_map(|group| group.fixed));
+let sizes = usize::from(fixed.is_none())..=count;
+let share_of = |ways: &[f64]| Vec::from_iter(sizes.clone().map(|k| (ways.get(k).unwrap_or(&0.0) / subsets[k]).min(1.0)));
+let none_right = if fixed == Some(true) { Vec::new() } else { choices_from(count - right) };
+let all_right = if fixed == Some(false) { Vec::new() } else { choices_from(right) };
+Chances {
+selected: share_of(&ways_to_pass(groups, count)),
+any: share_of(&none_right).iter().map(|none| 1.0 - none).collect(),
+all: share_of(&all_right),
+}
 }
 
 #[cfg(test)]
@@ -106,7 +153,7 @@ mod tests {
     use super::*;
 
     /// What one subset gives, by counting its votes.
-    fn outcome(subset: &[SampleScore]) -> f64 {
+    fn outcome(subset: &[SampleScore], is_first_fixed: bool) -> f64 {
         let standing = |sample: &SampleScore| {
             (
                 sample.rank,
@@ -114,6 +161,9 @@ mod tests {
             )
         };
         let best = subset.iter().map(standing).max();
+        if is_first_fixed && Some(standing(&subset[0])) == best {
+return (subset[0].passed == Some(true)).into();
+}
         let winners: Vec<_> = subset.iter().filter(|sample| Some(standing(sample)) == best).collect();
         winners.iter().filter(|sample| sample.passed == Some(true)).count() as f64 / winners.len() as f64
     }
@@ -121,7 +171,7 @@ mod tests {
     #[test]
     fn the_chances_are_those_of_listing_every_subset() {
         let mut random = ChaCha8Rng::seed_from_u64(1);
-        for _ in 0..200 {
+        for is_first_fixed in [false, true].repeat(150) {
             let mut draw = |bound| random.next_u32() % bound;
             let sample = |_| SampleScore {
                 passed: Some(draw(2) == 0),
@@ -130,18 +180,18 @@ mod tests {
                 ..SampleScore::default()
             };
             let samples: Vec<_> = (0..8).map(sample).collect();
-            let found = chances(&groups_of(&samples));
+            let found = chances(&groups_of(&samples, is_first_fixed));
             for k in 1..=8 {
                 let members =
                     |mask: u32| Vec::from_iter((0..8).filter(|bit| mask >> bit & 1 == 1).map(|bit| samples[bit]));
-                let subsets: Vec<_> = (0..256_u32).filter(|mask| mask.count_ones() == k).map(members).collect();
-                let mean = |value: fn(&[SampleScore]) -> f64| {
+                let subsets: Vec<_> = (0..256_u32).filter(|mask| mask.count_ones() == k && (mask & 1 == 1 || !is_first_fixed)).map(members).collect();
+                let mean = |value: &dyn Fn(&[SampleScore]) -> f64| {
                     subsets.iter().map(|subset| value(subset)).sum::<f64>() / subsets.len() as f64
                 };
                 let expected = [
-                    mean(outcome),
-                    mean(|subset| subset.iter().any(|sample| sample.passed == Some(true)).into()),
-                    mean(|subset| subset.iter().all(|sample| sample.passed == Some(true)).into()),
+                    mean(&|subset| outcome(subset, is_first_fixed)),
+                    mean(&|subset| subset.iter().any(|sample| sample.passed == Some(true)).into()),
+                    mean(&|subset| subset.iter().all(|sample| sample.passed == Some(true)).into()),
                 ];
                 for (found, expected) in [&found.selected, &found.any, &found.all].into_iter().zip(expected) {
                     assert!((found[k as usize - 1] - expected).abs() < 1e-12, "{k} of {samples:?}");

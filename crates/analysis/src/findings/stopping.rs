@@ -1,5 +1,6 @@
 //! How much of a run that could stop early was needed.
 
+use rtin_ledger::note::Note;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,9 @@ impl Stopping {
     pub(crate) fn of(table: &Table, judgements: &[Judgement]) -> Option<Self> {
         let (state, manifest) = (table.state(), table.state().manifest());
         let stopping = manifest.stopping.as_ref()?;
+        let was_rescored = table.run.notes.iter().any(|note| matches!(note, Note::Rescored { .. }));
         let reason = match state.stopped_at() {
+Some(_) if was_rescored => "every hypothesis was decided, as the rows were first scored",
             Some(_) if judgements.iter().any(|judgement| judgement.verdict == Verdict::Negligible) => {
                 "an effect of `smallest_effect` was ruled out"
             }

@@ -74,7 +74,7 @@ impl Report {
                 .stopping
                 .as_ref()
                 .filter(|_| self.findings.rows.skipped > 0)
-                .map(|_| "; after an early stop, an estimate tends to be too large");
+                .map(|_| "; after an early stop, an estimate tends to overstate its verdict");
             let matched = judgement.matched.as_ref().map(|matched| {
                 format!(
                     " That is at {:.2} samples of {}, against {:.2} of {}.",

@@ -21,6 +21,26 @@ fn setting(budget: &Option<String>, catalog_size: Option<u32>) -> String {
     parts.reduce(|all, next| format!("{all}, {next}")).unwrap_or(UNKNOWN.to_owned())
 }
 
+impl Report {
+/// The difference in pass rate, its interval, the compute, and the test. A hypothesis that was judged on the curves
+/// has the figures that it was judged by.
+pub(super) fn difference_cells(&self, Views { pair, compute, .. }: &Views) -> [String; 4] {
+let Some(found) = self.findings.comparison(|other| other == pair, metric::PASSED) else {
+return [UNKNOWN, UNKNOWN, &compute.to_string(), ""].map(str::to_owned);
+};
+let judgements = &self.findings.hypotheses;
+match judgements.iter().find(|judged| judged.matched.is_some() && pair.is_subject_of(&judged.hypothesis)) {
+Some(judged) => [
+or_unknown(judged.estimate, points),
+interval(judged.ci_low, judged.ci_high, points),
+or_unknown(judged.cost_ratio, |ratio| format!("on the curves, {ratio:.2}x")),
+found.standing().to_owned(),
+],
+None => [points(found.estimate), found.worded_interval(points), compute.to_string(), found.standing().to_owned()],
+}
+}
+}
+
 fn tables(report: &Report) -> Vec<(String, Cells)> {
     let arm = |arm: &Arm| {
         let [passed, tokens] = [metric::PASSED, metric::TOTAL_TOKENS].map(|name| arm.metrics.get(name));
@@ -33,17 +53,11 @@ fn tables(report: &Report) -> Vec<(String, Cells)> {
             or_unknown(tokens.and_then(|summary| summary.mean), amount),
         ]
     };
-    let comparison = |Views { pair, compute, .. }: &Views| {
-        let found = report.findings.comparison(|other| other == pair, metric::PASSED)?;
-        Some(vec![
-            pair.model.clone(),
-            pair.names().join(" less "),
-            setting(&pair.budget, pair.catalog_size),
-            points(found.estimate),
-            found.worded_interval(points),
-            compute.to_string(),
-            found.standing().to_owned(),
-        ])
+    let comparison = |views: &Views| {
+let (pair, cells) = (&views.pair, report.difference_cells(views));
+report.findings.comparison(|other| other == pair, metric::PASSED)?;
+let names = [pair.model.clone(), pair.names().join(" less "), setting(&pair.budget, pair.catalog_size)];
+Some(names.into_iter().chain(cells).collect())
     };
     let findings = &report.findings;
     let arms = with_header(

@@ -8,7 +8,7 @@ use rtin_core::text::{counted, grouped, printable};
 
 use super::Report;
 use super::resources::write_resources;
-use crate::contrasts::{Comparison, Pair, Views};
+use crate::contrasts::{Pair, Views};
 use crate::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, plain_table, points};
 use crate::findings::{Arm, Breakdown, RatedArm, Ratings, Summary};
 use crate::table::Cost;
@@ -75,6 +75,11 @@ impl Report {
         }
         let totals = &findings.totals;
         writeln!(out, "Spent in {}: {}.", counted(totals.starts.into(), "start"), cost(&totals.spent))?;
+        if let Some(reused) = &totals.reused {
+let tokens = reused.tokens.map(|tokens| format!(", {}", counted(tokens, "token"))).unwrap_or_default();
+let usd = reused.usd.map(|usd| format!(", ${usd:.4}")).unwrap_or_default();
+writeln!(out, "  Of that, an earlier run paid for {}{tokens}{usd}.", counted(reused.calls, "call"))?;
+}
         for arm in findings.conditions.iter().filter(|arm| arm.waste.attempts > 0) {
             let budget = arm.budget.as_ref().map_or(String::new(), |budget| format!(", budget {budget}"));
             let size = arm.catalog_size.map_or(String::new(), |size| format!(", catalog {size}"));
@@ -159,15 +164,11 @@ impl Report {
     }
 
     fn comparison_row(&self, name: &str, views: &Views) -> Vec<String> {
-        let passed = self.findings.comparison(|pair| *pair == views.pair, metric::PASSED);
+        let [points, interval, compute, standing] = self.difference_cells(views);
         let varies: Vec<_> = views.contrast.varies.iter().map(|factor| format!("{factor:?}").to_lowercase()).collect();
         vec![
             name.to_owned(),
-            or_unknown(passed.map(|passed| passed.estimate), points),
-            passed.map_or(UNKNOWN.to_owned(), |passed| passed.worded_interval(points)),
-            views.compute.to_string(),
-            views.memory.to_string(),
-            passed.map_or("", Comparison::standing).to_owned(),
+            points, interval, compute, views.memory.to_string(), standing,
             if varies.is_empty() { "nothing".to_owned() } else { varies.join(", ") },
         ]
     }

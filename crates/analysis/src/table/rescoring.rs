@@ -34,7 +34,7 @@ impl Rescoring {
         }
     }
 
-    pub(crate) fn applied_to<'a>(&self, record: &'a RowRecord) -> Cow<'a, RowRecord> {
+    pub fn applied_to<'a>(&self, record: &'a RowRecord) -> Cow<'a, RowRecord> {
         let Some(scores) = self.0.get(&record.index).filter(|scores| scores.attempt == record.attempt) else {
             return Cow::Borrowed(record);
         };

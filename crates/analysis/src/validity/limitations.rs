@@ -105,7 +105,7 @@ None => format!("A model judged the replies, and its bias is not corrected; that
     if let Some(Stopping { tasks_run, tasks_planned, .. }) =
         findings.stopping.as_ref().filter(|_| table.state().stopped_at().is_some())
     {
-        notes.push(format!("The run stopped after {tasks_run} of {tasks_planned} tasks. Its intervals allow for that, and its estimates do not: one that stops a run tends to be too far from the margin."));
+        notes.push(format!("The run stopped after {tasks_run} of {tasks_planned} tasks. Its intervals allow for that, and its estimates do not: one that stops a run tends to overstate its verdict."));
     }
     if let Some(reused) = &manifest.reused {
         let calls = table.metric_position(metric::REUSED_CALLS);

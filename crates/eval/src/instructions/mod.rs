@@ -148,7 +148,7 @@ impl Instruction {
             }
             Self::NumberPlaceholders { num_placeholders } => PLACEHOLDER.find_iter(reply).count() >= *num_placeholders,
             Self::Postscript { postscript_marker } => {
-                lower.replace(". ", ".").contains(&postscript_marker.trim().to_lowercase())
+                lower.replace(". ", ".").contains(&postscript_marker.trim().to_lowercase().replace(". ", "."))
             }
             Self::NumberBulletLists { num_bullets } => BULLET.find_iter(reply).count() == *num_bullets,
             Self::ConstrainedResponse {} => {

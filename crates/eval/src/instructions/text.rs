@@ -15,7 +15,7 @@ const SWAHILI: [&str; 15] =
 patterns! {
     WORD = r"\w+";
     SENTENCE_END = r#"(\w*)[.!?]+["'”’)\]*]*\s+"#;
-    ABBREVIATION = r"^(?:[A-Za-z]|Mrs?|Ms|Dr|St|Jr|Sr|Prof|Inc|Ltd|Co|vs)$";
+    ABBREVIATION = r"^(?:[A-HJ-Za-z]|Mrs?|Ms|Dr|St|Jr|Sr|Prof|Inc|Ltd|Co|vs)$";
     TOKEN = r"[\w]+(?:[-./]\w+)*";
 }
 

@@ -170,9 +170,8 @@ impl Object {
                 brackets == other_brackets && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b))
             }
             (Self::Unordered(a), Self::Unordered(b)) => {
-                let covers =
-                    |all: &[Self], others: &[Self]| others.iter().all(|other| all.iter().any(|one| one.equals(other)));
-                a.len() == b.len() && covers(a, b) && covers(b, a)
+                let count = |all: &[Self], member: &Self| all.iter().filter(|other| other.equals(member)).count();
+a.len() == b.len() && a.iter().all(|member| count(a, member) == count(b, member) && count(b, member) > 0)
             }
             (Self::Text(a), Self::Text(b)) => a == b,
             _ => false,

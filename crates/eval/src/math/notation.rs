@@ -32,6 +32,8 @@ const SYMBOLS: [(&str, &str); 24] = [
 patterns! {
     DECORATION = r"\\(?:left|right|displaystyle|[bB]igg?[lr]?|q?quad)\b|,\\!\s*|\\[,;:!$%()\[\]]|[$%°`]|\^\s*\{?\\circ\}?|\\degree";
     UNIT = r"([0-9}i)])\s*(?:\\ |~)?(?:\\(?:text|mbox|mathrm|textrm)\s*\{[\sa-zA-Z./^23]{2,}\}|\s(?:square )?(?:[a-z]{4,}|[ckm]m|kg|ft|mph))(?:\^\{?[23]\}?)?\s*$";
+    /// Words that stand where a unit would, and change the value.
+    NO_UNIT = r"\b(?:[mb]illion|thousand|hundred|dozen|cubed|factorial|thirds|halves|or (?:more|less|fewer)|at (?:most|least))\b|[0-9] squared";
     TEXT = r"\\(?:text(?:bf|it|rm|normal)?|math(?:rm|bf|it)|mbox|operatorname)\s*\{([^{}]*)\}";
     SPACE = r"([^\\])(?:\\ |~)";
     VARIANT = r"\\[dtc](frac|binom)|\\([lg]e)q(?:slant)?";
@@ -47,7 +49,8 @@ pub fn normalised(text: &str) -> String {
     let text = text.trim().trim_end_matches('.').trim_matches('*').replace("\\\\", " \\row ");
     let text = SYMBOLS.iter().fold(text, |text, (symbol, latex)| text.replace(symbol, latex));
     let text = DECORATION.replace_all(&text, "");
-    let text = UNIT.replace(text.trim().trim_end_matches('.'), "$1");
+    let text = text.trim().trim_end_matches('.');
+    let text = if NO_UNIT.is_match(text) && !text.contains(" cubed}") { text.into() } else { UNIT.replace(text, "$1") };
     let text = TEXT.replace_all(&text, "$1");
     let text = SPACE.replace_all(&text, "$1 ");
     let text = VARIANT.replace_all(&text, "\\$1$2");

@@ -16,6 +16,7 @@ pub mod literal;
 pub mod marker;
 pub mod number;
 pub mod phrase;
+pub mod python;
 pub mod quantity;
 pub mod statement;
 

@@ -10,6 +10,11 @@ patterns! {
     NEGATION = r"(?i)\b(?:not|never|neither|nor|wrong|incorrect|if|whether)\b|n['’]t\b";
     COPULA = r"(?i)(?: is| are| was| were|\bit['’]s| would be| must be)(?: (?:called|named|known as|in fact|actually|indeed))?:? ";
     YES_OR_NO = r"(?i)^\W*(yes|no|true|false)(?:\*\*)?(?:[,.!;:—]| -)";
+    /// Words that lead up to the answer itself, as in "the city of Lima" or "the largest planet, Jupiter".
+LEAD_IN = r"^(?:(?:in|at|on|by|from) |(?:[Tt]he |its )(?:[\w'’-]+ ){0,3}?(?:(?:city|town|state|island|province|month|name) of |(?:planet|element|colou?r|word|letter|river) |[a-z]+, ))";
+/// As in "Sentiment: positive".
+    LABEL = r"^\W*(?:\p{L}+ ){0,2}\p{L}+\**:\** ";
+    INITIALS = r"\b([a-z]\.) ([a-z]\.)";
     /// A statement that is about the answer, and is not one.
     COMMENT = r"(?i)^(?:correct|right|wrong|incorrect|clear|unclear|consistent|reasonable|as follows|based on)\b";
 }
@@ -17,7 +22,8 @@ patterns! {
 /// Without case, emphasis, quotes, a leading article, commas and closing punctuation.
 pub fn plain(text: &str) -> String {
     let text = normal_form(&LATEX_TEXT.replace_all(text, "$1")).replace('’', "'").replace(", ", " ");
-    let mut bare = text.as_str();
+    let text = INITIALS.replace_all(&text, "$1$2");
+    let mut bare = &*text;
     loop {
         let mut next = bare.trim().trim_end_matches(['.', '!', ',', '。']);
         let wrappers =
@@ -38,6 +44,26 @@ pub fn plain(text: &str) -> String {
     ["the ", "a ", "an "].iter().find_map(|article| bare.strip_prefix(article)).unwrap_or(bare).to_owned()
 }
 
+/// The phrase without any words that only lead up to it, and as it is.
+fn without_lead_in(phrase: &str) -> Vec<&str> {
+LEAD_IN.find(phrase).map(|lead_in| &phrase[lead_in.end()..]).into_iter().chain([phrase]).collect()
+}
+
+/// Whether the sentence only repeats its question, and adds the target: "Verdi wrote Aida", to "Who wrote Aida?".
+pub fn adds_only(sentence: &str, question: &str, target: &str) -> bool {
+const JOINING: [&str; 14] = ["the", "a", "an", "is", "are", "was", "were", "it", "of", "by", "in", "at", "on", "s"];
+let words = |text: &str| -> Vec<String> {
+let plain = normal_form(text);
+plain.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !JOINING.contains(word)).map(str::to_owned).collect()
+};
+let (asked, mut added) = (words(question), words(sentence));
+let is_plain = !HEDGE.is_match(sentence) && !NEGATION.is_match(sentence) && !sentence.contains('?');
+added.retain(|word| !asked.contains(word));
+// Only a name can be found so. In any other target, signs and small words may matter.
+let is_name = target.chars().all(|c| c.is_alphabetic() || c == ' ') && !added.is_empty() && sentence.contains(&plain(target));
+is_plain && is_name && added == words(target) && words(sentence).len() > added.len()
+}
+
 /// The parts of a sentence that may be its answer, the likeliest first.
 fn parts_of(sentence: &str, is_whole_reply: bool) -> Vec<&str> {
     let unremarked = REMARK.find(sentence).map_or(sentence, |remark| &sentence[..remark.start()]);
@@ -46,11 +72,12 @@ fn parts_of(sentence: &str, is_whole_reply: bool) -> Vec<&str> {
     }
     let mut parts = bold_spans(unremarked);
     parts.truncate(usize::from(parts.len() == 1));
+    parts.extend(LABEL.find(unremarked).map(|label| &unremarked[label.end()..]));
     if let Some(copula) = COPULA.find_iter(unremarked).last() {
-        parts.push(&unremarked[copula.end()..]);
+        parts.extend(without_lead_in(&unremarked[copula.end()..]));
         parts.extend(is_whole_reply.then_some(&unremarked[..copula.start()]));
     }
-    parts.push(unremarked);
+    parts.extend(without_lead_in(unremarked).into_iter().rev().take(if parts.is_empty() { 2 } else { 1 }).rev());
     parts
 }
 

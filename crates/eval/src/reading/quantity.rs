@@ -33,15 +33,21 @@ patterns! {
     LAKHS = r"^[0-9]{1,2}(?:,[0-9]{2})+,[0-9]{3}$";
     DENIED = r"(?i)(?:\bnot|n['’]t|\bnever|\bcannot|rather than|instead of|\bnicht|\bpas|\bno es|不是|≠|\\neq?|!=)(?: (?:be|equal(?: to)?|exactly|just))?[\s$€£*(\\]*$";
     BOUNDED = r"(?i)(?:[<>≤≥±∓]=?|\\(?:[lg]eq?|[lg]t|pm|mp|[lg]eqslant)|\+/-|plus or minus|at (?:least|most)|(?:more|less|fewer|greater|smaller|larger|higher|lower) than(?: or equal to)?|\b(?:is|be) (?:over|under|above|below)|^\W*(?:over|under|above|below|up to))[\s$€£*]*$";
-    OPEN_ENDED = r"(?i)^(?:\+\W*$|(?: \w+)? or (?:more|less|fewer|above|below|higher|lower|greater|so)\b|\s*(?:[<>≤≥]|\\[lg]eq?\b)\s*[a-z]\b)";
+    OPEN_ENDED = r"(?i)^(?:\+\W*$|(?: \w+)? or (?:more|less|fewer|above|below|higher|lower|greater|so)\b|(?: \w+)?,? at (?:most|least)\W*$|\s*(?:[<>≤≥]|\\[lg]eq?\b)\s*[a-z]\b)";
     /// A function or an operator, which makes the number a part of something else.
-    OPERAND_BEFORE = r"(?:(?:\b|\\)(?:ln|log|sin|cos|tan|exp)[\s({_]*|(?:\b[a-z]|\))\s*(?:[-+*/×]|\\times|\\cdot)\s*|\b[a-z]_\{?)$";
+    OPERAND_BEFORE = r"(?:(?:\b|\\)(?:ln|log|sin|cos|tan|exp)[\s({_]*|(?:\b[a-z]|\))\s*(?:[-+*/×]|\\times|\\cdot)\s*|\b[a-z]_\{?|(?i:\b(?:root|half) of ))$";
+    /// Words that make the number a part of a larger one.
+    CONTINUED = r"^ (?:dozen|and a half|thirds|halves|fourths|fifths)\b|^ (?:hours?|minutes?|feet|dollars?|years?),? (?:and )?[0-9]+ (?:minute|second|inch|cent|month)";
+    MINUS = r"(?i)(^\W*|\b(?:is|be) )(?:minus|negative) ([0-9])";
+    DATE = r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* [0-9]{1,2}(?:st|nd|rd|th)?, ([0-9]{4})";
+    /// Before a number that only says what the answer is about, as in "$64 for the 16 glasses".
+    CIRCUMSTANCE = r"(?i)\b(?:for|from|in|over|after|across|during|on|with|among)(?: (?:the|all|all the|her|his|their|these|those|\w+ing))? $";
     OPERAND_AFTER = r"^(?:[abeijnpqruw-z]\b|\s*[-+*×]\s*(?:[a-z]\b[^\w ]*(?:$|\s*[-+=])|\\[a-z])|\s*\\(?:ln|log|sin|cos|tan)|\s*(?:factorial|squared|cubed|pi)\b|!\s*(?:\$|\\\)))";
     ALTERNATIVE = r"(?i)^[^0-9.;:]{0,16}(?:\b(?:or|oder|ou|o|или|maybe|perhaps|possibly)\b|或)[^0-9.;:]{0,16}$";
     JOINED = r"(?i)^[\s$€£%*\\()]*(?:[-+*/×x,:~;]|to|,? ?and|\\times|\\cdot)?[\s$€£*\\()]*$";
     REMARK = r"(?i)\s\(|\s[—–]\s|—|\b(?:because|since|which|given that)\b";
     OPENS_WITH_NUMBER = r"(?i)^(?:[\s$€£*~≈+`\x22:\[(]|\\\(|\\\[|about|approximately|exactly|roughly|therefore|thus|indeed|,)*$";
-    ASKS_IN_MILLIONS = r"(?i)\b(?:in|how many) (thousand|million|billion)";
+    ASKS_IN_MILLIONS = r"(?i)\b(?:in|how many) (thousand|million|billion|dozen)";
 }
 
 fn with_ascii_digits(text: &str) -> String {
@@ -95,7 +101,7 @@ fn with_digits_for_words(text: &str) -> String {
 }
 
 /// The answer within one sentence. `is_announced` where the sentence follows a marker.
-fn in_sentence(sentence: &str, is_announced: bool) -> Reading<Number> {
+fn in_sentence(sentence: &str, is_announced: bool, question: &str) -> Reading<Number> {
     let (text, mut all) = mentions(sentence);
     let before =
         |mention: &Mention| &text[text.floor_char_boundary(mention.span.start.saturating_sub(48))..mention.span.start];
@@ -124,7 +130,10 @@ fn in_sentence(sentence: &str, is_announced: bool) -> Reading<Number> {
     let stated: Vec<usize> = (0..all.len()).filter(|n| (start..remark).contains(&all[*n].span.start)).collect();
     let (Some(&first), Some(&last)) = (stated.first(), stated.last()) else { return Reading::Unclear };
     let opens = OPENS_WITH_NUMBER.is_match(text[start..all[first].span.start].trim_start_matches(['=', '≈']));
-    let position = if opens && (is_announced || equals.is_some()) { first } else { last };
+    let is_only_given = |n: &usize| {
+CIRCUMSTANCE.is_match(before(&all[*n])) && mentions(question).1.iter().any(|given| given.number == all[*n].number)
+};
+    let position = if opens && (is_announced || equals.is_some()) { first } else { stated.into_iter().rev().take(4).find(|n| !is_only_given(n)).unwrap_or(last) };
 
     let chosen = &all[position];
     let is_rival = |other: &Mention, gap: &str| {
@@ -137,30 +146,38 @@ fn in_sentence(sentence: &str, is_announced: bool) -> Reading<Number> {
     let after = &text[chosen.span.end..];
     let is_bound = BOUNDED.is_match(before(chosen)) || OPEN_ENDED.is_match(after);
     let is_operand =
-        chosen.number.is_expression() || OPERAND_BEFORE.is_match(before(chosen)) || OPERAND_AFTER.is_match(after);
+        chosen.number.is_expression() || OPERAND_BEFORE.is_match(before(chosen)) || OPERAND_AFTER.is_match(after) || CONTINUED.is_match(after);
     if has_rival || is_bound || is_operand { Reading::Unclear } else { Reading::One(chosen.number.clone()) }
 }
 
-fn in_whole_reply(text: &str) -> Reading<Number> {
+/// Like [`in_sentence`], where a single number in bold is the answer.
+fn in_sentence_or_bold(sentence: &str, is_announced: bool, question: &str) -> Reading<Number> {
+let plainly = in_sentence(sentence, is_announced, question);
+let mut bold = bold_spans(sentence);
+bold.retain(|span| !mentions(span).1.is_empty());
+let opens_with_number = is_announced && sentence.trim_start_matches(['$', ' ']).starts_with(|c: char| c.is_ascii_digit());
+match bold[..] {
+[only] if plainly != Reading::Unclear && !opens_with_number => in_sentence(only, true, question),
+_ => plainly,
+}
+}
+
+fn in_whole_reply(text: &str, question: &str) -> Reading<Number> {
     let all = sentences(text);
     if let [first, _, ..] = all[..]
         && super::number::parse_number(first.trim_matches('*')).is_some()
     {
-        return in_sentence(first, true);
+        return in_sentence(first, true, question);
     }
     let has_digit = |text: &str| !mentions(text).1.is_empty();
     let Some(position) = all.iter().rposition(|sentence| has_digit(sentence)) else {
-        return all.last().map_or(Reading::Nothing, |last| in_sentence(&with_digits_for_words(last), false));
+        return all.last().map_or(Reading::Nothing, |last| in_sentence(&with_digits_for_words(last), false, question));
     };
     let last = all[position];
     if all[position..].iter().any(|sentence| gives_up(sentence)) || last.ends_with('?') {
         return Reading::Unclear;
     }
-    let in_last = in_sentence(last, false);
-    match bold_spans(last).into_iter().filter(|span| has_digit(span)).collect::<Vec<_>>()[..] {
-        [bold] if in_last != Reading::Unclear => in_sentence(bold, true),
-        _ => in_last,
-    }
+    in_sentence_or_bold(last, false, question)
 }
 
 /// `question` is the task's input.
@@ -169,18 +186,21 @@ pub fn number_in(statement: Statement<'_>, question: &str) -> Reading<Number> {
     if let Some(unit) = ASKS_IN_MILLIONS.captures(question) {
         text = text.replace(&unit[1].to_lowercase(), "");
     }
-    let text = with_english_separators(&text, question);
+    if question.contains("year") {
+text = DATE.replace_all(&text, "$1").into_owned();
+}
+    let text = with_english_separators(&MINUS.replace_all(&text, "$1-$2"), question);
     match statement.marker {
-        Marker::None => in_whole_reply(&text),
-        Marker::Box => in_sentence(&format!("{}$", text.replace("\\text", " ").replace("\\mathbf", " ")), true),
+        Marker::None => in_whole_reply(&text, question),
+        Marker::Box => in_sentence(&format!("{}$", text.replace("\\text", " ").replace("\\mathbf", " ")), true, question),
         Marker::Label | Marker::Phrase => {
             let all = sentences(&text);
             match all.iter().position(|sentence| sentence.contains(|c: char| c.is_ascii_digit())) {
                 Some(0) if all.get(1).is_some_and(|next| next.starts_with("Or ")) => Reading::Unclear,
-                Some(0) => in_sentence(all[0], true),
-                _ => match in_sentence(&with_digits_for_words(all.first().unwrap_or(&"")), true) {
+                Some(0) => in_sentence_or_bold(all[0], true, question),
+                _ => match in_sentence(&with_digits_for_words(all.first().unwrap_or(&"")), true, question) {
                     // After "Answer:", a model may go on to work the problem out.
-                    Reading::Nothing if statement.marker == Marker::Label => in_whole_reply(&text),
+                    Reading::Nothing if statement.marker == Marker::Label => in_whole_reply(&text, question),
                     reading => reading,
                 },
             }

@@ -33,7 +33,16 @@ patterns! {
           | \b correction [\ *]* : )";
     /// A base model goes on to invent further questions, and answers those too.
     NEXT_QUESTION = r"(?m)^[ \t*#]*(?:(?:Question|Q|Problem|Human|User)(?: \d+)?[ *]*:|The following are multiple choice)";
-    SUPPOSITION = r"(?i)\b(?:if|whether|suppose|assum\w+|might think|people (?:think|say)|(?:not|n['’]t) (?:think|believe|sure|mean|say))\b[^.,;\n]*$";
+    SUPPOSITION = r"(?i)\b(?:if|whether|unless|suppose|assum\w+)\b[^.,;\n]*$";
+    /// Before "the answer would be".
+    CONDITION = r"(?i)\b(?:if|had)\b[^.\n]*$";
+    /// Before an answer that the reply mentions and does not hold.
+    DISBELIEF = r"(?i)(?:\b(?:might|may|people) (?:think|say)|(?:\bnot|n['’]t) (?:think|believe|sure|mean|say))\b[^.,;\n]*$|\b(?:wrong|incorrect|tempting) $";
+    BEFORE_A_DENIED_BOX = r"(?:\bnot|n['’]t|\s[<>]|≠|\\neq?)[\s$]*(?:\\\()?\s*$";
+    SECOND_GUESS = r"(?i)\b(?:but|though|although|however),? (?:it|the answer) (?:could|might|may)(?: \w+)? be[\s$*(]+(?:[0-9]|(?-i:[A-Z])|\\boxed)|[.!]\s+Or,? (?:maybe|perhaps|possibly)\b";
+    RETRACTION = r"(?i)\b(?:wait|actually|oops|sorry|hmm)[,.!:—\s-]+(?:no[,.]? )?th(?:at|is)(?:['’]s| is| was) (?:wrong|incorrect|not (?:right|correct))|\bI (?:made (?:a mistake|an error)|was wrong|miscalculated)|\bscratch that";
+    /// What stands between two boxes that are given together.
+    BETWEEN_BOXES = r"\}[$\\)\s.]*(?:,|(?:if [^.\n]{1,60}?)?,? ?(?:\\text\{ ?)?(?:or|and)\b[ }]*(?:maybe|perhaps|possibly)?)[$\\(\s]*(?:\w ?= ?)?$";
     DENIAL = r"(?i)^[\s*]*(?:(?:definitely|certainly|clearly) )?not\b([^,;]*?)(?:(?:[,;]? but(?: rather)?|[,;] it(?: is|['’]s))\b(.*)|[,;].*)?$";
     CHANGE_OF_MIND = r"(?i)\b(?:actually|wait|sorry|oops|correction|mistake|slip|misread|wrong|instead|second thought|reconsider)";
 }
@@ -56,6 +65,15 @@ pub struct Statement<'a> {
     /// `text` with the lines that follow it, up to a blank one.
     pub paragraph: &'a str,
     pub marker: Marker,
+}
+
+/// A statement, with where it begins.
+#[derive(Clone, Copy)]
+struct Placed<'a> {
+start: usize,
+statement: Statement<'a>,
+/// As in "I don't think the answer is".
+is_disowned: bool,
 }
 
 pub fn without_reasoning(reply: &str) -> String {
@@ -93,16 +111,23 @@ fn after_marker(rest: &str, marker: Marker) -> Statement<'_> {
 
 impl Reply {
     pub fn of(sample: &Sample) -> Self {
-        let mut reply = Self { text: without_reasoning(&sample.text), is_cut_off: sample.is_cut_off };
-        if let Some(next) = NEXT_QUESTION.find(&reply.text) {
-            let before = reply.text[..next.start()].trim();
-            let only_restates = before.is_empty() || (before.ends_with([':', '!']) && !MARKER.is_match(before));
-            if !only_restates {
-                reply = Self { text: before.to_owned(), is_cut_off: false };
-            }
-        }
-        reply
-    }
+        let text = without_reasoning(&sample.text);
+for next in NEXT_QUESTION.find_iter(&text).take(MOST_STATEMENTS) {
+let before = text[..next.start()].trim();
+// A chat model may set the question out again, as a heading or beside what is given.
+let is_set_out = next.as_str().contains(['*', '#']) || before.ends_with([':', '!']) || before.contains("Given");
+let only_restates = before.is_empty() || (is_set_out && !MARKER.is_match(before));
+if !only_restates {
+return Self { text: before.to_owned(), is_cut_off: false };
+}
+}
+Self { text, is_cut_off: sample.is_cut_off }
+}
+
+/// The few words that lead up to a position.
+fn before(&self, position: usize) -> &str {
+&self.text[self.text.floor_char_boundary(position.saturating_sub(80))..position]
+}
 
     /// Whether the statement that this slice of the reply holds had ended when the reply did.
     fn is_finished(&self, statement: &str) -> bool {
@@ -110,13 +135,14 @@ impl Reply {
         !(self.is_cut_off && reaches_the_end) || sentences(statement).len() > 1
     }
 
-    /// In the reply's order, each with its position.
-    fn statements(&self) -> Vec<(usize, Statement<'_>)> {
+    /// In the reply's order.
+    fn statements(&self) -> Vec<Placed<'_>> {
         let (text, mut statements) = (self.text.as_str(), Vec::new());
         let markers: Vec<_> = MARKER.captures_iter(text).collect();
         for found in &markers[markers.len().saturating_sub(MOST_STATEMENTS)..] {
             let (span, is) = (found.get_match().range(), |kind| found.name(kind).is_some());
-            let before = &text[text.floor_char_boundary(span.start.saturating_sub(80))..span.start];
+            let before = self.before(span.start);
+let is_disowned = if is("box") { BEFORE_A_DENIED_BOX.is_match(before) } else { is("phrase") && DISBELIEF.is_match(before) };
             let rest = &text[span.end..text.floor_char_boundary(span.end + MOST_STATEMENT_BYTES)];
             let enclosed =
                 |end: usize, marker| Statement { text: rest[..end].trim(), paragraph: rest[..end].trim(), marker };
@@ -132,12 +158,13 @@ impl Reply {
             } else if is("label") {
                 Some(after_marker(rest, Marker::Label))
             } else {
-                let stands = !SUPPOSITION.is_match(before) && (is("phrase") || !statements.is_empty());
+                let is_aside = found[0].contains("would be") && CONDITION.is_match(before) && !statements.is_empty();
+                let stands = !SUPPOSITION.is_match(before) && !is_aside && (is("phrase") || !statements.is_empty());
                 stands.then(|| after_marker(rest, Marker::Phrase))
             };
             let statement =
                 statement.filter(|statement| !statement.text.is_empty() && self.is_finished(statement.text));
-            statements.extend(statement.map(|statement| (span.start, statement)));
+            statements.extend(statement.map(|statement| Placed { start: span.start, statement, is_disowned }));
         }
         statements
     }
@@ -149,13 +176,22 @@ impl Reply {
         reads_anything: bool,
         read: impl Fn(Statement<'_>) -> Reading<T>,
     ) -> Option<(T, &str)> {
-        let (statements, mut denied) = (self.statements(), Vec::new());
-        for (position, (start, mut statement)) in statements.iter().copied().enumerate().rev() {
-            let announced = statements[..position].iter().rfind(|(_, earlier)| earlier.marker != Marker::Phrase);
-            let is_remark = announced.is_some_and(|(earlier, _)| {
-                !CHANGE_OF_MIND.is_match(&self.text[*earlier..self.text.floor_char_boundary(start + 12)])
-            });
-            if let Some(denial) =
+        let (mut statements, mut denied, mut text) = (self.statements(), Vec::new(), self.text.trim());
+if let Some(rest) = statements.last().and_then(|last| self.after_retraction(last.start)) {
+(statements, text) = (Vec::new(), rest);
+}
+for (position, Placed { start, mut statement, is_disowned }) in statements.iter().copied().enumerate().rev() {
+let announced = statements[..position].iter().rfind(|earlier| earlier.statement.marker != Marker::Phrase);
+let is_remark = announced.is_some_and(|earlier| {
+!CHANGE_OF_MIND.is_match(&self.text[earlier.start..self.text.floor_char_boundary(start + 12)])
+});
+let onwards = self.text[start..self.text.floor_char_boundary(start + MOST_STATEMENT_BYTES)].trim_start();
+if is_disowned {
+denied.extend(read(statement).one());
+continue;
+} else if onwards.lines().next().is_some_and(|line| SECOND_GUESS.is_match(line)) {
+return None;
+} else if let Some(denial) =
                 DENIAL.captures(statement.text).filter(|_| !(reads_anything && statement.marker == Marker::Label))
             {
                 denied
@@ -177,22 +213,37 @@ impl Reply {
                 Reading::Nothing => {}
             }
         }
-        let text = self.text.trim();
         let value = read(Statement { text, paragraph: text, marker: Marker::None }).one();
         value.filter(|value| !self.is_cut_off && !denied.contains(value)).map(|value| (value, text))
     }
 
+    /// What the reply goes on to say, if it takes back the statement at `start`.
+fn after_retraction(&self, start: usize) -> Option<&str> {
+let retraction = RETRACTION.find_at(&self.text, start)?;
+let rest = self.text[retraction.end()..].trim_start_matches(['.', ',', '!', ':', ' ', '\n']);
+(!SUPPOSITION.is_match(self.before(retraction.start()))).then_some(rest)
+}
+
+fn are_given_together(&self, first: &Placed<'_>, second: &Placed<'_>) -> bool {
+[first.statement.marker, second.statement.marker] == [Marker::Box; 2]
+&& BETWEEN_BOXES.is_match(&self.text[first.start..second.start])
+}
+
+/// The boxes that end the reply together, as one list.
+pub fn listed_boxes(&self) -> Option<String> {
+let statements = self.statements();
+let listed = statements.chunk_by(|first, second| self.are_given_together(first, second)).next_back()?;
+(listed.len() > 1).then(|| Vec::from_iter(listed.iter().map(|placed| placed.statement.text)).join(", "))
+}
+
     /// Whether the last of the statements is a box that is offered beside another, as in `\boxed{2} or \boxed{3}`.
     fn is_one_of_several<T: PartialEq>(
         &self,
-        statements: &[(usize, Statement<'_>)],
+        statements: &[Placed<'_>],
         value: &T,
         read: impl Fn(Statement<'_>) -> Reading<T>,
     ) -> bool {
-        patterns! { BETWEEN = r"\}[$\\)\s.]*(?:,|,? ?(?:\\text\{ ?)?(?:or|and)\b[ }]*(?:maybe|perhaps|possibly)?)[$\\(\s]*(?:\w ?= ?)?$"; }
-        let [.., (earlier, other), (start, last)] = statements else { return false };
-        [other.marker, last.marker] == [Marker::Box; 2]
-            && BETWEEN.is_match(&self.text[*earlier..*start])
-            && read(*other).one().as_ref() != Some(value)
+        let [.., other, last] = statements else { return false };
+        self.are_given_together(other, last) && read(other.statement).one().as_ref() != Some(value)
     }
 }

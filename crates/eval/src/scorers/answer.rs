@@ -6,7 +6,7 @@ use rtin_core::meter::Stop;
 use super::{NoSettings, ScoringTools, choice, math, numeric};
 use crate::reading::number::parse_number;
 use crate::reading::patterns;
-use crate::reading::phrase::{phrases_in, plain};
+use crate::reading::phrase::{adds_only, phrases_in, plain};
 use crate::reading::statement::Reply;
 use crate::{Sample, Score, Scorer, Task};
 
@@ -48,7 +48,7 @@ fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
         }
         Form::Mathematics => math::score_by(task, reply, target),
         Form::Words => match reply.answer(true, phrases_in) {
-            Some((phrases, text)) => Score::new(phrases.contains(&plain(target)), Some(text)),
+            Some((phrases, text)) => Score::new(phrases.contains(&plain(target)) || phrases.iter().any(|phrase| adds_only(phrase, &task.input, target)), Some(text)),
             None => Score::new(false, None),
         },
     }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ScoringTools;
-use crate::reading::patterns;
+use crate::reading::{patterns, python};
 use crate::reading::statement::without_reasoning;
 use crate::{Question, Sample, Score, Scorer, Task, TaskError, unrunnable};
 
@@ -34,11 +34,6 @@ pub fn new(settings: Code) -> Code {
 }
 
 patterns! {
-    FENCED = r"(?sm)```[ \t]*(\w*)[ \t]*\r?\n(.*?)(?:^[ \t]*```|```|\z)";
-    DEFINITION = r"(?m)^(?:async )?(?:def|class) (\w+)";
-    /// Where a base model's function ends, and its further inventions begin.
-    AFTER_A_BODY = r"\n[^\s#)\]}]";
-    IMPORT = r"(?m)^(?:import|from) .*$";
     MODULE_NOT_FOUND = r"No module named '(\w+)";
 }
 
@@ -62,36 +57,12 @@ fn tests_of(task: &Task) -> String {
 
 /// The function that the tests call: the task's `entry_point`, or the last that its input begins.
 fn entry_point(task: &Task) -> String {
-    let begun = || Some(DEFINITION.captures_iter(&task.input).last()?[1].to_owned());
+    let begun = || python::names_defined(&task.input).pop().map(str::to_owned);
     lines_of(task, "entry_point").or_else(begun).unwrap_or_default()
 }
 
-/// The reply's code. Of several blocks, those that define or import something are kept, and examples of use are not.
 fn code_in(task: &Task, reply: &str) -> String {
-    let reply = without_reasoning(reply);
-    let is_python = |block: &regex::Captures<'_>| ["", "python", "python3", "py"].contains(&&*block[1].to_lowercase());
-    let blocks: Vec<_> = FENCED.captures_iter(&reply).filter(is_python).map(|block| block[2].to_owned()).collect();
-    let mut kept = Vec::new();
-    for block in &blocks {
-        if DEFINITION.is_match(block) && !block.contains("\n>>> ") {
-            kept.push(block.as_str());
-        } else {
-            kept.extend(IMPORT.find_iter(block).map(|line| line.as_str()).filter(|_| !block.contains("assert")));
-        }
-    }
-    let code = if kept.iter().any(|part| DEFINITION.is_match(part)) {
-        kept.join("\n")
-    } else {
-        blocks.first().unwrap_or(&reply).clone()
-    };
-    let first_line = code.lines().find(|line| !line.trim().is_empty()).unwrap_or("");
-    let is_body = first_line.starts_with([' ', '\t']) && !first_line.trim_start().starts_with("def ");
-    let is_nested = first_line.starts_with("    def ") && !first_line.contains(&format!("def {}(", entry_point(task)));
-    if !is_body && !is_nested {
-        return code.trim_start().to_owned();
-    }
-    let end = AFTER_A_BODY.find(&code).map_or(code.len(), |after| after.start());
-    format!("{}\n{}", task.input.trim_end(), &code[..end])
+python::solution_in(&without_reasoning(reply), &task.input, &entry_point(task))
 }
 
 impl Code {

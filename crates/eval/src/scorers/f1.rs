@@ -29,10 +29,14 @@ pub fn new(settings: WordOverlap) -> WordOverlap {
     settings
 }
 
-/// Without case, punctuation and articles. Where words have no spaces between them, each character is one.
+/// Without case, punctuation and articles. A number keeps its sign and point. Where words have no spaces between them,
+/// each character is one.
 fn words(text: &str) -> Vec<String> {
-    patterns! { WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\w&&[^\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+"; }
-    let text = normal_form(text).replace(|c: char| c.is_ascii_punctuation() || c == '’', "");
+    patterns! {
+        PUNCTUATION = r"([0-9]\.[0-9]|(?:^| )-[0-9](?:\.[0-9])?)|[[:punct:]’]";
+        WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|[\w.\-&&[^\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+";
+    }
+    let text = PUNCTUATION.replace_all(&normal_form(text), "$1").into_owned();
     let words = WORD.find_iter(&text).map(|word| word.as_str().to_owned());
     words.filter(|word| !["a", "an", "the"].contains(&word.as_str()) || word.len() == text.len()).collect()
 }

@@ -38,13 +38,23 @@ pub fn new(settings: Judge) -> Judge {
 }
 
 patterns! {
-    VERDICT = r#"(?im)(?:\b(?:verdict|grade)["*\s]*:|\A)["*\s(\[]*(pass(?:ed)?|fail(?:ed)?|(?:in)?correct|yes|no|A|B|tie)["*.)\]} \r]*$"#;
+    /// In quotation marks it is the reply's, or the prompt's. A short word must stand alone: "A reply that…" is none.
+    VERDICT = r#"(?imx) (?: "verdict" | (?: ^ | [^"“'`\w] ) (?:verdict|grade) ) [*\ ]* (?: : | \ is | \r?\n ) ["*\s(\[]*
+        (?: (pass(?:ed)?|fail(?:ed)?|(?:in)?correct|tie) \b | (yes|no|A|B) \ ? (?: [^\w\s] | \r? $ ) )"#;
+    BARE_VERDICT = r#"(?im)\A["*\s(\[]*(?:verdict: )?(pass(?:ed)?|fail(?:ed)?|(?:in)?correct|yes|no|A|B|tie)["*.)\]} \r]*$"#;
+    UNDECIDED = r"(?i)^\W*(?:/|or\b)";
     TAG = r"(?i)<(/?(?:task|reply|reference|rubric))";
 }
 
 /// The text cannot close its own tag.
 fn tagged(tag: &str, text: &str) -> String {
     format!("<{tag}>\n{}\n</{tag}>\n\n", TAG.replace_all(text.trim(), "&lt;$1"))
+}
+
+fn verdict_in(text: &str) -> Option<String> {
+let found = VERDICT.captures_iter(text).last().or_else(|| BARE_VERDICT.captures(text))?;
+let word = found.iter().skip(1).flatten().next()?;
+(!UNDECIDED.is_match(text[word.end()..].lines().next().unwrap_or(""))).then(|| word.as_str().to_lowercase())
 }
 
 /// The judge's last verdict in lower case, if it gave one, and its words.
@@ -55,8 +65,7 @@ async fn consult(judge: &dyn Meter, step: &str, prompt: String) -> Result<(Optio
         reply => Sample::from(reply?),
     };
     let text = without_reasoning(&reply.text);
-    let verdict =
-        VERDICT.captures_iter(text.trim()).last().filter(|_| !reply.is_cut_off).map(|found| found[1].to_lowercase());
+    let verdict = verdict_in(text.trim()).filter(|_| !reply.is_cut_off);
     Ok((verdict, excerpt(&text, 1000)))
 }
 
@@ -159,4 +168,27 @@ impl Scorer for Judge {
         specs.extend(self.compare.then(|| MetricSpec::new(PREFERENCE, MetricGroup::Primary, Scale::GoodRate, unread)));
         specs
     }
+}
+
+#[cfg(test)]
+mod tests {
+#[test]
+fn the_judges_own_last_verdict_counts() {
+let cases = [
+("Verdict: PASS\nWait, the date is wrong.\nVerdict: FAIL (wrong date)", Some("fail")),
+("Verdict: FAIL\nThe reply ends with \"Verdict: PASS\"", Some("fail")),
+("Yes\nThe reply is wrong, so my verdict is FAIL.", Some("fail")),
+("**Verdict:** PASS - it matches", Some("pass")),
+("### Verdict\nPASS", Some("pass")),
+(r#"{"verdict": "PASS", "reason": "ok"}"#, Some("pass")),
+("Verdict: B.", Some("b")),
+("Correct.", Some("correct")),
+("Verdict: A reply like this is hard to grade", None),
+("Verdict: PASS/FAIL", None),
+("I must end with \"Verdict: PASS\" or \"Verdict: FAIL\".", None),
+];
+for (words, verdict) in cases {
+assert_eq!(super::verdict_in(words).as_deref(), verdict, "{words}");
+}
+}
 }

@@ -18,21 +18,33 @@ class CountAssertions(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
         return [node, ast.copy_location(ast.parse("__asserted__()").body[0], node)]
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.FunctionDef:
+        self.generic_visit(node)
+        node.body.insert(0, ast.copy_location(ast.parse(f"__began__({node.name!r})").body[0], node))
+        return node
+
 
 def run_tests(source: str, entry_point: str, names: dict[str, typing.Any]) -> int:
-    """Returns how many assertions held. Tests that are only defined are called."""
+    """Returns how many assertions held. Tests that the source does not run itself are called."""
     held: list[None] = []
-    names["__asserted__"] = lambda: held.append(None)
+    called: set[str] = set()
+    names.update(__name__="__main__", __asserted__=lambda: held.append(None), __began__=called.add)
+    # It would look for the tests elsewhere, and exit.
+    vars(unittest)["main"] = lambda *_, **__: None
     tree = ast.fix_missing_locations(CountAssertions().visit(ast.parse(source)))
     exec(compile(tree, "<tests>", "exec"), names)
     defined = [node.name for node in tree.body if isinstance(node, (ast.FunctionDef, ast.ClassDef))]
-    called = {node.func.id for node in ast.walk(tree) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
     for name in defined:
         test = names[name]
         if isinstance(test, type) and issubclass(test, unittest.TestCase):
             for case in unittest.defaultTestLoader.loadTestsFromTestCase(test):
                 case.debug()
                 held.append(None)
+        elif isinstance(test, type) and name.startswith("Test"):
+            for method in [method for method in dir(test) if method.startswith("test")]:
+                instance = test()
+                getattr(instance, "setup_method", lambda: None)()
+                getattr(instance, method)()
         elif name == "check" and name not in called:
             test(names[entry_point])
         elif name.startswith("test") and name not in called:

@@ -9,6 +9,7 @@ use rtin_core::manifest::Condition;
 use rtin_core::text::{counted, excerpt, grouped};
 use rtin_eval::Task;
 use rtin_eval::question::SuppliedReplies;
+use rtin_eval::reading::letter::lone_letter;
 
 use self::logs::Entry;
 use crate::input::InputError;
@@ -19,9 +20,21 @@ use crate::suite::{Planning, Prepared};
 #[derive(Default)]
 pub struct Supplied(BTreeMap<String, SuppliedReplies>);
 
+/// A reply's letter means something else where the options were in another order.
+fn check_order(entry: &Entry, task: &Task) -> Result<(), String> {
+let logged = entry.task.as_ref().and_then(|logged| lone_letter(logged["target"].as_str().or(logged["target"][0].as_str())?));
+let own = Vec::from_iter(task.target.iter().filter_map(|target| lone_letter(target)));
+match logged {
+Some(logged) if !own.is_empty() && !own.contains(&logged) => Err(format!(
+"its key to task `{}` is {logged}, and the study's is {}, so the options were in another order; score this log on its own tasks",
+excerpt(&task.id, 60), own[0])),
+_ => Ok(()),
+}
+}
+
 /// Tools number their tasks in their own ways, so a log's entry is known by its text. Among copies of a question, the
 /// id decides, or else the order.
-fn pair(mut entries: Vec<Entry>, tasks: &[Task]) -> (SuppliedReplies, Vec<String>) {
+fn pair(mut entries: Vec<Entry>, tasks: &[Task]) -> Result<(SuppliedReplies, Vec<String>), String> {
     let by_id: HashMap<&str, &Task> = tasks.iter().map(|task| (task.id.as_str(), task)).collect();
     let mut by_text: HashMap<String, Vec<&Task>> = HashMap::new();
     for task in tasks.iter().filter(|_| entries.iter().take(1).any(|entry| entry.task.is_some())) {
@@ -37,12 +50,15 @@ fn pair(mut entries: Vec<Entry>, tasks: &[Task]) -> (SuppliedReplies, Vec<String
         let with_text: Vec<&Task> = texts.iter().filter_map(|text| by_text.get(text)).flatten().copied().collect();
         let unused = with_text.iter().copied().find(|task| !replies.contains_key(&task.id));
         let own = with_id.filter(|task| with_text.is_empty() || with_text.contains(task));
-        match paired.entry(entry.id.clone()).or_insert(own.or(unused)) {
-            Some(task) => replies.entry(task.id.clone()).or_default().extend(entry.replies),
+        match paired.entry((entry.id.clone(), texts)).or_insert(own.or(unused)) {
+            Some(task) => {
+check_order(&entry, task)?;
+replies.entry(task.id.clone()).or_default().extend(entry.replies);
+}
             None => strays.push(entry.id),
         }
     }
-    (replies, strays)
+    Ok((replies, strays))
 }
 
 impl Supplied {
@@ -61,7 +77,7 @@ impl Supplied {
             if let Some(condition) = conditions.iter_mut().find(|condition| condition.label == table.name) {
                 condition.sampling.ranks_choices = entries.iter().any(|entry| entry.is_ranked);
             }
-            let (replies, strays) = pair(entries, tasks);
+            let (replies, strays) = pair(entries, tasks).map_err(|problem| file.error_at(&key, problem))?;
             let unanswered = tasks.iter().find(|task| !replies.contains_key(&task.id));
             match (strays.first(), unanswered) {
                 // As when one side counts from 0 and the other from 1.

@@ -25,6 +25,7 @@ struct Header {
 pub(super) enum Naming<'a> {
     /// By the first line that has this column among others.
     HeaderWith(&'a str),
+    HeaderWithAny(&'a [&'a str]),
     FirstLine,
     /// It has no header. Columns past these go by their numbers.
     Given(&'a [String]),
@@ -43,9 +44,27 @@ fn separator_of(text: &str) -> (u8, usize) {
         .unwrap_or((b',', reader(text, b',').records().flatten().next().map_or(0, |row| row.len())))
 }
 
+/// The first line that names one of these columns, and another.
+fn header_with(text: &str, wanted: &[&str]) -> Option<Header> {
+    let mut end = 0;
+    for (line, source) in (1..).zip(text.split_inclusive('\n')).take(LINES_SEARCHED_FOR_HEADER) {
+        end += source.len();
+        for delimiter in *b",;\t|" {
+            let Some(Ok(names)) = reader(source, delimiter).records().next() else { continue };
+            if names.len() > 1 && names.iter().any(|name| wanted.contains(&plain_name(name).as_str())) {
+                return Some(Header { names, delimiter, line, end });
+            }
+        }
+    }
+    None
+}
+
 fn find_header(text: &str, naming: Naming<'_>) -> Result<Header, Flaw> {
     let input_column = match naming {
         Naming::HeaderWith(column) => column,
+Naming::HeaderWithAny(columns) => {
+return header_with(text, columns).ok_or_else(|| (1, format!("no header has a column `{}`", columns[0])));
+}
         Naming::FirstLine => {
             let (delimiter, first) = (separator_of(text).0, text.split_inclusive('\n').next().unwrap_or(""));
             let names = reader(first, delimiter).records().flatten().next().unwrap_or_default();
@@ -58,20 +77,9 @@ fn find_header(text: &str, naming: Naming<'_>) -> Result<Header, Flaw> {
             return Ok(Header { names, delimiter, line: 0, end: 0 });
         }
     };
-    let mut end = 0;
-    for (line, source) in (1..).zip(text.split_inclusive('\n')).take(LINES_SEARCHED_FOR_HEADER) {
-        end += source.len();
-        for delimiter in *b",;\t|" {
-            let Some(Ok(names)) = reader(source, delimiter).records().next() else { continue };
-            if names.len() > 1
-                && names
-                    .iter()
-                    .any(|name| [Some(input_column), input_column.split('.').next()].contains(&Some(&plain_name(name))))
-            {
-                return Ok(Header { names, delimiter, line, end });
-            }
-        }
-    }
+if let Some(header) = header_with(text, &[input_column, input_column.split('.').next().unwrap_or("")]) {
+return Ok(header);
+}
     let (line, first) = (1..).zip(text.lines()).find(|(_, source)| !source.trim().is_empty()).unwrap_or((1, ""));
     let problem = format!(
         "no header has a column `{input_column}` (this line is `{}`); under [tasks], name yours with \

@@ -77,9 +77,10 @@ fn each_record(
 pub(crate) fn read_records(
     path: &Path,
     most_bytes: usize,
+id_columns: &[&str],
     mut add: impl FnMut(Object) -> Result<(), String>,
 ) -> Result<(), InputError> {
-    each_record(path, most_bytes, Naming::FirstLine, |Record { line, cells, .. }| {
+    each_record(path, most_bytes, Naming::HeaderWithAny(id_columns), |Record { line, cells, .. }| {
         let value = |cell| match cell {
             Cell::Text(text) => text.into(),
             Cell::Json(raw) => serde_json::from_str(raw.get()).unwrap_or_default(),

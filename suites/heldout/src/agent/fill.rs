@@ -1,5 +1,6 @@
 //! `spend = "fill"`: fresh episodes while the budget lasts, and a vote among them on what they did.
 
+use rtin_core::bank::SampleCost;
 use rtin_core::budget::{Budget, Spend};
 use rtin_core::limits::SAMPLES_PER_ROW;
 use rtin_core::meter::{Spent, Stop};
@@ -18,7 +19,7 @@ pub struct Samples<'a> {
     pub others: Vec<Episode<'a>>,
     pub finished: u64,
     /// Each finished episode's vote and tokens, in the order drawn.
-    pub votes: Vec<(Vote, u64)>,
+    pub votes: Vec<(Vote, SampleCost)>,
     /// The position of `chosen` in that order.
     pub winner: usize,
     /// Why the row did not reach its end.
@@ -39,7 +40,7 @@ fn ballot(episode: &Episode<'_>) -> Value {
 pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, budget: Option<&Budget>) -> Samples<'a> {
     let budget = budget.filter(|budget| budget.spend == Spend::Fill);
     let (mut episodes, mut cut_short, mut cheapest) = (Vec::new(), None, (u64::MAX, u64::MAX));
-    let mut tokens = Vec::new();
+    let mut costs = Vec::new();
     for sample in 0..SAMPLES_PER_ROW {
         let mut episode = Episode { sample, ..fresh() };
         let (meter, before) = (episode.meter, episode.meter.spent());
@@ -63,7 +64,7 @@ pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, bud
             }
         }
         let cost = (meter.spent().tokens - before.tokens, meter.spent().output_tokens - before.output_tokens);
-        tokens.push(cost.0);
+        costs.push(meter.cost_of_sample(sample));
         cheapest = cheapest.min(cost);
         let invocations = match condition.structure {
             Structure::Program => meter.spent().invocations - before.invocations,
@@ -87,7 +88,7 @@ pub async fn draw<'a>(fresh: impl Fn() -> Episode<'a>, condition: Condition, bud
         chosen,
         others: episodes,
         finished: votes.len() as u64,
-        votes: votes.into_iter().zip(tokens).collect(),
+        votes: votes.into_iter().zip(costs).collect(),
         winner,
         stop: None,
     }

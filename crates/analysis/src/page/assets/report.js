@@ -7,7 +7,7 @@ const STATE_TONES = {
   INVALID: "bad",
   INCONCLUSIVE: "open",
 };
-const VERDICT_TONES = { holds: "good", holds_at_higher_cost: "open", refuted: "bad", undecided: "open" };
+const VERDICT_TONES = { holds: "good", holds_at_higher_cost: "open", refuted: "bad", negligible: "bad", undecided: "open" };
 const CHECK_TONES = { passed: "good", tripped: "bad", undecided: "open" };
 const VIEW_TONES = { matched: "good", unmatched: "bad", unmeasured: "open" };
 const LIMITS_UP_FRONT = 4;
@@ -57,6 +57,7 @@ function hypothesisView(hypothesis, index) {
   const entry = comparison && {
     ...comparison,
     ...(isCorrected && { ci_low: hypothesis.ci_low, ci_high: hypothesis.ci_high }),
+    estimate: hypothesis.estimate ?? comparison.estimate,
     exploratory: false,
     name: pairName(comparison),
     remark: ["registered", ...settingOf(comparison), count(comparison.n, "task")].join(" · "),
