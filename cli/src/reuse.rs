@@ -23,9 +23,9 @@ fn replies_for(draft: &Draft, stored: &Stored) -> anyhow::Result<Replies> {
         draft.layout().manifest().corpus.tasks.iter().map(|task| &task.id).collect();
     let mut replies = Replies::new();
     stored.each_result(|record| {
-if !stored.layout().row(record.index).is_some_and(|row| wanted.contains(&row.task.id)) {
-return Ok(());
-}
+        if !stored.layout().row(record.index).is_some_and(|row| wanted.contains(&row.task.id)) {
+            return Ok(());
+        }
         let transcript = stored.transcript(record)?;
         for call in transcript.calls.into_iter().chain(transcript.judge_calls).filter(|call| call.error.is_none()) {
             if let Some((pin, completion)) = record.pins.get(&call.model).zip(call.completion) {
@@ -49,9 +49,9 @@ pub fn add_to(draft: &mut Draft, folder: &Path) -> anyhow::Result<()> {
     let stored = Stored::open(&bundle)?;
 
     let earlier_models = &stored.state().manifest().models;
-if !manifest.models.iter().any(|model| earlier_models.iter().any(|earlier| earlier.id == model.id)) {
-return Err(bad_input(format!("{} ran none of this study's models", folder.display())));
-}
+    if !manifest.models.iter().any(|model| earlier_models.iter().any(|earlier| earlier.id == model.id)) {
+        return Err(bad_input(format!("{} ran none of this study's models", folder.display())));
+    }
 
     // The earlier result has been seen, wherever this run's history is kept.
     let (basis, earlier) = (Basis::of(manifest), Basis::of(stored.state().manifest()));

@@ -221,21 +221,31 @@ fn logs_of_inspect_and_lm_eval_are_paired_with_no_model() {
 
 #[test]
 fn a_logs_entries_keep_their_own_tasks() {
-let machine = Machine::new();
-let entry = |id: usize, doc: Value, target: &str, reply: &str| {
-let arguments = json!({"gen_args_0": {"arg_0": doc["prompt"]}});
-format!("{}\n", json!({"doc_id": id, "doc": doc, "target": target, "arguments": arguments, "resps": [[reply]]}))
-};
-// Two subtasks, which each count from 0, and then one that is scored by its instructions.
-let mut log = String::from_iter(["A", "B", "C", "D"].iter().enumerate().map(|(n, key)| entry(n % 2, json!({"prompt": format!("Question {n}?")}), key, key)));
-log += &entry(2, json!({"prompt": "Greet me.", "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}), "0", "Hello");
-machine.write("log.jsonl", log);
-let condition = "[conditions.a]\nsolver = \"recorded\"\nreplies = \"log.jsonl\"\n";
-machine.write("study.toml", format!("name = \"logs\"\n{condition}"));
-machine.ok("run study.toml --out out");
-assert_eq!(Vec::from_iter(machine.rows("out").iter().map(|row| row["passed"] == true)), [true; 5]);
+    let machine = Machine::new();
+    let entry = |id: usize, doc: Value, target: &str, reply: &str| {
+        let arguments = json!({"gen_args_0": {"arg_0": doc["prompt"]}});
+        format!("{}\n", json!({"doc_id": id, "doc": doc, "target": target, "arguments": arguments, "resps": [[reply]]}))
+    };
+    // Two subtasks, which each count from 0, and then one that is scored by its instructions.
+    let mut log = String::from_iter(
+        ["A", "B", "C", "D"]
+            .iter()
+            .enumerate()
+            .map(|(n, key)| entry(n % 2, json!({"prompt": format!("Question {n}?")}), key, key)),
+    );
+    log += &entry(
+        2,
+        json!({"prompt": "Greet me.", "instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}),
+        "0",
+        "Hello",
+    );
+    machine.write("log.jsonl", log);
+    let condition = "[conditions.a]\nsolver = \"recorded\"\nreplies = \"log.jsonl\"\n";
+    machine.write("study.toml", format!("name = \"logs\"\n{condition}"));
+    machine.ok("run study.toml --out out");
+    assert_eq!(Vec::from_iter(machine.rows("out").iter().map(|row| row["passed"] == true)), [true; 5]);
 
-machine.write("tasks.csv", "input,target\nQuestion 0?,B\n");
-machine.write("study.toml", format!("name = \"logs\"\ntasks.source = \"tasks.csv\"\n{condition}"));
-machine.run("plan study.toml").exits(2).says("the options were in another order");
+    machine.write("tasks.csv", "input,target\nQuestion 0?,B\n");
+    machine.write("study.toml", format!("name = \"logs\"\ntasks.source = \"tasks.csv\"\n{condition}"));
+    machine.run("plan study.toml").exits(2).says("the options were in another order");
 }

@@ -62,46 +62,51 @@ fn a_claim_is_judged_at_exactly_its_cost_or_says_how_many_samples_would_do() {
 
 #[test]
 fn two_sides_that_are_the_same_get_no_verdict() {
-// Samples are mostly wrong in one way, so a vote hurts. At temperature 0 the model does better.
-let endpoint = Endpoint::start(|call| match call.body["temperature"] == 0.0 {
-true => echo_if(call, call.task() % 10 < 7),
-false if call.chance() < 0.3 => echo(call),
-false => completion("Final answer: other"),
-});
-let sides = [
-"[conditions.a]\nsamples = 7\n[conditions.b]\nsamples = 7",
-"[conditions.a]\n[conditions.b]\n[[budget]]\nname = \"two\"\nmodel_invocations = 2\nspend = \"fill\"",
-];
-for sides in sides {
-let machine = ordinary_study(&endpoint.url, 200, &format!("{sides}\n[[hypothesis]]\ncondition = \"b\""));
-let report = machine.ok("run study.toml --out out --json").json();
-assert_eq!(report["hypotheses"][0]["verdict"], "undecided", "{}", report["hypotheses"]);
-let points = &report["curves"][0]["points"];
-assert!(figure(&points[1]["pass_any"]) >= figure(&points[0]["pass_any"]), "{points}");
-}
+    // Samples are mostly wrong in one way, so a vote hurts. At temperature 0 the model does better.
+    let endpoint = Endpoint::start(|call| match call.body["temperature"] == 0.0 {
+        true => echo_if(call, call.task() % 10 < 7),
+        false if call.chance() < 0.3 => echo(call),
+        false => completion("Final answer: other"),
+    });
+    let sides = [
+        "[conditions.a]\nsamples = 7\n[conditions.b]\nsamples = 7",
+        "[conditions.a]\n[conditions.b]\n[[budget]]\nname = \"two\"\nmodel_invocations = 2\nspend = \"fill\"",
+    ];
+    for sides in sides {
+        let machine = ordinary_study(&endpoint.url, 200, &format!("{sides}\n[[hypothesis]]\ncondition = \"b\""));
+        let report = machine.ok("run study.toml --out out --json").json();
+        assert_eq!(report["hypotheses"][0]["verdict"], "undecided", "{}", report["hypotheses"]);
+        let points = &report["curves"][0]["points"];
+        assert!(figure(&points[1]["pass_any"]) >= figure(&points[0]["pass_any"]), "{points}");
+    }
 }
 
 #[test]
 fn a_bank_that_wins_with_one_sample_wins_at_the_baselines_cost() {
-let endpoint = Endpoint::start(|call| match call.prompt().ends_with('!') {
-true => echo(call),
-false => with_field(noisy(call), &["usage", "prompt_tokens"], 305),
-});
-let tables = "[conditions.a]\n[conditions.b]\nprompt = \"{{ input }}!\"\nsamples = 4\n[[hypothesis]]\ncondition = \"b\"";
-let machine = ordinary_study(&endpoint.url, 60, tables);
-machine.ok("run study.toml --out out").prints("VERIFIED").prints("at 1.50 samples of b").prints("on the curves, 1.00x");
+    let endpoint = Endpoint::start(|call| match call.prompt().ends_with('!') {
+        true => echo(call),
+        false => with_field(noisy(call), &["usage", "prompt_tokens"], 305),
+    });
+    let tables =
+        "[conditions.a]\n[conditions.b]\nprompt = \"{{ input }}!\"\nsamples = 4\n[[hypothesis]]\ncondition = \"b\"";
+    let machine = ordinary_study(&endpoint.url, 60, tables);
+    machine
+        .ok("run study.toml --out out")
+        .prints("VERIFIED")
+        .prints("at 1.50 samples of b")
+        .prints("on the curves, 1.00x");
 }
 
 #[test]
 fn a_samples_cost_is_in_the_studys_unit() {
-let endpoint = Endpoint::start(|call| match call.prompt().contains("<reply>") {
-true => with_field(completion("Rating: 5"), &["usage", "completion_tokens"], 2),
-false => with_field(noisy(call), &["usage", "completion_tokens"], 100),
-});
-let machine = ordinary_study(&endpoint.url, 10, "[conditions.best]\nsamples = 2\nselect = \"judge\"");
-machine.edit("study.toml", "seed = 7", "cost = \"output_tokens\"");
-let points = machine.ok("run study.toml --out out --json").json()["curves"][0]["points"].take();
-assert_eq!([0, 1].map(|k| figure(&points[k]["cost"]).round()), [100.0, 204.0]);
+    let endpoint = Endpoint::start(|call| match call.prompt().contains("<reply>") {
+        true => with_field(completion("Rating: 5"), &["usage", "completion_tokens"], 2),
+        false => with_field(noisy(call), &["usage", "completion_tokens"], 100),
+    });
+    let machine = ordinary_study(&endpoint.url, 10, "[conditions.best]\nsamples = 2\nselect = \"judge\"");
+    machine.edit("study.toml", "seed = 7", "cost = \"output_tokens\"");
+    let points = machine.ok("run study.toml --out out --json").json()["curves"][0]["points"].take();
+    assert_eq!([0, 1].map(|k| figure(&points[k]["cost"]).round()), [100.0, 204.0]);
 }
 
 #[test]

@@ -139,7 +139,8 @@ fn a_server_that_fails_every_call_stops_the_run_and_costs_no_row() {
 #[test]
 fn waiting_on_a_busy_server_is_shown_and_counted_apart() {
     let calls = Arc::new(AtomicUsize::new(0));
-    let handler = async move |body: String| match body.contains("word0").then(|| calls.fetch_add(1, Ordering::Relaxed)) {
+    let handler = async move |body: String| match body.contains("word0").then(|| calls.fetch_add(1, Ordering::Relaxed))
+    {
         Some(0) => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "4")], "slow down".to_owned()),
         _ => (StatusCode::OK, [("retry-after", "0")], completion("word0").1.to_string()),
     };

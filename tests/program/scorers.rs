@@ -60,16 +60,17 @@ fn code_passes_only_when_its_tests_ran() {
         column(&with_replies(task, &replies, "kind = \"code\"\nseconds = 3"), "passed"),
         json!([1, 1, 0, 0, 0, 0])
     );
-let forms = [
-"assert callable(double)\nclass TestDouble:\n    def test_five(self):\n        assert double(5) == 10",
-"def test_a():\n    assert double(2) == 4\ndef test_b():\n    assert double(5) == 10\nif False:\n    test_b()",
-"if __name__ == \"__main__\":\n    assert double(5) == 10",
-"import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(double(5), 10)\nunittest.main()",
-];
-for test in forms {
-let machine = with_replies(json!({"input": "Write double.", "test": test}), &[replies[0], replies[2]], "kind = \"code\"");
-assert_eq!(column(&machine, "passed"), json!([1, 0]), "{test}");
-}
+    let forms = [
+        "assert callable(double)\nclass TestDouble:\n    def test_five(self):\n        assert double(5) == 10",
+        "def test_a():\n    assert double(2) == 4\ndef test_b():\n    assert double(5) == 10\nif False:\n    test_b()",
+        "if __name__ == \"__main__\":\n    assert double(5) == 10",
+        "import unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(double(5), 10)\nunittest.main()",
+    ];
+    for test in forms {
+        let machine =
+            with_replies(json!({"input": "Write double.", "test": test}), &[replies[0], replies[2]], "kind = \"code\"");
+        assert_eq!(column(&machine, "passed"), json!([1, 0]), "{test}");
+    }
 }
 
 #[cfg(target_os = "linux")]

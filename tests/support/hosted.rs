@@ -163,7 +163,7 @@ fn model(body: &Value, format: &Value, has_results: bool) -> Said {
 }
 
 fn prompt_tokens(body: &Value) -> usize {
-(body.to_string().len() / 3).max(10_000)
+    (body.to_string().len() / 3).max(10_000)
 }
 
 const IDS: [&str; 2] = ["call00001", "call00002"];

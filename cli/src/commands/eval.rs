@@ -132,10 +132,12 @@ fn plan_all(args: &Eval) -> anyhow::Result<Vec<(PathBuf, Draft)>> {
         // The file is not written yet, so its lines would be no help.
         let draft = Draft::of(file, Purpose::Run, suites::planners(), None);
         let draft = draft.map_err(|error| match error.file == path {
-true if error.problem.contains("scorer.model") => bad_input(format!("{name} needs a judge; pass --judge ID")),
-true => bad_input(error.problem),
-false => error.into(),
-})?;
+            true if error.problem.contains("scorer.model") => {
+                bad_input(format!("{name} needs a judge; pass --judge ID"))
+            }
+            true => bad_input(error.problem),
+            false => error.into(),
+        })?;
         warn_of(&draft.warnings);
         if let Some(stored) = resume::stored_run(&Bundle::at(&folder, suites::analysers()))? {
             resume::require_same_study(

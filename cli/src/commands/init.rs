@@ -14,7 +14,7 @@ pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
     let examples = examples![
         "quickstart.toml",
         "capitals.csv",
-"quickstart-tasks.jsonl",
+        "quickstart-tasks.jsonl",
         "fixture.toml",
         "fixture-replies.toml",
         "endpoint.toml",

@@ -107,15 +107,18 @@ impl Stored {
     }
 
     /// Visits every attempt that has a result, also those past an early stop.
-pub fn each_result(&self, mut visit: impl FnMut(&RowRecord) -> Result<(), AnalysisError>) -> Result<(), AnalysisError> {
-let mut visited = Ok(());
-replay(Arc::clone(&self.table.store), Depth::Fold, |_, attempt| {
-if attempt.standing == Standing::Won && attempt.record.outcome.is_result() && visited.is_ok() {
-visited = visit(attempt.record);
-}
-})?;
-visited
-}
+    pub fn each_result(
+        &self,
+        mut visit: impl FnMut(&RowRecord) -> Result<(), AnalysisError>,
+    ) -> Result<(), AnalysisError> {
+        let mut visited = Ok(());
+        replay(Arc::clone(&self.table.store), Depth::Fold, |_, attempt| {
+            if attempt.standing == Standing::Won && attempt.record.outcome.is_result() && visited.is_ok() {
+                visited = visit(attempt.record);
+            }
+        })?;
+        visited
+    }
 
     /// Visits every planned row in the plan's order. It reads the ledger again, and holds only rows that ended early.
     pub fn each_row(

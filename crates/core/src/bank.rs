@@ -22,15 +22,15 @@ pub enum Select {
 /// What some of a sample's calls were charged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SampleCost {
-pub tokens: u64,
-/// Its part of the row's cost in the study's unit: tokens, output tokens or nanodollars. GPU time goes by tokens.
-pub weight: u64,
+    pub tokens: u64,
+    /// Its part of the row's cost in the study's unit: tokens, output tokens or nanodollars. GPU time goes by tokens.
+    pub weight: u64,
 }
 
 impl SampleCost {
-pub fn since(self, earlier: Self) -> Self {
-Self { tokens: self.tokens.saturating_sub(earlier.tokens), weight: self.weight.saturating_sub(earlier.weight) }
-}
+    pub fn since(self, earlier: Self) -> Self {
+        Self { tokens: self.tokens.saturating_sub(earlier.tokens), weight: self.weight.saturating_sub(earlier.weight) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,11 +47,11 @@ pub struct SampleScore {
 }
 
 impl SampleScore {
-pub fn tokens(&self) -> u64 {
-self.drawing.tokens.saturating_add(self.choosing.tokens)
-}
+    pub fn tokens(&self) -> u64 {
+        self.drawing.tokens.saturating_add(self.choosing.tokens)
+    }
 
-pub fn weight(&self) -> u64 {
-self.drawing.weight.saturating_add(self.choosing.weight)
-}
+    pub fn weight(&self) -> u64 {
+        self.drawing.weight.saturating_add(self.choosing.weight)
+    }
 }

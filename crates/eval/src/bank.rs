@@ -74,8 +74,11 @@ pub fn add_to(score: &mut Score, samples: &[SampleScore], winner: Option<usize>)
     let right = samples.iter().filter(|sample| sample.rank == rank && sample.passed == Some(true)).count();
     let is_split = !score.passed() && right > count;
     let is_unheard = count == 1 && right > 1;
-    let idle =
-        if is_split || is_unheard { samples.iter().map(SampleScore::tokens).sum::<u64>() - samples[winner].tokens() } else { 0 };
+    let idle = if is_split || is_unheard {
+        samples.iter().map(SampleScore::tokens).sum::<u64>() - samples[winner].tokens()
+    } else {
+        0
+    };
     score.set(metric::IDLE_TOKENS, Metric::Count(idle));
     score.set(metric::SPLIT_VOTE_RATE, Metric::flag(is_split));
 }
@@ -113,12 +116,7 @@ pub async fn grade(grader: &dyn Grader, records: &[SampleRecord]) -> Result<Grad
         for (position, (record, Vote { rank, answer })) in records.iter().zip(votes.iter().copied()).enumerate() {
             let passed =
                 score_of(position).metrics.get(metric::PASSED).and_then(Metric::count).map(|passed| passed == 1);
-            listed.push(SampleScore {
-                passed,
-                rank,
-                answer,
-                drawing: record.drawing, choosing: record.choosing,
-            });
+            listed.push(SampleScore { passed, rank, answer, drawing: record.drawing, choosing: record.choosing });
         }
         add_to(&mut score, &listed, records.iter().all(|record| record.merit == 0).then_some(winner.unwrap_or(0)));
     }

@@ -113,7 +113,8 @@ async fn record_of(
         Select::Judge => rating(trial.question_text(), &sample.text, number, meter).await?,
         Select::Tests => trial.passes_shown_tests(&sample).await?.into(),
     };
-    let (Sample { text, is_cut_off, packets, metrics }, choosing) = (sample, meter.cost_of_sample(number).since(drawing));
+    let (Sample { text, is_cut_off, packets, metrics }, choosing) =
+        (sample, meter.cost_of_sample(number).since(drawing));
     Ok((SampleRecord { text: Some(text), is_cut_off, packets, merit, drawing, choosing }, metrics))
 }
 

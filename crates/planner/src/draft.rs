@@ -4,9 +4,9 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use rtin_core::Digest;
 use rtin_core::bank::Select;
 use rtin_core::budget::Spend;
-use rtin_core::Digest;
 use rtin_core::embedder::Embedder;
 use rtin_core::manifest::{
     Contrast, Layout, LayoutError, MANIFEST_FORMAT, Manifest, ModelSpec, Need, ORDINARY, SuiteId,
@@ -142,14 +142,14 @@ service.name
             }
         }
         if manifest.stopping.is_some() && manifest.hypotheses.is_empty() {
-warnings.push("[stopping] stops nothing without a [[hypothesis]]".to_owned());
-}
-let fills = manifest.budgets.iter().any(|budget| budget.spend == Spend::Fill);
-for condition in manifest.conditions.iter().filter(|condition| condition.select != Select::Vote) {
-if condition.samples.is_none() && !fills {
-warnings.push(format!("{} has one sample, so its `select` chooses nothing", condition.label));
-}
-}
+            warnings.push("[stopping] stops nothing without a [[hypothesis]]".to_owned());
+        }
+        let fills = manifest.budgets.iter().any(|budget| budget.spend == Spend::Fill);
+        for condition in manifest.conditions.iter().filter(|condition| condition.select != Select::Vote) {
+            if condition.samples.is_none() && !fills {
+                warnings.push(format!("{} has one sample, so its `select` chooses nothing", condition.label));
+            }
+        }
         for claim in &manifest.hypotheses {
             if let Some(obstacle) = prospects::obstacle(&self.layout, &self.models, claim, &*self.plan) {
                 warnings.push(format!("the hypothesis on {} {obstacle}", claim.condition));
@@ -201,8 +201,13 @@ warnings.push(format!("{} has one sample, so its `select` chooses nothing", cond
         let mut manifest = Manifest { reused: Some(reused), ..self.layout.manifest().clone() };
         manifest.blobs.insert(rtin_core::reuse::BLOB.to_owned(), Digest::of(&replies));
         for name in [metric::REUSED_CALLS, metric::REUSED_TOKENS, metric::REUSED_COST] {
-manifest.metrics.push(MetricSpec::new(name, MetricGroup::Diagnostic, Scale::Amount, "the row reused no reply, or this is not known of one"));
-}
+            manifest.metrics.push(MetricSpec::new(
+                name,
+                MetricGroup::Diagnostic,
+                Scale::Amount,
+                "the row reused no reply, or this is not known of one",
+            ));
+        }
         self.layout = Layout::new(manifest).map_err(|error| self.file.error_at("name", error.to_string()))?;
         self.blobs.push(replies);
         Ok(())

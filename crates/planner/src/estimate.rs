@@ -155,17 +155,18 @@ impl ArmEstimate {
             };
             let fits = peak < live && budget.is_none_or(|budget| affords(budget, low, *usual_calls));
             let samples = samples_of(row);
-let (low, high) = match budget.and_then(|budget| budget.output_tokens) {
-None => (spend(row, low, *usual_calls, samples), spend(row, high, condition.max_calls, samples)),
-// A reply has from one token to the model's limit, and each later call may read it.
-Some(output) => {
-let fewest = (output / (u64::from(model.max_output_tokens) * u64::from(*usual_calls)).max(1)).clamp(1, samples);
-let (calls, most) = (condition.max_calls, samples.min(output.max(1)));
-let replies = output.saturating_mul(if calls > 1 { 1 + u64::from(calls) } else { 1 });
-let by_output = spend(row, prompt.1 * u64::from(calls), calls, most).saturating_add(replies);
-(spend(row, low, *usual_calls, fewest), spend(row, high, calls, most).min(by_output))
-}
-};
+            let (low, high) = match budget.and_then(|budget| budget.output_tokens) {
+                None => (spend(row, low, *usual_calls, samples), spend(row, high, condition.max_calls, samples)),
+                // A reply has from one token to the model's limit, and each later call may read it.
+                Some(output) => {
+                    let fewest = (output / (u64::from(model.max_output_tokens) * u64::from(*usual_calls)).max(1))
+                        .clamp(1, samples);
+                    let (calls, most) = (condition.max_calls, samples.min(output.max(1)));
+                    let replies = output.saturating_mul(if calls > 1 { 1 + u64::from(calls) } else { 1 });
+                    let by_output = spend(row, prompt.1 * u64::from(calls), calls, most).saturating_add(replies);
+                    (spend(row, low, *usual_calls, fewest), spend(row, high, calls, most).min(by_output))
+                }
+            };
             arm.tokens_low = arm.tokens_low.saturating_add(low.saturating_mul(repeats));
             arm.tokens_high = arm.tokens_high.saturating_add(high.saturating_mul(repeats));
             arm.over_budget.extend((!fits).then(|| task.id.clone()));
@@ -257,15 +258,15 @@ fn affords(budget: &Budget, tokens: u64, calls: u32) -> bool {
 }
 
 fn samples_of(Row { budget, condition, .. }: Row<'_>) -> u64 {
-let fills = budget.is_some_and(|budget| budget.spend == Spend::Fill);
-condition.samples.unwrap_or(if fills { SAMPLES_PER_ROW } else { 1 }).into()
+    let fills = budget.is_some_and(|budget| budget.spend == Spend::Fill);
+    condition.samples.unwrap_or(if fills { SAMPLES_PER_ROW } else { 1 }).into()
 }
 
 /// A row's tokens, when each of its samples takes `tokens` in `calls`.
 fn spend(row: Row<'_>, tokens: u64, calls: u32, samples: u64) -> u64 {
-let Some(budget) = row.budget else { return tokens.saturating_mul(samples) };
-let made = (u64::from(calls) * samples).min(budget.model_invocations.map_or(u64::MAX, u64::from));
-(tokens * made / u64::from(calls)).min(budget.total_tokens.unwrap_or(u64::MAX))
+    let Some(budget) = row.budget else { return tokens.saturating_mul(samples) };
+    let made = (u64::from(calls) * samples).min(budget.model_invocations.map_or(u64::MAX, u64::from));
+    (tokens * made / u64::from(calls)).min(budget.total_tokens.unwrap_or(u64::MAX))
 }
 
 #[cfg(test)]

@@ -63,8 +63,9 @@ pub fn obstacle(layout: &Layout, models: &[NamedModel], claim: &Hypothesis, plan
         models.iter().find(|model| model.name == claim.model && model.table.runtime.kind == RuntimeKind::Openai);
     let cost = Some(manifest.cost.metric()).filter(|_| claim.view == Some(CostView::Compute));
     let sides = models.iter().filter(|model| [row, baseline].iter().any(|side| side.model.name == model.name));
-    let of_cost =
-        sides.filter(|model| model.table.runtime.kind == RuntimeKind::Openai).find_map(|model| lacking_for(cost?, &model.table));
+    let of_cost = sides
+        .filter(|model| model.table.runtime.kind == RuntimeKind::Openai)
+        .find_map(|model| lacking_for(cost?, &model.table));
     if let Some(lacking) = endpoint.and_then(|model| lacking_for(&claim.metric, &model.table)).or(of_cost) {
         return Some(Obstacle::Unmeasured(lacking));
     }

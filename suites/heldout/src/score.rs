@@ -157,7 +157,8 @@ pub fn verdict(task: &Task, catalog: &Catalog, samples: Samples<'_>, supply: &Su
                 passed: Some(passed),
                 rank: vote.rank,
                 answer: vote.answer,
-                drawing: *drawing, ..SampleScore::default()
+                drawing: *drawing,
+                ..SampleScore::default()
             });
         }
         rtin_eval::bank::add_to(&mut of_bank, &listed, Some(samples.winner));

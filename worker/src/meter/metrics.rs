@@ -136,10 +136,11 @@ impl RowMeter<'_> {
         let mut metrics: Metrics =
             all.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(device_usage.metrics).collect();
         if !reused.is_empty() {
-let (tokens, usd): (Option<u64>, Option<f64>) = (reused.iter().map(|call| call.0).sum(), reused.iter().map(|call| call.1).sum());
-metrics.insert(metric::REUSED_CALLS.to_owned(), Metric::Count(reused.len() as u64));
-metrics.extend(tokens.map(|tokens| (metric::REUSED_TOKENS.to_owned(), Metric::Count(tokens))));
-metrics.extend(usd.map(|usd| (metric::REUSED_COST.to_owned(), Metric::Real(usd))));
+            let (tokens, usd): (Option<u64>, Option<f64>) =
+                (reused.iter().map(|call| call.0).sum(), reused.iter().map(|call| call.1).sum());
+            metrics.insert(metric::REUSED_CALLS.to_owned(), Metric::Count(reused.len() as u64));
+            metrics.extend(tokens.map(|tokens| (metric::REUSED_TOKENS.to_owned(), Metric::Count(tokens))));
+            metrics.extend(usd.map(|usd| (metric::REUSED_COST.to_owned(), Metric::Real(usd))));
             // These were spent in the earlier run, and not measured here.
             let is_by_the_hour = self.models.iter().any(|served| served.hosted.gpu_hour_usd.is_some());
             let timed =

@@ -19,9 +19,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use rtin_core::budget::CostUnit;
-use rtin_core::bank::SampleCost;
 use rtin_core::Digest;
+use rtin_core::bank::SampleCost;
+use rtin_core::budget::CostUnit;
 use rtin_core::budget::MemoryModel;
 use rtin_core::manifest::{Manifest, ModelSpec, Row};
 use rtin_core::meter::{Call, Meter, Reply, Room, Spent, Stop};
@@ -136,7 +136,7 @@ pub struct RowMeter<'a> {
     devices_used: DeviceMeter<'a>,
     began: Instant,
     is_program: bool,
-cost_unit: CostUnit,
+    cost_unit: CostUnit,
     judge: Option<Box<RowMeter<'a>>>,
     account: Mutex<Account<'a>>,
     call_ended: tokio::sync::Notify,
@@ -176,7 +176,7 @@ impl<'a> RowMeter<'a> {
             cut_offs,
             began: Instant::now(),
             is_program: false,
-cost_unit: context.manifest.cost,
+            cost_unit: context.manifest.cost,
             judge: None,
             account: Mutex::default(),
             call_ended: Default::default(),
@@ -223,12 +223,15 @@ cost_unit: context.manifest.cost,
         account.spent.output_tokens =
             account.spent.output_tokens.saturating_sub(request.max_tokens.into()).saturating_add(written);
         let weight = match (self.cost_unit, charge.served.hosted.price.zip(charge.usage)) {
-(CostUnit::OutputTokens, _) => written,
-(CostUnit::Usd, Some((price, usage))) => (price.of(usage) * 1e9).round() as u64,
-_ => charged,
-};
-let of_sample = account.cost_by_sample.entry(charge.record.sample).or_default();
-*of_sample = SampleCost { tokens: of_sample.tokens.saturating_add(charged), weight: of_sample.weight.saturating_add(weight) };
+            (CostUnit::OutputTokens, _) => written,
+            (CostUnit::Usd, Some((price, usage))) => (price.of(usage) * 1e9).round() as u64,
+            _ => charged,
+        };
+        let of_sample = account.cost_by_sample.entry(charge.record.sample).or_default();
+        *of_sample = SampleCost {
+            tokens: of_sample.tokens.saturating_add(charged),
+            weight: of_sample.weight.saturating_add(weight),
+        };
         if let (PromptSize::Estimated { likely, .. }, Some(usage @ Usage { input_tokens: 1.., .. })) =
             (size, charge.usage)
         {
@@ -314,7 +317,7 @@ let of_sample = account.cost_by_sample.entry(charge.record.sample).or_default();
         let completion = match earlier {
             Some(reply) => {
                 let price = served.hosted.price.zip(reply.usage).map(|(price, usage)| price.of(usage));
-self.account().reused.push((reply.usage.map(|usage| usage.total()), price));
+                self.account().reused.push((reply.usage.map(|usage| usage.total()), price));
                 self.settle(
                     Charge {
                         served,

@@ -43,10 +43,10 @@ pub struct Rescored {
 /// Of rows, against their scores before this rescoring.
 #[derive(Default)]
 struct Counts {
-scored: u64,
-changed: u64,
-/// Changed in whether they pass.
-flipped: u64,
+    scored: u64,
+    changed: u64,
+    /// Changed in whether they pass.
+    flipped: u64,
 }
 
 /// Scoring may wait on a judge or a sandbox.
@@ -97,8 +97,8 @@ impl Scoring<'_> {
     }
 
     /// `previous` is the rescoring that this one replaces.
-fn all_rows(&self, previous: &Rescoring) -> Result<(Rescoring, Counts), AnalysisError> {
-let (mut changed, mut counts, mut batch) = (Rescoring::default(), Counts::default(), Vec::new());
+    fn all_rows(&self, previous: &Rescoring) -> Result<(Rescoring, Counts), AnalysisError> {
+        let (mut changed, mut counts, mut batch) = (Rescoring::default(), Counts::default(), Vec::new());
         self.stored.each_row(|row, winner| {
             batch.extend(winner.map(|(record, _)| record).filter(|record| record.outcome == Outcome::Completed));
             if batch.len() < ROWS_AT_ONCE && row.index + 1 < self.stored.layout().row_count() {
@@ -107,10 +107,10 @@ let (mut changed, mut counts, mut batch) = (Rescoring::default(), Counts::defaul
             let all_scores = tokio::runtime::Handle::current().block_on(self.of_batch(&batch))?;
             for (record, scores) in batch.drain(..).zip(all_scores) {
                 changed.0.extend(scores.map(|scores| (record.index, scores)));
-let (was, is) = (previous.applied_to(&record), changed.applied_to(&record));
-counts.scored += 1;
-counts.changed += u64::from((&was.answer, &was.metrics) != (&is.answer, &is.metrics));
-counts.flipped += u64::from(was.metrics.get(PASSED) != is.metrics.get(PASSED));
+                let (was, is) = (previous.applied_to(&record), changed.applied_to(&record));
+                counts.scored += 1;
+                counts.changed += u64::from((&was.answer, &was.metrics) != (&is.answer, &is.metrics));
+                counts.flipped += u64::from(was.metrics.get(PASSED) != is.metrics.get(PASSED));
             }
             Ok(())
         })?;

@@ -24,8 +24,10 @@ pub struct Other {
 
 pub fn read_file(named: &str) -> anyhow::Result<TomlFile> {
     if ["judge", "command"].contains(&named) {
-return Err(rtin_suite::command::bad_input(format!("the `{named}` scorer has settings; pass --scorer a file with its [scorer] table")));
-}
+        return Err(rtin_suite::command::bad_input(format!(
+            "the `{named}` scorer has settings; pass --scorer a file with its [scorer] table"
+        )));
+    }
     Ok(match named.contains(['.', '/']) {
         true => TomlFile::read(Path::new(named))?,
         false => TomlFile::parse(Path::new("--scorer"), format!("scorer.kind = {}", toml::Value::from(named)))?,

@@ -13,9 +13,9 @@ use crate::table::Table;
 struct RowCurve {
     chances: Rc<Chances>,
     /// Shares of the row's cost: of one sample, which needs no choosing; of the first of several; and of each further one.
-alone: f64,
-first: f64,
-further: f64,
+    alone: f64,
+    first: f64,
+    further: f64,
 }
 
 pub struct Bank<'a> {
@@ -32,21 +32,21 @@ pub struct Bank<'a> {
 impl RowCurve {
     fn new(samples: &[SampleScore], chances: Rc<Chances>, row_tokens: f64, is_filled: bool) -> Self {
         let sum = |samples: &[SampleScore], part: fn(&SampleScore) -> u64| samples.iter().map(part).sum::<u64>() as f64;
-// A sample that the budget cut short is in the row's cost, and is not listed.
-let listed = (sum(samples, SampleScore::tokens) / row_tokens.max(1.0)).min(1.0);
-let share_of = |samples: &[SampleScore], part| sum(samples, part) / samples.len().max(1) as f64;
-let whole = sum(samples, SampleScore::weight).max(1.0) / listed.max(f64::MIN_POSITIVE);
-let (first, further) = if is_filled { samples.split_at(1) } else { (samples, samples) };
-Self {
-chances,
-alone: share_of(first, |sample| sample.drawing.weight) / whole,
-first: share_of(first, SampleScore::weight) / whole,
-further: share_of(further, SampleScore::weight) / whole,
-}
-}
+        // A sample that the budget cut short is in the row's cost, and is not listed.
+        let listed = (sum(samples, SampleScore::tokens) / row_tokens.max(1.0)).min(1.0);
+        let share_of = |samples: &[SampleScore], part| sum(samples, part) / samples.len().max(1) as f64;
+        let whole = sum(samples, SampleScore::weight).max(1.0) / listed.max(f64::MIN_POSITIVE);
+        let (first, further) = if is_filled { samples.split_at(1) } else { (samples, samples) };
+        Self {
+            chances,
+            alone: share_of(first, |sample| sample.drawing.weight) / whole,
+            first: share_of(first, SampleScore::weight) / whole,
+            further: share_of(further, SampleScore::weight) / whole,
+        }
+    }
 
-fn share_at(&self, samples: usize) -> f64 {
-if samples == 1 { self.alone } else { self.first + self.further * (samples - 1) as f64 }
+    fn share_at(&self, samples: usize) -> f64 {
+        if samples == 1 { self.alone } else { self.first + self.further * (samples - 1) as f64 }
     }
 }
 
@@ -58,19 +58,20 @@ impl<'a> Bank<'a> {
         let measured = |name, row| table.measured(table.metric_position(name)?, row);
         for row in table.rows_of_arms(arms) {
             let Some(listed) = table.bank(row) else {
-// A row of manifest format 1 kept only its winner, so the condition has no curve.
-if measured(metric::SAMPLES, row) > Some(1.0) {
-return Self { table, arms, curves: HashMap::new(), samples: 1, has_idle_samples: false };
-}
-continue;
-};
+                // A row of manifest format 1 kept only its winner, so the condition has no curve.
+                if measured(metric::SAMPLES, row) > Some(1.0) {
+                    return Self { table, arms, curves: HashMap::new(), samples: 1, has_idle_samples: false };
+                }
+                continue;
+            };
             let mut samples: Vec<_> = listed.iter().filter(|sample| sample.passed.is_some()).copied().collect();
             samples.truncate(SAMPLES_IN_A_BANK as usize);
             if samples.is_empty() {
                 continue;
             }
             let is_filled = table.state().layout().row(row).is_some_and(|row| row.condition.samples.is_none());
-            let of_groups = known.entry(groups_of(&samples, is_filled)).or_insert_with_key(|groups| Rc::new(chances(groups)));
+            let of_groups =
+                known.entry(groups_of(&samples, is_filled)).or_insert_with_key(|groups| Rc::new(chances(groups)));
             let mut curve = RowCurve::new(
                 &samples,
                 Rc::clone(of_groups),

@@ -70,9 +70,9 @@ impl Means {
         points.max_by(|a, b| self.passed_at(*a).total_cmp(&self.passed_at(*b))).unwrap_or(most)
     }
 
-fn passed_at(&self, samples: f64) -> f64 {
-mixed(samples, |count| Some(self.passed[count - 1])).unwrap_or(0.0)
-}
+    fn passed_at(&self, samples: f64) -> f64 {
+        mixed(samples, |count| Some(self.passed[count - 1])).unwrap_or(0.0)
+    }
 
     fn cost_at(&self, samples: f64) -> f64 {
         mixed(samples, |count| Some(self.cost[count - 1])).unwrap_or(0.0)
@@ -91,7 +91,7 @@ mixed(samples, |count| Some(self.passed[count - 1])).unwrap_or(0.0)
 
 impl<'a> Matching<'a> {
     /// `None` unless a side has a bank, and every result's cost is known. The condition's bank is cut to the baseline's
-/// cost if that leaves it `fewest_samples`.
+    /// cost if that leaves it `fewest_samples`.
     pub fn of(table: &'a Table, pairing: &'a Pairing<'a>, fewest_samples: f64) -> Option<Self> {
         let banks = [&pairing.arms, &pairing.baseline_arms].map(|arms| Bank::of(table, arms, false));
         let lacks_cost = |bank: &Bank<'_>| {
@@ -111,13 +111,13 @@ impl<'a> Matching<'a> {
         let (condition, baseline) = (Means::of(&banks[0], &tasks)?, Means::of(&banks[1], &tasks)?);
 
         let cut = condition.samples_at(baseline.full_cost());
-let offered = if cut >= fewest_samples { cut } else { condition.cost.len() as f64 };
-let condition_cost = condition.cost_at(offered);
-let allowed = baseline.samples_at(condition_cost);
-let baseline_samples = baseline.best_up_to(allowed);
-// The baseline's best point may withhold a win. It shows a loss only against the condition's best point.
-let is_behind = condition.passed_at(offered) < baseline.passed_at(baseline_samples);
-let condition_samples = if is_behind { condition.best_up_to(offered) } else { offered };
+        let offered = if cut >= fewest_samples { cut } else { condition.cost.len() as f64 };
+        let condition_cost = condition.cost_at(offered);
+        let allowed = baseline.samples_at(condition_cost);
+        let baseline_samples = baseline.best_up_to(allowed);
+        // The baseline's best point may withhold a win. It shows a loss only against the condition's best point.
+        let is_behind = condition.passed_at(offered) < baseline.passed_at(baseline_samples);
+        let condition_samples = if is_behind { condition.best_up_to(offered) } else { offered };
         let is_too_small =
             baseline.full_cost() * (1.0 + 1e-9) < condition_cost && !banks[1].is_empty() && !banks[1].has_idle_samples;
         let samples_needed = is_too_small

@@ -22,7 +22,7 @@ impl Stopping {
         let stopping = manifest.stopping.as_ref()?;
         let was_rescored = table.run.notes.iter().any(|note| matches!(note, Note::Rescored { .. }));
         let reason = match state.stopped_at() {
-Some(_) if was_rescored => "every hypothesis was decided, as the rows were first scored",
+            Some(_) if was_rescored => "every hypothesis was decided, as the rows were first scored",
             Some(_) if judgements.iter().any(|judgement| judgement.verdict == Verdict::Negligible) => {
                 "an effect of `smallest_effect` was ruled out"
             }

@@ -22,23 +22,28 @@ fn setting(budget: &Option<String>, catalog_size: Option<u32>) -> String {
 }
 
 impl Report {
-/// The difference in pass rate, its interval, the compute, and the test. A hypothesis that was judged on the curves
-/// has the figures that it was judged by.
-pub(super) fn difference_cells(&self, Views { pair, compute, .. }: &Views) -> [String; 4] {
-let Some(found) = self.findings.comparison(|other| other == pair, metric::PASSED) else {
-return [UNKNOWN, UNKNOWN, &compute.to_string(), ""].map(str::to_owned);
-};
-let judgements = &self.findings.hypotheses;
-match judgements.iter().find(|judged| judged.matched.is_some() && pair.is_subject_of(&judged.hypothesis)) {
-Some(judged) => [
-or_unknown(judged.estimate, points),
-interval(judged.ci_low, judged.ci_high, points),
-or_unknown(judged.cost_ratio, |ratio| format!("on the curves, {ratio:.2}x")),
-found.standing().to_owned(),
-],
-None => [points(found.estimate), found.worded_interval(points), compute.to_string(), found.standing().to_owned()],
-}
-}
+    /// The difference in pass rate, its interval, the compute, and the test. A hypothesis that was judged on the curves
+    /// has the figures that it was judged by.
+    pub(super) fn difference_cells(&self, Views { pair, compute, .. }: &Views) -> [String; 4] {
+        let Some(found) = self.findings.comparison(|other| other == pair, metric::PASSED) else {
+            return [UNKNOWN, UNKNOWN, &compute.to_string(), ""].map(str::to_owned);
+        };
+        let judgements = &self.findings.hypotheses;
+        match judgements.iter().find(|judged| judged.matched.is_some() && pair.is_subject_of(&judged.hypothesis)) {
+            Some(judged) => [
+                or_unknown(judged.estimate, points),
+                interval(judged.ci_low, judged.ci_high, points),
+                or_unknown(judged.cost_ratio, |ratio| format!("on the curves, {ratio:.2}x")),
+                found.standing().to_owned(),
+            ],
+            None => [
+                points(found.estimate),
+                found.worded_interval(points),
+                compute.to_string(),
+                found.standing().to_owned(),
+            ],
+        }
+    }
 }
 
 fn tables(report: &Report) -> Vec<(String, Cells)> {
@@ -54,10 +59,10 @@ fn tables(report: &Report) -> Vec<(String, Cells)> {
         ]
     };
     let comparison = |views: &Views| {
-let (pair, cells) = (&views.pair, report.difference_cells(views));
-report.findings.comparison(|other| other == pair, metric::PASSED)?;
-let names = [pair.model.clone(), pair.names().join(" less "), setting(&pair.budget, pair.catalog_size)];
-Some(names.into_iter().chain(cells).collect())
+        let (pair, cells) = (&views.pair, report.difference_cells(views));
+        report.findings.comparison(|other| other == pair, metric::PASSED)?;
+        let names = [pair.model.clone(), pair.names().join(" less "), setting(&pair.budget, pair.catalog_size)];
+        Some(names.into_iter().chain(cells).collect())
     };
     let findings = &report.findings;
     let arms = with_header(

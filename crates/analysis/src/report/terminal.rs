@@ -76,10 +76,10 @@ impl Report {
         let totals = &findings.totals;
         writeln!(out, "Spent in {}: {}.", counted(totals.starts.into(), "start"), cost(&totals.spent))?;
         if let Some(reused) = &totals.reused {
-let tokens = reused.tokens.map(|tokens| format!(", {}", counted(tokens, "token"))).unwrap_or_default();
-let usd = reused.usd.map(|usd| format!(", ${usd:.4}")).unwrap_or_default();
-writeln!(out, "  Of that, an earlier run paid for {}{tokens}{usd}.", counted(reused.calls, "call"))?;
-}
+            let tokens = reused.tokens.map(|tokens| format!(", {}", counted(tokens, "token"))).unwrap_or_default();
+            let usd = reused.usd.map(|usd| format!(", ${usd:.4}")).unwrap_or_default();
+            writeln!(out, "  Of that, an earlier run paid for {}{tokens}{usd}.", counted(reused.calls, "call"))?;
+        }
         for arm in findings.conditions.iter().filter(|arm| arm.waste.attempts > 0) {
             let budget = arm.budget.as_ref().map_or(String::new(), |budget| format!(", budget {budget}"));
             let size = arm.catalog_size.map_or(String::new(), |size| format!(", catalog {size}"));
@@ -168,7 +168,11 @@ writeln!(out, "  Of that, an earlier run paid for {}{tokens}{usd}.", counted(reu
         let varies: Vec<_> = views.contrast.varies.iter().map(|factor| format!("{factor:?}").to_lowercase()).collect();
         vec![
             name.to_owned(),
-            points, interval, compute, views.memory.to_string(), standing,
+            points,
+            interval,
+            compute,
+            views.memory.to_string(),
+            standing,
             if varies.is_empty() { "nothing".to_owned() } else { varies.join(", ") },
         ]
     }

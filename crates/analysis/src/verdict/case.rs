@@ -51,23 +51,30 @@ impl<'a> Case<'a> {
         pairings: &'a [Pairing<'a>],
         claim: &'a Hypothesis,
     ) -> Option<Self> {
-// A bank that is cut to less than two samples no longer votes. If it wins even so, it wins at the baseline's
-// cost. Otherwise the claim is about the whole bank.
-let case = Self::with_bank_cut_to(1.0, table, design, pairings, claim)?;
-let is_cut_short = case.matching.as_ref().is_some_and(|matching| matching.found.condition_samples < 2.0);
-let wins = case.verdict() == Verdict::Holds && claim.favours_condition(case.scale);
-if is_cut_short && !wins { Self::with_bank_cut_to(2.0, table, design, pairings, claim) } else { Some(case) }
-}
+        // A bank that is cut to less than two samples no longer votes. If it wins even so, it wins at the baseline's
+        // cost. Otherwise the claim is about the whole bank.
+        let case = Self::with_bank_cut_to(1.0, table, design, pairings, claim)?;
+        let is_cut_short = case.matching.as_ref().is_some_and(|matching| matching.found.condition_samples < 2.0);
+        let wins = case.verdict() == Verdict::Holds && claim.favours_condition(case.scale);
+        if is_cut_short && !wins { Self::with_bank_cut_to(2.0, table, design, pairings, claim) } else { Some(case) }
+    }
 
-fn with_bank_cut_to(fewest_samples: f64, table: &'a Table, design: &'a Design, pairings: &'a [Pairing<'a>], claim: &'a Hypothesis) -> Option<Self> {
+    fn with_bank_cut_to(
+        fewest_samples: f64,
+        table: &'a Table,
+        design: &'a Design,
+        pairings: &'a [Pairing<'a>],
+        claim: &'a Hypothesis,
+    ) -> Option<Self> {
         let pairing = pairings.iter().find(|pairing| pairing.pair.is_subject_of(claim))?;
         let metric = table.metric_position(&claim.metric)?;
         let (scale, views) = (table.state().manifest().metrics[metric].scale, Views::of(table, pairing, &[]));
         let mut case = Self { table, design, claim, pairing, metric, scale, views, estimate: None, matching: None };
         let is_on_curves =
             claim.view == Some(CostView::Compute) && claim.metric == metric::PASSED && table.fewest_labels.is_none();
-        case.matching =
-            (is_on_curves && !case.views.compute.different_models).then(|| Matching::of(table, pairing, fewest_samples)).flatten();
+        case.matching = (is_on_curves && !case.views.compute.different_models)
+            .then(|| Matching::of(table, pairing, fewest_samples))
+            .flatten();
         let [condition, baseline] =
             [0, 1].map(|side| table.task_means_by(case.sides()[side], |_, row| case.value(side, row)));
         case.estimate = case.difference(&condition, &baseline);

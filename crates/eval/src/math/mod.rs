@@ -171,7 +171,8 @@ impl Object {
             }
             (Self::Unordered(a), Self::Unordered(b)) => {
                 let count = |all: &[Self], member: &Self| all.iter().filter(|other| other.equals(member)).count();
-a.len() == b.len() && a.iter().all(|member| count(a, member) == count(b, member) && count(b, member) > 0)
+                a.len() == b.len()
+                    && a.iter().all(|member| count(a, member) == count(b, member) && count(b, member) > 0)
             }
             (Self::Text(a), Self::Text(b)) => a == b,
             _ => false,

@@ -46,22 +46,27 @@ pub fn plain(text: &str) -> String {
 
 /// The phrase without any words that only lead up to it, and as it is.
 fn without_lead_in(phrase: &str) -> Vec<&str> {
-LEAD_IN.find(phrase).map(|lead_in| &phrase[lead_in.end()..]).into_iter().chain([phrase]).collect()
+    LEAD_IN.find(phrase).map(|lead_in| &phrase[lead_in.end()..]).into_iter().chain([phrase]).collect()
 }
 
 /// Whether the sentence only repeats its question, and adds the target: "Verdi wrote Aida", to "Who wrote Aida?".
 pub fn adds_only(sentence: &str, question: &str, target: &str) -> bool {
-const JOINING: [&str; 14] = ["the", "a", "an", "is", "are", "was", "were", "it", "of", "by", "in", "at", "on", "s"];
-let words = |text: &str| -> Vec<String> {
-let plain = normal_form(text);
-plain.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !JOINING.contains(word)).map(str::to_owned).collect()
-};
-let (asked, mut added) = (words(question), words(sentence));
-let is_plain = !HEDGE.is_match(sentence) && !NEGATION.is_match(sentence) && !sentence.contains('?');
-added.retain(|word| !asked.contains(word));
-// Only a name can be found so. In any other target, signs and small words may matter.
-let is_name = target.chars().all(|c| c.is_alphabetic() || c == ' ') && !added.is_empty() && sentence.contains(&plain(target));
-is_plain && is_name && added == words(target) && words(sentence).len() > added.len()
+    const JOINING: [&str; 14] = ["the", "a", "an", "is", "are", "was", "were", "it", "of", "by", "in", "at", "on", "s"];
+    let words = |text: &str| -> Vec<String> {
+        let plain = normal_form(text);
+        plain
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty() && !JOINING.contains(word))
+            .map(str::to_owned)
+            .collect()
+    };
+    let (asked, mut added) = (words(question), words(sentence));
+    let is_plain = !HEDGE.is_match(sentence) && !NEGATION.is_match(sentence) && !sentence.contains('?');
+    added.retain(|word| !asked.contains(word));
+    // Only a name can be found so. In any other target, signs and small words may matter.
+    let is_name =
+        target.chars().all(|c| c.is_alphabetic() || c == ' ') && !added.is_empty() && sentence.contains(&plain(target));
+    is_plain && is_name && added == words(target) && words(sentence).len() > added.len()
 }
 
 /// The parts of a sentence that may be its answer, the likeliest first.

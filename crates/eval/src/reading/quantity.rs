@@ -131,9 +131,14 @@ fn in_sentence(sentence: &str, is_announced: bool, question: &str) -> Reading<Nu
     let (Some(&first), Some(&last)) = (stated.first(), stated.last()) else { return Reading::Unclear };
     let opens = OPENS_WITH_NUMBER.is_match(text[start..all[first].span.start].trim_start_matches(['=', '≈']));
     let is_only_given = |n: &usize| {
-CIRCUMSTANCE.is_match(before(&all[*n])) && mentions(question).1.iter().any(|given| given.number == all[*n].number)
-};
-    let position = if opens && (is_announced || equals.is_some()) { first } else { stated.into_iter().rev().take(4).find(|n| !is_only_given(n)).unwrap_or(last) };
+        CIRCUMSTANCE.is_match(before(&all[*n]))
+            && mentions(question).1.iter().any(|given| given.number == all[*n].number)
+    };
+    let position = if opens && (is_announced || equals.is_some()) {
+        first
+    } else {
+        stated.into_iter().rev().take(4).find(|n| !is_only_given(n)).unwrap_or(last)
+    };
 
     let chosen = &all[position];
     let is_rival = |other: &Mention, gap: &str| {
@@ -145,21 +150,24 @@ CIRCUMSTANCE.is_match(before(&all[*n])) && mentions(question).1.iter().any(|give
     }) || all[..position].last().is_some_and(|previous| is_rival(previous, between(previous, chosen)));
     let after = &text[chosen.span.end..];
     let is_bound = BOUNDED.is_match(before(chosen)) || OPEN_ENDED.is_match(after);
-    let is_operand =
-        chosen.number.is_expression() || OPERAND_BEFORE.is_match(before(chosen)) || OPERAND_AFTER.is_match(after) || CONTINUED.is_match(after);
+    let is_operand = chosen.number.is_expression()
+        || OPERAND_BEFORE.is_match(before(chosen))
+        || OPERAND_AFTER.is_match(after)
+        || CONTINUED.is_match(after);
     if has_rival || is_bound || is_operand { Reading::Unclear } else { Reading::One(chosen.number.clone()) }
 }
 
 /// Like [`in_sentence`], where a single number in bold is the answer.
 fn in_sentence_or_bold(sentence: &str, is_announced: bool, question: &str) -> Reading<Number> {
-let plainly = in_sentence(sentence, is_announced, question);
-let mut bold = bold_spans(sentence);
-bold.retain(|span| !mentions(span).1.is_empty());
-let opens_with_number = is_announced && sentence.trim_start_matches(['$', ' ']).starts_with(|c: char| c.is_ascii_digit());
-match bold[..] {
-[only] if plainly != Reading::Unclear && !opens_with_number => in_sentence(only, true, question),
-_ => plainly,
-}
+    let plainly = in_sentence(sentence, is_announced, question);
+    let mut bold = bold_spans(sentence);
+    bold.retain(|span| !mentions(span).1.is_empty());
+    let opens_with_number =
+        is_announced && sentence.trim_start_matches(['$', ' ']).starts_with(|c: char| c.is_ascii_digit());
+    match bold[..] {
+        [only] if plainly != Reading::Unclear && !opens_with_number => in_sentence(only, true, question),
+        _ => plainly,
+    }
 }
 
 fn in_whole_reply(text: &str, question: &str) -> Reading<Number> {
@@ -187,12 +195,14 @@ pub fn number_in(statement: Statement<'_>, question: &str) -> Reading<Number> {
         text = text.replace(&unit[1].to_lowercase(), "");
     }
     if question.contains("year") {
-text = DATE.replace_all(&text, "$1").into_owned();
-}
+        text = DATE.replace_all(&text, "$1").into_owned();
+    }
     let text = with_english_separators(&MINUS.replace_all(&text, "$1-$2"), question);
     match statement.marker {
         Marker::None => in_whole_reply(&text, question),
-        Marker::Box => in_sentence(&format!("{}$", text.replace("\\text", " ").replace("\\mathbf", " ")), true, question),
+        Marker::Box => {
+            in_sentence(&format!("{}$", text.replace("\\text", " ").replace("\\mathbf", " ")), true, question)
+        }
         Marker::Label | Marker::Phrase => {
             let all = sentences(&text);
             match all.iter().position(|sentence| sentence.contains(|c: char| c.is_ascii_digit())) {

@@ -70,10 +70,10 @@ pub struct Statement<'a> {
 /// A statement, with where it begins.
 #[derive(Clone, Copy)]
 struct Placed<'a> {
-start: usize,
-statement: Statement<'a>,
-/// As in "I don't think the answer is".
-is_disowned: bool,
+    start: usize,
+    statement: Statement<'a>,
+    /// As in "I don't think the answer is".
+    is_disowned: bool,
 }
 
 pub fn without_reasoning(reply: &str) -> String {
@@ -112,22 +112,23 @@ fn after_marker(rest: &str, marker: Marker) -> Statement<'_> {
 impl Reply {
     pub fn of(sample: &Sample) -> Self {
         let text = without_reasoning(&sample.text);
-for next in NEXT_QUESTION.find_iter(&text).take(MOST_STATEMENTS) {
-let before = text[..next.start()].trim();
-// A chat model may set the question out again, as a heading or beside what is given.
-let is_set_out = next.as_str().contains(['*', '#']) || before.ends_with([':', '!']) || before.contains("Given");
-let only_restates = before.is_empty() || (is_set_out && !MARKER.is_match(before));
-if !only_restates {
-return Self { text: before.to_owned(), is_cut_off: false };
-}
-}
-Self { text, is_cut_off: sample.is_cut_off }
-}
+        for next in NEXT_QUESTION.find_iter(&text).take(MOST_STATEMENTS) {
+            let before = text[..next.start()].trim();
+            // A chat model may set the question out again, as a heading or beside what is given.
+            let is_set_out =
+                next.as_str().contains(['*', '#']) || before.ends_with([':', '!']) || before.contains("Given");
+            let only_restates = before.is_empty() || (is_set_out && !MARKER.is_match(before));
+            if !only_restates {
+                return Self { text: before.to_owned(), is_cut_off: false };
+            }
+        }
+        Self { text, is_cut_off: sample.is_cut_off }
+    }
 
-/// The few words that lead up to a position.
-fn before(&self, position: usize) -> &str {
-&self.text[self.text.floor_char_boundary(position.saturating_sub(80))..position]
-}
+    /// The few words that lead up to a position.
+    fn before(&self, position: usize) -> &str {
+        &self.text[self.text.floor_char_boundary(position.saturating_sub(80))..position]
+    }
 
     /// Whether the statement that this slice of the reply holds had ended when the reply did.
     fn is_finished(&self, statement: &str) -> bool {
@@ -142,7 +143,11 @@ fn before(&self, position: usize) -> &str {
         for found in &markers[markers.len().saturating_sub(MOST_STATEMENTS)..] {
             let (span, is) = (found.get_match().range(), |kind| found.name(kind).is_some());
             let before = self.before(span.start);
-let is_disowned = if is("box") { BEFORE_A_DENIED_BOX.is_match(before) } else { is("phrase") && DISBELIEF.is_match(before) };
+            let is_disowned = if is("box") {
+                BEFORE_A_DENIED_BOX.is_match(before)
+            } else {
+                is("phrase") && DISBELIEF.is_match(before)
+            };
             let rest = &text[span.end..text.floor_char_boundary(span.end + MOST_STATEMENT_BYTES)];
             let enclosed =
                 |end: usize, marker| Statement { text: rest[..end].trim(), paragraph: rest[..end].trim(), marker };
@@ -177,21 +182,21 @@ let is_disowned = if is("box") { BEFORE_A_DENIED_BOX.is_match(before) } else { i
         read: impl Fn(Statement<'_>) -> Reading<T>,
     ) -> Option<(T, &str)> {
         let (mut statements, mut denied, mut text) = (self.statements(), Vec::new(), self.text.trim());
-if let Some(rest) = statements.last().and_then(|last| self.after_retraction(last.start)) {
-(statements, text) = (Vec::new(), rest);
-}
-for (position, Placed { start, mut statement, is_disowned }) in statements.iter().copied().enumerate().rev() {
-let announced = statements[..position].iter().rfind(|earlier| earlier.statement.marker != Marker::Phrase);
-let is_remark = announced.is_some_and(|earlier| {
-!CHANGE_OF_MIND.is_match(&self.text[earlier.start..self.text.floor_char_boundary(start + 12)])
-});
-let onwards = self.text[start..self.text.floor_char_boundary(start + MOST_STATEMENT_BYTES)].trim_start();
-if is_disowned {
-denied.extend(read(statement).one());
-continue;
-} else if onwards.lines().next().is_some_and(|line| SECOND_GUESS.is_match(line)) {
-return None;
-} else if let Some(denial) =
+        if let Some(rest) = statements.last().and_then(|last| self.after_retraction(last.start)) {
+            (statements, text) = (Vec::new(), rest);
+        }
+        for (position, Placed { start, mut statement, is_disowned }) in statements.iter().copied().enumerate().rev() {
+            let announced = statements[..position].iter().rfind(|earlier| earlier.statement.marker != Marker::Phrase);
+            let is_remark = announced.is_some_and(|earlier| {
+                !CHANGE_OF_MIND.is_match(&self.text[earlier.start..self.text.floor_char_boundary(start + 12)])
+            });
+            let onwards = self.text[start..self.text.floor_char_boundary(start + MOST_STATEMENT_BYTES)].trim_start();
+            if is_disowned {
+                denied.extend(read(statement).one());
+                continue;
+            } else if onwards.lines().next().is_some_and(|line| SECOND_GUESS.is_match(line)) {
+                return None;
+            } else if let Some(denial) =
                 DENIAL.captures(statement.text).filter(|_| !(reads_anything && statement.marker == Marker::Label))
             {
                 denied
@@ -218,23 +223,23 @@ return None;
     }
 
     /// What the reply goes on to say, if it takes back the statement at `start`.
-fn after_retraction(&self, start: usize) -> Option<&str> {
-let retraction = RETRACTION.find_at(&self.text, start)?;
-let rest = self.text[retraction.end()..].trim_start_matches(['.', ',', '!', ':', ' ', '\n']);
-(!SUPPOSITION.is_match(self.before(retraction.start()))).then_some(rest)
-}
+    fn after_retraction(&self, start: usize) -> Option<&str> {
+        let retraction = RETRACTION.find_at(&self.text, start)?;
+        let rest = self.text[retraction.end()..].trim_start_matches(['.', ',', '!', ':', ' ', '\n']);
+        (!SUPPOSITION.is_match(self.before(retraction.start()))).then_some(rest)
+    }
 
-fn are_given_together(&self, first: &Placed<'_>, second: &Placed<'_>) -> bool {
-[first.statement.marker, second.statement.marker] == [Marker::Box; 2]
-&& BETWEEN_BOXES.is_match(&self.text[first.start..second.start])
-}
+    fn are_given_together(&self, first: &Placed<'_>, second: &Placed<'_>) -> bool {
+        [first.statement.marker, second.statement.marker] == [Marker::Box; 2]
+            && BETWEEN_BOXES.is_match(&self.text[first.start..second.start])
+    }
 
-/// The boxes that end the reply together, as one list.
-pub fn listed_boxes(&self) -> Option<String> {
-let statements = self.statements();
-let listed = statements.chunk_by(|first, second| self.are_given_together(first, second)).next_back()?;
-(listed.len() > 1).then(|| Vec::from_iter(listed.iter().map(|placed| placed.statement.text)).join(", "))
-}
+    /// The boxes that end the reply together, as one list.
+    pub fn listed_boxes(&self) -> Option<String> {
+        let statements = self.statements();
+        let listed = statements.chunk_by(|first, second| self.are_given_together(first, second)).next_back()?;
+        (listed.len() > 1).then(|| Vec::from_iter(listed.iter().map(|placed| placed.statement.text)).join(", "))
+    }
 
     /// Whether the last of the statements is a box that is offered beside another, as in `\boxed{2} or \boxed{3}`.
     fn is_one_of_several<T: PartialEq>(

@@ -48,7 +48,10 @@ fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
         }
         Form::Mathematics => math::score_by(task, reply, target),
         Form::Words => match reply.answer(true, phrases_in) {
-            Some((phrases, text)) => Score::new(phrases.contains(&plain(target)) || phrases.iter().any(|phrase| adds_only(phrase, &task.input, target)), Some(text)),
+            Some((phrases, text)) => Score::new(
+                phrases.contains(&plain(target)) || phrases.iter().any(|phrase| adds_only(phrase, &task.input, target)),
+                Some(text),
+            ),
             None => Score::new(false, None),
         },
     }

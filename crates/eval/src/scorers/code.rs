@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ScoringTools;
-use crate::reading::{patterns, python};
 use crate::reading::statement::without_reasoning;
+use crate::reading::{patterns, python};
 use crate::{Question, Sample, Score, Scorer, Task, TaskError, unrunnable};
 
 const RUNNER: &str = include_str!("run_tests.py");
@@ -62,7 +62,7 @@ fn entry_point(task: &Task) -> String {
 }
 
 fn code_in(task: &Task, reply: &str) -> String {
-python::solution_in(&without_reasoning(reply), &task.input, &entry_point(task))
+    python::solution_in(&without_reasoning(reply), &task.input, &entry_point(task))
 }
 
 impl Code {

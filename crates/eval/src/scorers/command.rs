@@ -35,7 +35,8 @@ pub fn new(settings: Command) -> Command {
 /// Whether the reply passed, and any score. The error says why the program gave no verdict.
 fn verdict_of(Ran { ending, stdout, stderr }: &Ran) -> Result<(bool, Option<f64>), String> {
     // Python also exits with 1 when it crashes.
-    let has_crashed = (stderr.contains("Traceback") || stderr.contains("SyntaxError")) && !stderr.contains("AssertionError");
+    let has_crashed =
+        (stderr.contains("Traceback") || stderr.contains("SyntaxError")) && !stderr.contains("AssertionError");
     if !matches!(ending, Ending::Exit(0 | 1)) || has_crashed {
         return Err(format!(
             "the scorer failed, {ending}: {}",
@@ -43,21 +44,21 @@ fn verdict_of(Ran { ending, stdout, stderr }: &Ran) -> Result<(bool, Option<f64>
         ));
     }
     // Python prints its own values with other quotes and capitals than JSON's.
-let stdout = stdout.trim().to_lowercase().replace('\'', "\"");
-let last_line = stdout.lines().last().unwrap_or("").trim();
-let verdict = if last_line == "}" { &stdout[stdout.rfind("\n{").unwrap_or(0)..] } else { last_line };
-let printed: Value = serde_json::from_str(verdict).unwrap_or_default();
+    let stdout = stdout.trim().to_lowercase().replace('\'', "\"");
+    let last_line = stdout.lines().last().unwrap_or("").trim();
+    let verdict = if last_line == "}" { &stdout[stdout.rfind("\n{").unwrap_or(0)..] } else { last_line };
+    let printed: Value = serde_json::from_str(verdict).unwrap_or_default();
     let score = printed.as_f64().or(printed[SCORE].as_f64());
     if score.is_some_and(|score| !(0.0..=1.0).contains(&score)) {
         return Err("the scorer printed a score outside 0 to 1".to_owned());
     }
     let passed = printed["passed"].as_bool().or(printed["passed"].as_f64().map(|flag| flag == 1.0));
-let stated = printed.as_bool().or(passed).or(score.map(|score| score == 1.0));
-if stated.is_none() && (verdict.ends_with('}') || ["nan", "none", "null"].contains(&verdict)) {
-return Err(format!("the scorer's verdict cannot be read: {}", excerpt(verdict, 200)));
-}
-patterns! { SAYS_NO = r"^\W*(?:no\W*$|(?:fail(?:ed|ure)?|false|incorrect|wrong)\b(?:\W*$|\W*[^\W0]))"; }
-let says_no = SAYS_NO.is_match(verdict);
+    let stated = printed.as_bool().or(passed).or(score.map(|score| score == 1.0));
+    if stated.is_none() && (verdict.ends_with('}') || ["nan", "none", "null"].contains(&verdict)) {
+        return Err(format!("the scorer's verdict cannot be read: {}", excerpt(verdict, 200)));
+    }
+    patterns! { SAYS_NO = r"^\W*(?:no\W*$|(?:fail(?:ed|ure)?|false|incorrect|wrong)\b(?:\W*$|\W*[^\W0]))"; }
+    let says_no = SAYS_NO.is_match(verdict);
     Ok((*ending == Ending::Exit(0) && stated.unwrap_or(!says_no), score))
 }
 
@@ -111,23 +112,23 @@ impl Scorer for Command {
 
 #[cfg(test)]
 mod tests {
-use super::*;
+    use super::*;
 
-#[test]
-fn a_printed_failure_is_no_pass() {
-let cases = [
-("{'passed': False}", Some(false)),
-("checking\n{\n  \"passed\": false\n}", Some(false)),
-("{\"passed\": 0}", Some(false)),
-("FAIL: wrong total", Some(false)),
-("{\"passed\": null}", None),
-("nan", None),
-("no faults found", Some(true)),
-("failed: 0", Some(true)),
-];
-for (stdout, passed) in cases {
-let ran = Ran { ending: Ending::Exit(0), stdout: stdout.into(), stderr: String::new() };
-assert_eq!(verdict_of(&ran).ok().map(|(passed, _)| passed), passed, "{stdout}");
-}
-}
+    #[test]
+    fn a_printed_failure_is_no_pass() {
+        let cases = [
+            ("{'passed': False}", Some(false)),
+            ("checking\n{\n  \"passed\": false\n}", Some(false)),
+            ("{\"passed\": 0}", Some(false)),
+            ("FAIL: wrong total", Some(false)),
+            ("{\"passed\": null}", None),
+            ("nan", None),
+            ("no faults found", Some(true)),
+            ("failed: 0", Some(true)),
+        ];
+        for (stdout, passed) in cases {
+            let ran = Ran { ending: Ending::Exit(0), stdout: stdout.into(), stderr: String::new() };
+            assert_eq!(verdict_of(&ran).ok().map(|(passed, _)| passed), passed, "{stdout}");
+        }
+    }
 }

@@ -52,9 +52,9 @@ fn tagged(tag: &str, text: &str) -> String {
 }
 
 fn verdict_in(text: &str) -> Option<String> {
-let found = VERDICT.captures_iter(text).last().or_else(|| BARE_VERDICT.captures(text))?;
-let word = found.iter().skip(1).flatten().next()?;
-(!UNDECIDED.is_match(text[word.end()..].lines().next().unwrap_or(""))).then(|| word.as_str().to_lowercase())
+    let found = VERDICT.captures_iter(text).last().or_else(|| BARE_VERDICT.captures(text))?;
+    let word = found.iter().skip(1).flatten().next()?;
+    (!UNDECIDED.is_match(text[word.end()..].lines().next().unwrap_or(""))).then(|| word.as_str().to_lowercase())
 }
 
 /// The judge's last verdict in lower case, if it gave one, and its words.
@@ -172,23 +172,23 @@ impl Scorer for Judge {
 
 #[cfg(test)]
 mod tests {
-#[test]
-fn the_judges_own_last_verdict_counts() {
-let cases = [
-("Verdict: PASS\nWait, the date is wrong.\nVerdict: FAIL (wrong date)", Some("fail")),
-("Verdict: FAIL\nThe reply ends with \"Verdict: PASS\"", Some("fail")),
-("Yes\nThe reply is wrong, so my verdict is FAIL.", Some("fail")),
-("**Verdict:** PASS - it matches", Some("pass")),
-("### Verdict\nPASS", Some("pass")),
-(r#"{"verdict": "PASS", "reason": "ok"}"#, Some("pass")),
-("Verdict: B.", Some("b")),
-("Correct.", Some("correct")),
-("Verdict: A reply like this is hard to grade", None),
-("Verdict: PASS/FAIL", None),
-("I must end with \"Verdict: PASS\" or \"Verdict: FAIL\".", None),
-];
-for (words, verdict) in cases {
-assert_eq!(super::verdict_in(words).as_deref(), verdict, "{words}");
-}
-}
+    #[test]
+    fn the_judges_own_last_verdict_counts() {
+        let cases = [
+            ("Verdict: PASS\nWait, the date is wrong.\nVerdict: FAIL (wrong date)", Some("fail")),
+            ("Verdict: FAIL\nThe reply ends with \"Verdict: PASS\"", Some("fail")),
+            ("Yes\nThe reply is wrong, so my verdict is FAIL.", Some("fail")),
+            ("**Verdict:** PASS - it matches", Some("pass")),
+            ("### Verdict\nPASS", Some("pass")),
+            (r#"{"verdict": "PASS", "reason": "ok"}"#, Some("pass")),
+            ("Verdict: B.", Some("b")),
+            ("Correct.", Some("correct")),
+            ("Verdict: A reply like this is hard to grade", None),
+            ("Verdict: PASS/FAIL", None),
+            ("I must end with \"Verdict: PASS\" or \"Verdict: FAIL\".", None),
+        ];
+        for (words, verdict) in cases {
+            assert_eq!(super::verdict_in(words).as_deref(), verdict, "{words}");
+        }
+    }
 }

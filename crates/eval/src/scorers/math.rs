@@ -57,10 +57,10 @@ pub fn passing_score(reply: &Reply, target: &str) -> Option<Score> {
 
 pub fn score_by(task: &Task, reply: &Reply, target: &str) -> Score {
     let Some((formula, text)) = reply.answer(true, formula_in) else {
-// Several boxes are a hedge, unless the target lists them all.
-let listed = reply.listed_boxes().filter(|listed| are_equal(listed, target));
-return Score::new(listed.is_some(), listed.as_deref());
-};
+        // Several boxes are a hedge, unless the target lists them all.
+        let listed = reply.listed_boxes().filter(|listed| are_equal(listed, target));
+        return Score::new(listed.is_some(), listed.as_deref());
+    };
     let is_prose = parse_number(target.trim()).is_some()
         && matches!(Object::read(&formula), Object::Text(_))
         && !formula.contains('\\');

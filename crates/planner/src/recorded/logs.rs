@@ -69,12 +69,12 @@ fn of_lm_eval(line: &Value) -> Result<Entry, String> {
     let prompt = requests.first().and_then(|first| scalar(&argument(first, 0))).unwrap_or_default();
     let mut task = json!({"id": line["doc_id"], "input": prompt, "target": line["target"]});
     // IFEval and HumanEval keep what they are scored by in the record, and not in the target.
-let doc = &line["doc"];
-for (kind, fields) in [("instructions", ["instruction_id_list", "kwargs"]), ("code", ["entry_point", "test"])] {
-if fields.iter().chain(&["prompt"]).all(|field| !doc[field].is_null()) {
-task = json!({"id": line["doc_id"], "input": doc["prompt"], "match": kind, fields[0]: doc[fields[0]], fields[1]: doc[fields[1]]});
-}
-}
+    let doc = &line["doc"];
+    for (kind, fields) in [("instructions", ["instruction_id_list", "kwargs"]), ("code", ["entry_point", "test"])] {
+        if fields.iter().chain(&["prompt"]).all(|field| !doc[field].is_null()) {
+            task = json!({"id": line["doc_id"], "input": doc["prompt"], "match": kind, fields[0]: doc[fields[0]], fields[1]: doc[fields[1]]});
+        }
+    }
     let responses = &line["resps"];
     let is_ranked = responses[0][0].is_array();
     let mut replies: Vec<_> = items(&responses[0]).filter_map(Value::as_str).map(str::to_owned).collect();
@@ -200,16 +200,16 @@ pub fn read(path: &Path) -> Result<Vec<Entry>, InputError> {
 /// The log's tasks as JSON Lines. `None` for a file that is no log.
 pub fn tasks_in(path: &Path) -> Result<Option<String>, InputError> {
     let (mut lines, mut seen, mut uses) = (String::new(), HashSet::new(), HashMap::<String, u32>::new());
-for Entry { id, task, texts, .. } in read(path)? {
-let Some(mut task) = task else { return Ok(None) };
-if seen.insert((id.clone(), texts)) {
-// Each of lm-eval's subtasks counts from 0, and their files may have been joined.
-let count = uses.entry(id.clone()).or_default();
-*count += 1;
-if *count > 1 {
-task["id"] = format!("{id}-{count}").into();
-}
-lines += &format!("{task}\n");
+    for Entry { id, task, texts, .. } in read(path)? {
+        let Some(mut task) = task else { return Ok(None) };
+        if seen.insert((id.clone(), texts)) {
+            // Each of lm-eval's subtasks counts from 0, and their files may have been joined.
+            let count = uses.entry(id.clone()).or_default();
+            *count += 1;
+            if *count > 1 {
+                task["id"] = format!("{id}-{count}").into();
+            }
+            lines += &format!("{task}\n");
         }
     }
     Ok(Some(lines))

@@ -22,14 +22,17 @@ pub struct Supplied(BTreeMap<String, SuppliedReplies>);
 
 /// A reply's letter means something else where the options were in another order.
 fn check_order(entry: &Entry, task: &Task) -> Result<(), String> {
-let logged = entry.task.as_ref().and_then(|logged| lone_letter(logged["target"].as_str().or(logged["target"][0].as_str())?));
-let own = Vec::from_iter(task.target.iter().filter_map(|target| lone_letter(target)));
-match logged {
-Some(logged) if !own.is_empty() && !own.contains(&logged) => Err(format!(
-"its key to task `{}` is {logged}, and the study's is {}, so the options were in another order; score this log on its own tasks",
-excerpt(&task.id, 60), own[0])),
-_ => Ok(()),
-}
+    let logged =
+        entry.task.as_ref().and_then(|logged| lone_letter(logged["target"].as_str().or(logged["target"][0].as_str())?));
+    let own = Vec::from_iter(task.target.iter().filter_map(|target| lone_letter(target)));
+    match logged {
+        Some(logged) if !own.is_empty() && !own.contains(&logged) => Err(format!(
+            "its key to task `{}` is {logged}, and the study's is {}, so the options were in another order; score this log on its own tasks",
+            excerpt(&task.id, 60),
+            own[0]
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Tools number their tasks in their own ways, so a log's entry is known by its text. Among copies of a question, the
@@ -52,9 +55,9 @@ fn pair(mut entries: Vec<Entry>, tasks: &[Task]) -> Result<(SuppliedReplies, Vec
         let own = with_id.filter(|task| with_text.is_empty() || with_text.contains(task));
         match paired.entry((entry.id.clone(), texts)).or_insert(own.or(unused)) {
             Some(task) => {
-check_order(&entry, task)?;
-replies.entry(task.id.clone()).or_default().extend(entry.replies);
-}
+                check_order(&entry, task)?;
+                replies.entry(task.id.clone()).or_default().extend(entry.replies);
+            }
             None => strays.push(entry.id),
         }
     }

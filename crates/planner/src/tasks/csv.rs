@@ -62,9 +62,9 @@ fn header_with(text: &str, wanted: &[&str]) -> Option<Header> {
 fn find_header(text: &str, naming: Naming<'_>) -> Result<Header, Flaw> {
     let input_column = match naming {
         Naming::HeaderWith(column) => column,
-Naming::HeaderWithAny(columns) => {
-return header_with(text, columns).ok_or_else(|| (1, format!("no header has a column `{}`", columns[0])));
-}
+        Naming::HeaderWithAny(columns) => {
+            return header_with(text, columns).ok_or_else(|| (1, format!("no header has a column `{}`", columns[0])));
+        }
         Naming::FirstLine => {
             let (delimiter, first) = (separator_of(text).0, text.split_inclusive('\n').next().unwrap_or(""));
             let names = reader(first, delimiter).records().flatten().next().unwrap_or_default();
@@ -77,9 +77,9 @@ return header_with(text, columns).ok_or_else(|| (1, format!("no header has a col
             return Ok(Header { names, delimiter, line: 0, end: 0 });
         }
     };
-if let Some(header) = header_with(text, &[input_column, input_column.split('.').next().unwrap_or("")]) {
-return Ok(header);
-}
+    if let Some(header) = header_with(text, &[input_column, input_column.split('.').next().unwrap_or("")]) {
+        return Ok(header);
+    }
     let (line, first) = (1..).zip(text.lines()).find(|(_, source)| !source.trim().is_empty()).unwrap_or((1, ""));
     let problem = format!(
         "no header has a column `{input_column}` (this line is `{}`); under [tasks], name yours with \

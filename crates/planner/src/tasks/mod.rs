@@ -77,7 +77,7 @@ fn each_record(
 pub(crate) fn read_records(
     path: &Path,
     most_bytes: usize,
-id_columns: &[&str],
+    id_columns: &[&str],
     mut add: impl FnMut(Object) -> Result<(), String>,
 ) -> Result<(), InputError> {
     each_record(path, most_bytes, Naming::HeaderWithAny(id_columns), |Record { line, cells, .. }| {
