@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -199,6 +200,14 @@ def test_rows_are_paged_and_filtered(report):
     expect(rows.locator("tbody tr")).to_have_count(SUMS)
     rows.get_by_label("Result").select_option("failed")
     expect(rows).to_contain_text("No row matches")
+
+
+def test_rows_that_a_stop_skipped_are_no_failures(open_report, tmp_path):
+    stopped = shutil.copytree(Path(__file__).parent / "../formats/v2/stopped", tmp_path / "stopped")
+    report = open_report(stopped)
+    expect(report.locator("#failures")).to_contain_text("failed")
+    expect(report.locator("#failures")).not_to_contain_text("skipped")
+    assert report.locator("svg", has_text="40/40").count() == 1
 
 
 def test_a_row_opens_its_task_side_by_side(report):

@@ -72,3 +72,19 @@ fn a_version_1_coordinators_folder_keeps_its_retried_run() {
     machine.ok("fetch --out out");
     machine.ok("report out").prints("4 rows without a result ran again");
 }
+
+#[test]
+fn version_2_bundles_keep_their_looks_banks_and_reused_replies() {
+    let machine = machine_with("v2");
+    machine.ok("verify stopped --trust stopped/signer.pub");
+    let report = machine.report("stopped");
+    assert_eq!((&report["rows"]["completed"], &report["rows"]["skipped"]), (&80.into(), &160.into()));
+    let written: Vec<Value> =
+        machine.read("rows.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let read = machine.ok("export stopped --transcripts").json_lines();
+    assert_kept(&written.into(), &read[..2].into());
+
+    machine.ok("verify reused --trust reused/signer.pub");
+    assert_eq!(machine.report("reused")["totals"]["reused"]["calls"], 160);
+    machine.ok("report reused").prints("scored again");
+}

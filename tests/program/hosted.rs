@@ -71,7 +71,7 @@ fn plain_tasks_run_and_the_receipt_claims_only_what_was_sent() {
         );
         assert_eq!(sent["temperature"], json!(takes_temperature.then_some(0.0)));
         let has_seed = sent["seed"].is_u64() || sent["random_seed"].is_u64();
-        assert_eq!(receipt["limitations"].to_string().contains("no seed"), !has_seed, "{service:?} {id}");
+        assert_eq!(receipt["known_limitations"].to_string().contains("no seed"), !has_seed, "{service:?} {id}");
         assert!(answered.len() <= 40 + 3 && (has_seed || service != Service::Mistral));
         machine.ok("verify out");
     }

@@ -162,8 +162,9 @@ fn model(body: &Value, format: &Value, has_results: bool) -> Said {
     }
 }
 
+/// A short prompt counts as 10,000, for round prices. Long ones with equal counts would look cut.
 fn prompt_tokens(body: &Value) -> usize {
-    (body.to_string().len() / 3).max(10_000)
+    10_000 + body.to_string().len().saturating_sub(3000) / 3
 }
 
 const IDS: [&str; 2] = ["call00001", "call00002"];

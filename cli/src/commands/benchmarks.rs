@@ -34,6 +34,6 @@ pub fn list(as_json: bool) -> anyhow::Result<()> {
     Ok(if as_json {
         print_json(&entries)
     } else {
-        print(plain_table(&["name", "tasks", "scorer", "licence", "what it asks"], lines.into_iter()))
+        print(plain_table(&["name", "tasks", "scorer", "licence", "what it asks"], lines))
     }?)
 }

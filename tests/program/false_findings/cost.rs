@@ -22,7 +22,7 @@ fn a_dearer_win_is_not_verified_unless_quality_alone_is_claimed() {
     assert_near(&report.hypothesis()["cost_ratio"], 5.0);
     assert_eq!(report.hypothesis()["view"], "compute");
     append_to_study(&machine, "view = 'none'");
-    run(&machine, "quality").is_verified().says("5.00 times");
+    run(&machine, "quality").gets_verified().says("5.00 times");
 }
 
 #[test]
@@ -34,9 +34,9 @@ fn a_cheaper_win_holds_a_dearer_loss_refutes_and_a_cheaper_loss_decides_nothing(
         });
         run(&comparison(&endpoint.url, 60, "C1"), "out")
     };
-    study(true, 95).is_verified().says("0.50 times");
+    study(true, 95).gets_verified().says("0.50 times");
     study(false, 410).is("FAILED", "refuted", "short_of_margin");
-    study(false, 95).is_withheld("lost_while_cheaper");
+    study(false, 95).gets_withheld("lost_while_cheaper");
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_filled_baseline_is_judged_on_its_curve() {
     });
     let machine = comparison(&endpoint.url, 100, "C2-no-middle");
     append_to_study(&machine, "[[budget]]\nname = 'two'\nmodel_invocations = 2\nspend = 'fill'");
-    let report = run(&machine, "out").is_verified();
+    let report = run(&machine, "out").gets_verified();
     assert_near(&report.hypothesis()["cost_ratio"], 1.0);
     assert_near(&report.hypothesis()["matched"]["baseline_cost"], 420.0);
 }
@@ -62,7 +62,7 @@ fn right_samples_in_different_words_do_not_lose_the_vote() {
     let machine = comparison(&endpoint.url, 60, "C2");
     edit_tasks(&machine, |_, task| task["match"] = "contains".into());
     append_to_study(&machine, "[[budget]]\nname = 'nine'\nmodel_invocations = 9\nspend = 'fill'");
-    run(&machine, "out").is_withheld("split_vote").says("`match`");
+    run(&machine, "out").gets_withheld("split_vote").says("`match`");
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn tokens_of_two_models_never_match() {
     );
     append_to_study(&machine, &models);
     machine.ok("plan study.toml").says("two different models");
-    assert!(run(&machine, "out").is_withheld("different_models").hypothesis()["cost_ratio"].is_null());
+    assert!(run(&machine, "out").gets_withheld("different_models").hypothesis()["cost_ratio"].is_null());
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn a_win_by_cut_off_replies_is_withheld_and_names_the_key() {
         });
         let machine = comparison(&endpoint.url, 100, "C1");
         append_to_study(&machine, &format!("direction = '{direction}'"));
-        run(&machine, "out").is_withheld("cut_off").says("20 more").says("raise `max_output_tokens`");
+        run(&machine, "out").gets_withheld("cut_off").says("20 more").says("raise `max_output_tokens`");
     }
 }
 
@@ -76,7 +76,7 @@ fn a_resumed_run_stops_when_the_server_names_another_model() {
         with_field(with_field(echo_if(call, call.plans()), &["model"], "mock"), &["system_fingerprint"], "fp_1")
     });
     machine.edit("study.toml", &other.url, &again.url);
-    let report = run(&machine, "out").is_verified();
+    let report = run(&machine, "out").gets_verified();
     assert_near(&report.comparison()["estimate"], 1.0);
     assert!(report.0["models"][0]["served_as"].to_string().contains("fp_1"), "{}", report.0["models"]);
 }

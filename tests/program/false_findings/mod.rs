@@ -39,12 +39,12 @@ impl Report {
     }
 
     #[track_caller]
-    fn is_verified(self) -> Self {
+    fn gets_verified(self) -> Self {
         self.is(VERIFIED, "holds", "beyond_margin")
     }
 
     #[track_caller]
-    fn is_withheld(self, reason_code: &str) -> Self {
+    fn gets_withheld(self, reason_code: &str) -> Self {
         self.is("INCONCLUSIVE", "undecided", reason_code)
     }
 

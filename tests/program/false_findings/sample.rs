@@ -16,7 +16,7 @@ fn copies_of_a_task_are_one_cluster() {
     };
     write_tasks(&machine, (0..120).map(copy));
     machine.ok("plan study.toml").says("copies of a task count as one");
-    assert_eq!(run(&machine, "out").is_withheld("includes_margin").0["clusters"], 6);
+    assert_eq!(run(&machine, "out").gets_withheld("includes_margin").0["clusters"], 6);
     edit_tasks(&machine, |number, task| {
         task["input"] = format!("{number}. {}", task["input"].as_str().unwrap()).into()
     });

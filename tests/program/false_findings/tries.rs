@@ -12,7 +12,7 @@ fn tuned(prepare: impl Fn(&Machine)) -> (Machine, Endpoint) {
         Endpoint::start(|call| echo_if(call, call.task() % 10 < if call.prompt().contains("Be bold") { 9 } else { 5 }));
     let machine = comparison(&endpoint.url, 60, "C1");
     prepare(&machine);
-    run(&machine, "first").is_withheld("includes_margin");
+    run(&machine, "first").gets_withheld("includes_margin");
     reword(&machine, "plan-then-answer.md");
     (machine, endpoint)
 }
@@ -47,7 +47,7 @@ fn a_disclosure_waives_only_the_check_that_it_names() {
     set(&machine, "disclosures = ['The GPU was shared with another team.', 'Check 2: two models.']");
     assert_tuned(&run(&machine, "unrelated"));
     machine.edit("study.toml", "Check 2: two models.", "Check 6: the prompt was tuned.");
-    assert_eq!(run(&machine, "disclosed").is_verified().check(6), "disclosed");
+    assert_eq!(run(&machine, "disclosed").gets_verified().check(6), "disclosed");
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn another_split_name_neither_overrides_the_study_nor_means_dev() {
     });
     assert_tuned(&run(&machine, "second"));
     let (machine, _endpoint) = tuned(name_test);
-    assert_eq!(run(&machine, "second").is_verified().hypothesis()["try"], 2);
+    assert_eq!(run(&machine, "second").gets_verified().hypothesis()["try"], 2);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_prompt_that_the_study_does_not_use_trips_nothing() {
     hold_out(&machine);
     run(&machine, "first");
     reword(&machine, "middle.md");
-    assert_eq!(run(&machine, "second").is_verified().check(6), "passed");
+    assert_eq!(run(&machine, "second").gets_verified().check(6), "passed");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_non_inferiority_check_lists_earlier_runs_and_is_not_corrected() {
     let machine = comparison(&endpoint.url, 100, "C1");
     append_to_study(&machine, "margin = -0.05");
     run(&machine, "first");
-    let report = run(&machine, "second").is_verified();
+    let report = run(&machine, "second").gets_verified();
     assert_near(&report.hypothesis()["confidence"], 0.95);
     assert_eq!(report.0["earlier_runs"].as_array().unwrap().len(), 1);
 }
@@ -141,5 +141,5 @@ fn the_tasks_that_the_baseline_failed_by_chance_verify_nothing() {
     let failed = tasks.lines().zip(rows.chunks(2)).filter(|(_, pair)| pair[0]["passed"] == false);
     machine.write("tasks.jsonl", failed.map(|(task, _)| format!("{task}\n")).collect::<String>());
     machine.ok("plan study.toml").says("change `seed`");
-    run(&machine, "hard").is_withheld("picked_tasks");
+    run(&machine, "hard").gets_withheld("picked_tasks");
 }

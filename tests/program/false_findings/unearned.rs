@@ -49,7 +49,7 @@ fn a_draw_before_a_restart_is_charged() {
     let code = "draft = ask(stop=['draft'])\nprint(ask(stop=['opinion']) if 'unsure' in draft else draft)";
     let machine = with_program(&endpoint.url, 24, code);
     append_to_study(&machine, "[[hypothesis]]\ncondition = 'mine'");
-    let report = super::run(&machine, "out").is_withheld("redrawn");
+    let report = super::run(&machine, "out").gets_withheld("redrawn");
     super::assert_near(&report.hypothesis()["cost_ratio"], 1.5);
 }
 
@@ -59,5 +59,5 @@ fn beating_a_program_that_crashes_shows_nothing() {
     let endpoint = Endpoint::start(echo);
     let machine = with_program(&endpoint.url, 10, "ask()\nimport nosuchlib");
     machine.edit("study.toml", r#"["C0", "mine"]"#, "['mine', 'C0']\nhypothesis = [{ condition = 'C0' }]");
-    super::run(&machine, "out").is_withheld("program_failed");
+    super::run(&machine, "out").gets_withheld("program_failed");
 }

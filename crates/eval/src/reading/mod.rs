@@ -67,7 +67,8 @@ pub fn sentences(text: &str) -> Vec<&str> {
     for end in END.find_iter(text) {
         let last_word = &text[text.floor_char_boundary(end.start().saturating_sub(8))..end.start()];
         let is_abbreviation = end.as_str().starts_with('.') && ABBREVIATION.is_match(last_word);
-        if !is_abbreviation && !(end.as_str().starts_with('!') && last_word.ends_with('\\')) {
+        let is_latex_space = end.as_str().starts_with('!') && last_word.ends_with('\\');
+        if !is_abbreviation && !is_latex_space {
             sentences.push(text[start..end.end()].trim());
             start = end.end();
         }

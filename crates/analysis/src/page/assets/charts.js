@@ -225,7 +225,7 @@ function heatMap(title, rows, columnOf) {
   const left = 20 + Math.min(longest, 40) * 7.5;
   const width = Math.min(180, (WIDE - left) / columns.length);
   const drawCell = (planned, x, y) => {
-    const members = (planned ?? []).filter((row) => row.outcome !== "missing");
+    const members = (planned ?? []).filter((row) => known(row.passed));
     if (members.length === 0) return label(x + width / 2, y + 19, "–", "middle", "small");
     const passes = members.filter((row) => row.passed === true).length;
     const rate = passes / members.length;

@@ -40,11 +40,12 @@ function stratumOf({ stratum, language }) {
 
 function resultOf(row) {
   if (row.outcome !== "completed") return words(row.outcome);
+  if (!known(row.passed)) return "no verdict";
   return row.passed ? "passed" : "failed";
 }
 
 function resultBadge(row) {
-  const isUnanswered = row.outcome === "error" || row.outcome === "missing";
+  const isUnanswered = row.outcome === "error" || !known(row.passed);
   return badge(row.passed ? "good" : isUnanswered ? "open" : "bad", resultOf(row));
 }
 
@@ -154,7 +155,7 @@ function failureCard(row) {
 }
 
 function failureGallery() {
-  const failures = allRows.filter((row) => !row.passed && row.outcome !== "missing");
+  const failures = allRows.filter((row) => row.passed === false);
   if (!failures.length) return el("p.empty", "No row that ran failed.");
   const dealt = interleave([...groupBy(failures, (row) => `${row.outcome} ${row.condition}`).values()]);
   const menus = [rowFilter("Condition", failures, (row) => row.condition), rowFilter("Kind", failures, resultOf)];
