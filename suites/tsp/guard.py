@@ -8,12 +8,12 @@ import sys
 # A file in the tree must not stand in for the modules below.
 TREE_PATH = [sys.path.pop(0)] if sys.path[0] == "" else []
 
-import ast  # noqa: E402
-import json  # noqa: E402
-import os  # noqa: E402
-import runpy  # noqa: E402
-import traceback  # noqa: E402
-import unittest  # noqa: E402
+import ast
+import json
+import os
+import runpy
+import traceback
+import unittest
 
 PROOF, PATCHED = sys.argv[1], {os.path.realpath(path) for path in json.loads(sys.argv[2])}
 tests_run: list[int] = []
