@@ -44,7 +44,7 @@ impl Scheduler {
         let available =
             self.workers.iter().filter(|(key, worker)| self.is_available(**key, worker) && !runs_one_alone(worker));
         let mut turns: BinaryHeap<_> =
-            available.map(|(key, worker)| Reverse((self.held_rows(worker), *key, worker.wanted_rows))).collect();
+            available.map(|(key, worker)| Reverse((self.held_rows(worker), *key, worker.most_rows()))).collect();
         for run in &mut self.runs {
             run.emptying.take_if(|emptying| !turns.iter().any(|Reverse((_, key, _))| key == emptying));
         }

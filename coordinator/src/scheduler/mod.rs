@@ -228,6 +228,7 @@ impl Scheduler {
         let gone: Vec<_> = self.workers.iter().filter(|(_, worker)| is_gone(worker)).map(|(key, _)| *key).collect();
         gone.into_iter().try_for_each(|key| self.remove_worker(key, Closing::Lost))?;
         self.bench_workers_in_outages();
+        self.recall_from_stragglers();
         Ok(())
     }
 

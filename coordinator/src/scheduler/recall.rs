@@ -1,11 +1,11 @@
-//! Moves rows that wait at a busy worker to one with free slots.
+//! Takes back rows that wait at a straggler, or at a busy worker while another has free slots.
 
 use std::collections::BTreeMap;
 
 use rtin_core::Digest;
 
 use super::dispatch::lineups_for;
-use super::worker::Link;
+use super::worker::{Link, Worker};
 use super::{LeaseId, Order, Scheduler};
 
 /// A lease that its holder has no slot for.
@@ -13,6 +13,10 @@ struct Spare {
     holder: Digest,
     id: LeaseId,
     rows: u32,
+}
+
+fn model_of(worker: &Worker) -> Option<&str> {
+    worker.profile.pins.first().map(|pin| pin.model_id.as_str())
 }
 
 impl Scheduler {
@@ -64,7 +68,34 @@ impl Scheduler {
                 }
             }
         }
-        for Spare { holder, id, .. } in recalls {
+        self.recall(recalls);
+    }
+
+    /// A straggler would start its queued rows just before the others go idle, and the run would wait for them.
+    pub(super) fn recall_from_stragglers(&mut self) {
+        let mut fastest = BTreeMap::new();
+        for (key, worker) in &self.workers {
+            if worker.row_seconds.is_some() && self.is_available(*key, worker) {
+                let best: &mut &Worker = fastest.entry(model_of(worker)).or_insert(worker);
+                if worker.row_seconds < best.row_seconds {
+                    *best = worker;
+                }
+            }
+        }
+        let trails = |worker: &Worker| fastest.get(&model_of(worker)).is_some_and(|best| worker.trails(best));
+        let trailing: Vec<bool> = self.workers.values().map(trails).collect();
+        for (worker, trails) in self.workers.values_mut().zip(&trailing) {
+            worker.is_straggler = *trails;
+        }
+        if trailing.contains(&true) {
+            let mut spare: Vec<_> = self.spare_leases().into_values().flatten().collect();
+            spare.retain(|lease| self.workers[&lease.holder].is_straggler);
+            self.recall(spare);
+        }
+    }
+
+    fn recall(&mut self, leases: Vec<Spare>) {
+        for Spare { holder, id, .. } in leases {
             if let Some(holding) = self.workers.get_mut(&holder).and_then(|worker| worker.leases.get_mut(&id)) {
                 holding.is_recalled = true;
             }

@@ -99,6 +99,7 @@ impl Rig {
 
     fn report_as(&mut self, Leased(worker, lease, index, attempt): Leased, retry: Option<Retry>) -> Reception {
         let mut record = testing::record(RUN, Digest::ZERO, self.ledger.layout().row(index).unwrap(), lease, attempt);
+        record.finished_at = Some(record.started_at);
         if retry.is_some() {
             record.metrics.remove(metric::PASSED);
             let reason = Reason { code: "fault".into(), message: String::new() };
@@ -203,6 +204,23 @@ fn an_idle_worker_takes_an_unstarted_shard_at_no_cost_in_attempts() {
     assert_eq!(rig.other_orders, [Order::Recall(id.clone())]);
     rig.scheduler.on_release(key(0), &id).unwrap();
     assert_eq!(rig.commit().iter().map(|row| (row.0, row.3)).collect::<Vec<_>>(), [(1, 1), (1, 1)]);
+}
+
+#[test]
+fn a_straggler_holds_no_rows_beyond_its_slots() {
+    let mut rig = rig(20);
+    let of_straggler = rig.join(0, 4);
+    for row in rig.join(1, 4) {
+        rig.report_as(row, None);
+    }
+    rig.commit();
+    assert_eq!(rig.other_orders, []);
+    rig.scheduler.on_tick().unwrap();
+    rig.commit();
+    let id = (RUN.to_owned(), of_straggler[3].1);
+    assert_eq!(rig.other_orders, [Order::Recall(id.clone())]);
+    rig.scheduler.on_release(key(0), &id).unwrap();
+    assert_eq!(rig.commit(), []);
 }
 
 #[test]

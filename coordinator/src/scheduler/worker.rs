@@ -100,6 +100,8 @@ pub(super) struct Worker {
     pub reported_rows: u64,
     /// How long its latest rows took, as a moving mean.
     pub row_seconds: Option<f64>,
+    /// Another serves its model far faster, so it holds no rows beyond its slots.
+    pub is_straggler: bool,
     pub notices: Vec<Notice>,
     pub last_result: Option<u64>,
     pub outage: Option<Outage>,
@@ -118,6 +120,17 @@ impl Worker {
     pub fn is_far_slower_than(&self, other: &Self) -> bool {
         self.row_seconds.zip(other.row_seconds).is_some_and(|(here, there)| here > 3.0 * there)
     }
+
+    /// Also true if it has yet to end a row, while the other has filled its slots three times.
+    pub fn trails(&self, other: &Self) -> bool {
+        let is_lapped = self.reported_rows == 0 && other.reported_rows >= 3 * u64::from(other.profile.slots);
+        is_lapped || self.is_far_slower_than(other)
+    }
+
+    pub fn most_rows(&self) -> u32 {
+        if self.is_straggler { self.wanted_rows.min(self.profile.slots) } else { self.wanted_rows }
+    }
+
     pub fn absent(enrolment: Enrolment, now: u64) -> Self {
         Self {
             profile: Profile {
@@ -137,6 +150,7 @@ impl Worker {
             warm_prefix: None,
             reported_rows: 0,
             row_seconds: None,
+            is_straggler: false,
             notices: Vec::new(),
         }
     }
