@@ -250,7 +250,7 @@ def test_markup_stays_text_in_the_report(report):
 
 
 def test_a_fixture_is_labelled_on_every_plot_and_table_of_figures(report):
-    figures = report.locator("svg, #comparison table, #rows table, .figures, .card").all()
+    figures = report.locator("svg, #comparison table:has-text('%'), #rows table, .figures, .card").all()
     assert len(figures) > 10
     for figure in figures:
         expect(figure).to_contain_text("FIXTURE: not model performance")

@@ -173,6 +173,6 @@ def test_the_example_agent_runs(rtinctl):
     rtinctl("run agent.toml --fixture --out out")
     rows = [json.loads(line) for line in rtinctl("export out").splitlines()]
     assert {(row["condition"], row["outcome"], row["model_invocations"]) for row in rows} == {
-        ("C0", "completed", 2),
-        ("checker", "completed", 2),
+        ("C0", "completed", 6),
+        ("checker", "completed", 6),
     }

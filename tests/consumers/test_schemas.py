@@ -84,7 +84,7 @@ def test_built_in_tasks_validate(program, suite, corpus):
     check_lines("task", program("corpus", "show", "--suite", suite, f"builtin:{corpus}"))
 
 
-def write_study(folder, suite, task=None, **keys):
+def write_study(folder, suite, /, task=None, **keys):
     """A small study with its tasks. Each of `keys` is a top-level key's value in TOML, or None to leave it out."""
     usual = {
         "tsp": {"input": "What is 2 + 2?", "target": "four"},

@@ -63,7 +63,9 @@ fn ifeval() {
     check(&machine, "passed_loosely", 431, 541);
     let metrics = &machine.report("out")["conditions"][0]["metrics"];
     for (name, expected) in [("instructions_followed", 698.0), ("instructions_followed_loosely", 714.0)] {
-        assert!((metrics[name]["mean"].as_f64().unwrap() - expected / 834.0).abs() <= 0.003, "{}", metrics[name]);
+        let pooled = &metrics[name]["pooled"];
+        assert_eq!(pooled["denominator"], 834);
+        assert!((pooled["numerator"].as_f64().unwrap() - expected).abs() / 834.0 <= 0.003, "{pooled}");
     }
 }
 

@@ -29,7 +29,8 @@ fn a_removed_run_is_gone(reopen: Reopen<'_>) {
     assert!(has("long"));
     (0..2).for_each(|_| reopen().remove("long").unwrap());
     // Some stores go on listing a folder that is empty.
-    assert!(matches!(resume(&*reopen(), "long"), Err(LedgerError::NoRun | LedgerError::Io(_))));
+    let refusal = resume(&*reopen(), "long").err();
+    assert!(matches!(refusal, Some(LedgerError::NoRun | LedgerError::Io(_))), "{refusal:?}");
     assert!(has("race") && reopen().checkpoint("long").unwrap().is_none());
 }
 

@@ -114,7 +114,7 @@ impl Objects {
     }
 
     pub(super) async fn remove_folder(&self, folder: &str) -> Result<(), LedgerError> {
-        let paths = futures_util::stream::iter(self.paths(folder, "").await?).map(Ok);
+        let paths = self.0.list(Some(&folder.into())).map_ok(|object| object.location);
         let mut removed = self.0.delete_stream(paths.boxed());
         while in_time(0, removed.try_next()).await?.map_err(unavailable)?.is_some() {}
         Ok(())
