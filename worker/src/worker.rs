@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rtin_core::Digest;
@@ -67,6 +68,9 @@ struct Worker {
     tasks: JoinSet<Result<Signed, AttemptError>>,
     running: HashMap<task::Id, (Job, AbortHandle)>,
     rows_at_once: usize,
+    /// It was idle, and its first rows may not have their slots yet. More rows would race them for those, and leave two
+    /// leases half begun where another worker could have taken one.
+    is_starting: bool,
     /// Results in each of the last heartbeats, newest first.
     pace: [u32; 5],
     /// The leases in which a first attempt has failed since the last result.
@@ -158,6 +162,7 @@ impl Worker {
             running: HashMap::new(),
             // A few rows more than slots, so that a call is ready while others are scored and signed.
             rows_at_once: (slots + spare_rows) as usize,
+            is_starting: true,
             pace: [0; _],
             fault_streak: HashSet::new(),
             outage: None,
@@ -171,7 +176,9 @@ impl Worker {
     }
 
     fn start_rows(&mut self) {
-        while self.running.len() < self.rows_at_once && self.takes_rows() {
+        self.is_starting |= self.running.is_empty();
+        let most = if self.is_starting { self.hello.slots as usize } else { self.rows_at_once };
+        while self.running.len() < most && self.takes_rows() {
             let Some(job) = self.backlog.start_next() else { return };
             // The future is large, and spawning would copy it several times.
             let attempt = Box::pin(attempt::run(job.clone(), Arc::clone(&self.config), Arc::clone(&self.shutdown)));
@@ -243,6 +250,7 @@ impl Worker {
         if self.shutdown.draining.is_cancelled() && matches!(self.link, Link::Open(_)) {
             self.backlog.unstarted().into_iter().for_each(|lease| self.release(lease));
         }
+        self.is_starting &= !self.running.values().any(|(job, _)| job.is_under_way.load(Ordering::Relaxed));
         self.pace.rotate_right(1);
         self.pace[0] = 0;
     }
@@ -269,7 +277,8 @@ impl Worker {
     fn on_row_ended(&mut self, ended: Result<(task::Id, Result<Signed, AttemptError>), JoinError>) {
         let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
         let Some((job, _)) = self.running.remove(&id) else { return };
-        job.is_under_way.store(true, std::sync::atomic::Ordering::Relaxed);
+        job.is_under_way.store(true, Ordering::Relaxed);
+        self.is_starting = false;
         let Signed { upload, shared_chunks, fault, is_sound } = match ended {
             Ok((_, Ok(signed))) => signed,
             Ok((_, Err(AttemptError::NotStarted))) => return,
