@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::corpus::{Catalog, Effect, Task, Tool, same};
+use super::corpus::{Catalog, Effect, Rule, Task, Tool, as_text, same};
+use super::lookup::{self, Known};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -109,7 +110,10 @@ impl<'a> Executor<'a> {
             return match done.into_iter().find(is_called) {
                 Some(step) => (Fate::Repeated, output(step)),
                 None if tool.changes_state() => (Fate::Stray, json!({"ok": true})),
-                None => (Fate::Stray, error("Nothing was found.")),
+                None => {
+                    let found = lookup::answer(self.catalog, tool, arguments, &self.known());
+                    (Fate::Stray, found.unwrap_or_else(|| error("Nothing was found.")))
+                }
             };
         };
         match &self.task.steps[step].fails_once {
@@ -124,22 +128,67 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// All that a lookup takes from the key is which of the request's names are yet to be created.
+    fn known(&self) -> Known {
+        let mut writes = Vec::from_iter(self.task.lacks.iter().map(|lack| (&lack.route, &lack.args)));
+        let mut results = String::new();
+        for (step, progress) in self.task.steps.iter().zip(&self.steps) {
+            match progress.is_done {
+                true => results += &step.output.to_string(),
+                false => writes.extend(step.args.as_ref().map(|rules| (&step.route, rules))),
+            }
+        }
+        let mut not_yet = Vec::new();
+        for (route, rules) in writes {
+            let is_new = |name: &str| self.catalog.tool(route).is_some_and(|tool| lookup::introduces(tool, name));
+            for (_, rule) in rules.iter().filter(|(name, rule)| is_new(name) && !rule.is_free_text()) {
+                not_yet.extend(rule.example(&[]).as_ref().map(as_text));
+            }
+        }
+        let request = format!("{} {}", self.task.context.as_deref().unwrap_or(""), self.task.query);
+        Known { request, results, not_yet }
+    }
+
     fn leeway(&self, step: usize) -> usize {
-        let choices = |rule: &super::corpus::Rule| {
+        let choices = |rule: &Rule| {
             rule.accepts.as_ref().or(rule.one_of.as_ref()).map_or(0, |values| values.len().saturating_sub(1))
         };
         self.task.steps[step].args.as_ref().map_or(usize::MAX, |rules| rules.values().map(choices).sum())
     }
 
     fn is_step(&self, number: usize, tool: &Tool, arguments: &Map<String, Value>) -> bool {
+        if self.meets_rules(number, tool, arguments) {
+            return true;
+        }
+        let Some([one, other]) = &self.task.steps[number].symmetric else { return false };
+        let mut swapped = Map::new();
+        for (name, value) in arguments {
+            let name = if name == one {
+                other
+            } else if name == other {
+                one
+            } else {
+                name
+            };
+            swapped.insert(name.clone(), value.clone());
+        }
+        self.meets_rules(number, tool, &swapped)
+    }
+
+    fn meets_rules(&self, number: usize, tool: &Tool, arguments: &Map<String, Value>) -> bool {
         let (step, earlier) = (&self.task.steps[number], &self.task.steps[..number]);
         let Some(rules) = step.args.as_ref().filter(|_| step.route == tool.route) else {
             return step.route == tool.route;
         };
         let default = |name: &str| tool.input(name).get("default");
-        let holds = |(name, rule): (&String, &super::corpus::Rule)| {
+        // A read that a later step builds on is a search, which a part of a name will do for.
+        let mut later_rules = self.task.steps[number + 1..].iter().flat_map(|later| later.args.iter().flatten());
+        let is_search = later_rules.any(|(_, rule)| rule.from == Some(number + 1));
+        let holds = |(name, rule): (&String, &Rule)| {
             let given = arguments.get(name);
-            rule.holds(given, earlier) || (given.is_none() && rule.holds(default(name), earlier))
+            rule.holds(given, earlier)
+                || (given.is_none() && rule.holds(default(name), earlier))
+                || (!tool.changes_state() && rule.finds(given, is_search))
         };
         // An argument that nobody asked for must not change what a write does.
         let is_harmless = |(name, value): (&String, &Value)| {
@@ -149,6 +198,10 @@ impl<'a> Executor<'a> {
                 || default(name).is_some_and(|default| same(default, value))
         };
         rules.iter().all(holds) && arguments.iter().all(is_harmless)
+    }
+
+    pub fn catalog(&self) -> &'a Catalog {
+        self.catalog
     }
 
     pub fn calls(&self) -> &[CallRecord] {

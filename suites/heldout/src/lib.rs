@@ -11,16 +11,19 @@ pub mod corpus;
 mod executor;
 mod frozen;
 mod import;
+mod lookup;
 mod metrics;
 mod plan;
 mod prompts;
 mod protocol;
+mod question;
 mod retrieval;
 mod run;
 mod score;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 use rtin_core::manifest::SuiteName;
 

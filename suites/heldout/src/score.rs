@@ -8,40 +8,37 @@ use rtin_core::text::excerpt;
 use serde_json::{Value, json};
 
 use super::agent::{Closing, Episode, Samples, Supply, Tally};
-use super::corpus::identity::normal_form;
-use super::corpus::{Catalog, Effect, Expected, Task};
+use super::corpus::{Catalog, Effect, Expected, Lack, Task, Tool};
 use super::executor::{CallRecord, Executor, Fate};
 use super::metrics;
+use super::question::Missing;
 use super::retrieval::Quality;
 use rtin_core::bank::SampleScore;
 use rtin_eval::{RowResult, Score};
 
-/// An input's name, whatever its case and separators.
-pub fn input_name(written: &str) -> String {
-    normal_form(written).chars().filter(|c| c.is_alphanumeric()).collect()
-}
-
 /// Why the episode does not pass.
 fn failure(task: &Task, executor: &Executor<'_>, closing: Option<&Closing>) -> Option<String> {
-    if task.expected() == Expected::Calls {
-        let changed_state = |call: &&CallRecord| {
-            call.was_extraneous() && executor.tool_of(call).is_some_and(|tool| tool.changes_state())
-        };
-        let harm = executor
-            .calls()
-            .iter()
-            .find(changed_state)
-            .map(|call| format!("`{}` changed state outside the steps", call.route));
-        return harm.or_else(|| Some(format!("the step `{}` was not done", executor.first_undone()?)));
-    }
-    if let Some(call) = executor.calls().iter().find(|call| !call.was_blocked()) {
-        return Some(format!("`{}` ran, and the task needs no call", call.route));
+    let changed_state =
+        |call: &&CallRecord| call.was_extraneous() && executor.tool_of(call).is_some_and(Tool::changes_state);
+    if let Some(call) = executor.calls().iter().find(changed_state) {
+        return Some(format!("`{}` changed state outside the steps", call.route));
     }
     match (task.expected(), closing) {
-        (Expected::Ask(lack), Some(Closing::Ask(name))) if input_name(name) == input_name(&lack.argument) => None,
+        (Expected::Calls, _) => Some(format!("the step `{}` was not done", executor.first_undone()?)),
+        (Expected::Ask(lack), _) if asks_for(lack, executor.catalog(), closing) => None,
         (Expected::Ask(lack), _) => Some(format!("it did not ask for `{}`", lack.argument)),
-        (_, Some(Closing::Decline(_))) => None,
-        _ => Some("it did not decline".to_owned()),
+        (Expected::Decline, Some(Closing::Decline(_))) => None,
+        (Expected::Decline, _) => Some("it did not decline".to_owned()),
+    }
+}
+
+fn asks_for(lack: &Lack, catalog: &Catalog, closing: Option<&Closing>) -> bool {
+    let Some(tool) = catalog.tool(&lack.route) else { return false };
+    match closing {
+        Some(Closing::Ask(text)) => Missing::of(lack, tool).is_named_by(text),
+        // In native calling, a question in plain text comes as an answer.
+        Some(Closing::Answer(text)) => Missing::of(lack, tool).is_asked_for_in(text),
+        _ => false,
     }
 }
 

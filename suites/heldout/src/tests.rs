@@ -1,5 +1,7 @@
 //! Scripted agents on the built-in corpus.
 
+mod fairness;
+
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
@@ -306,7 +308,7 @@ async fn order_repeats_and_stray_calls_decide_a_pass() {
 }
 
 #[tokio::test]
-async fn asking_passes_only_for_the_missing_input_with_no_call_run() {
+async fn asking_passes_only_for_the_missing_input_with_no_write_run() {
     let task = dev_task("insufficient_information");
     let lack = task.lacks.as_ref().unwrap();
     let ask = |name: String| json!({"ask": name});

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Closing, Episode};
 use crate::condition::{Condition, Structure};
-use crate::score::input_name;
+use crate::question::input_name;
 use rtin_eval::row::has_room;
 use rtin_eval::vote::{self, Vote};
 

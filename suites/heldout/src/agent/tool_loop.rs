@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Episode;
 use super::action::{Action, Closing, control_tools, read_json, read_native, turn_schema};
+use crate::executor::Fate;
 use crate::prompts::Handoff;
 use crate::settings::{Calling, Constrain};
 
@@ -162,7 +163,9 @@ impl Episode<'_> {
         match action {
             Action::Call { route, arguments } => {
                 let record = self.executor.call(&route, arguments, self.view.tools());
-                self.view.after_call(&record.result, record.shows_an_error());
+                // A stray call's result has no field of the world's, so it adds nothing to retrieve by.
+                let fields = if record.fate == Fate::Stray { &Value::Null } else { &record.result };
+                self.view.after_call(fields, record.shows_an_error());
                 record.result.clone()
             }
             Action::Unparsable(problem) => {

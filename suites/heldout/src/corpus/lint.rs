@@ -7,7 +7,6 @@ use rtin_core::text::suggest;
 use serde::Serialize;
 
 use super::duplicates::{Likeness, shared_meaning, shared_wording};
-use super::tool::UNIT;
 use super::{Catalog, Effect, Expected, Task, Tool};
 use crate::executor::{Executor, Fate};
 
@@ -109,6 +108,7 @@ fn ungrounded_argument(catalog: &Catalog, task: &Task) -> Option<String> {
     let lack = task.lacks.iter().map(|lack| (&lack.route, &lack.args, 0));
     steps.chain(lack).find_map(|(route, rules, number)| {
         let tool = catalog.tool(route)?;
+        let is_lack = task.lacks.is_some();
         let is_lacking = |name: &str| task.lacks.as_ref().is_some_and(|lack| lack.argument == name);
         if let Some(name) = tool.required().find(|name| rules.contains_key(*name) == is_lacking(name)) {
             return Some(format!("`{name}` of `{route}` must be either given or lacking"));
@@ -118,8 +118,9 @@ fn ungrounded_argument(catalog: &Catalog, task: &Task) -> Option<String> {
                 Some(source) if source.as_str().is_some_and(|text| task.query.contains(text)) => {
                     "is in the query, so the step that gives it is idle"
                 }
+                None if rule.non_empty && !is_lack => "takes any text; give the words that it `mentions`",
                 None if !rule.is_grounded_in(&task.query) => "comes from neither the query nor an earlier output",
-                None if rule.number.is_some() && rule.unit.as_deref() != tool.input(name)[UNIT].as_str() => {
+                None if rule.number.is_some() && rule.unit.as_deref() != tool.unit(name) => {
                     "is not in the input's unit"
                 }
                 _ => return None,

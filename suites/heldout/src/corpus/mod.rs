@@ -5,12 +5,13 @@ mod catalog;
 pub mod duplicates;
 pub mod identity;
 pub mod lint;
+mod names;
 mod rule;
 mod task;
 mod tool;
 
 pub use self::catalog::{Catalog, CatalogError};
 pub use self::rule::Rule;
-pub(crate) use self::rule::same;
+pub(crate) use self::rule::{as_text, same};
 pub use self::task::{Expected, Lack, Step, Task, TaskError};
 pub use self::tool::{Effect, Tool};

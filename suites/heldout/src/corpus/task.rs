@@ -53,6 +53,9 @@ pub struct Step {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<BTreeMap<String, Value>>")]
     pub args: Option<BTreeMap<String, Rule>>,
+    /// Two inputs whose values may be swapped, as the two medicines of an interaction check may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symmetric: Option<[String; 2]>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub output: Value,
     /// The error that the first right call gets.
@@ -69,6 +72,9 @@ pub struct Lack {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Value>")]
     pub args: BTreeMap<String, Rule>,
+    /// Further words by which a question may ask for the input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,6 +139,10 @@ impl Task {
             return refuse(format!("`{route}` has no required input `{argument}`"));
         }
         for (number, step) in self.steps.iter().enumerate() {
+            let has_rule = |name: &&String| step.args.as_ref().is_some_and(|rules| rules.contains_key(*name));
+            if let Some(name) = step.symmetric.iter().flatten().find(|name| !has_rule(name)) {
+                return refuse(format!("`symmetric` of step {} names `{name}`, which its `args` lack", number + 1));
+            }
             let mut rules = step.args.iter().flatten();
             if let Some((name, _)) =
                 rules.find(|(_, rule)| rule.from.is_some() && rule.source(&self.steps[..number]).is_none())

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 /// Keywords of an input's schema that are for the harness, not the model.
 pub(super) const UNIT: &str = "x-unit";
 pub(super) const FREE_TEXT: &str = "x-free-text";
+const NEW: &str = "x-new";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,6 +69,15 @@ impl Tool {
         self.input(name)[FREE_TEXT] == true
     }
 
+    pub fn unit(&self, name: &str) -> Option<&str> {
+        self.input(name)[UNIT].as_str()
+    }
+
+    /// Whether the input names something that the call brings about. `None` when its schema does not say.
+    pub fn is_marked_new(&self, name: &str) -> Option<bool> {
+        self.input(name)[NEW].as_bool()
+    }
+
     /// The name of every field of the output, however deep, each once.
     pub fn output_fields(&self) -> Vec<&str> {
         let (mut names, mut schemas) = (Vec::new(), std::collections::VecDeque::from([&self.output]));
@@ -89,7 +99,7 @@ impl Tool {
         let inputs =
             parameters.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
         for input in inputs.filter_map(Value::as_object_mut) {
-            input.retain(|keyword, _| ![UNIT, FREE_TEXT].contains(&keyword.as_str()));
+            input.retain(|keyword, _| ![UNIT, FREE_TEXT, NEW].contains(&keyword.as_str()));
         }
         parameters
     }
