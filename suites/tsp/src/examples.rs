@@ -42,7 +42,12 @@ pub struct Example {
     written: Written,
     outline: Brief,
     sourceless: Brief,
+    /// The one call of C0, and of C1, reasons as the phases do before it gives the result.
+    reasoned: String,
     planned: String,
+    /// With the same reasoning as their notes.
+    noted_frame: String,
+    noted_packet: String,
     handed_frame: String,
     handed_packet: String,
     /// As though one child had done the work.
@@ -80,21 +85,45 @@ fn citing(mut object: Object, cell: &str) -> Object {
     object
 }
 
+/// The object's text, with these fields before its own.
+fn preceded_by(first: &[(&str, &String)], object: &Object) -> String {
+    let first = first.iter().map(|(key, text)| ((*key).to_owned(), json!(text)));
+    spaced_json(&Object::from_iter(first.chain(object.clone())).into())
+}
+
+/// A frame's or packet's text, with notes if its schema has a place for them.
+fn noted(notes: &String, object: &Object, schema: &PacketSchema) -> String {
+    let has_notes = schema.schema.get("properties").is_some_and(|properties| properties.get("notes").is_some());
+    preceded_by(has_notes.then_some(("notes", notes)).as_slice(), object)
+}
+
 impl Example {
-    fn new(mut written: Written, form: Form, frame: &PacketSchema, packet: &PacketSchema) -> Result<Self, String> {
+    fn new(
+        mut written: Written,
+        form: Form,
+        frame_schema: &PacketSchema,
+        packet_schema: &PacketSchema,
+    ) -> Result<Self, String> {
         written.task.form = form;
         let Written { task, plan, work, result, .. } = &written;
-        let (frame, packet) = (frame.read(&written.frame)?, packet.read(&written.packet)?);
+        let (frame, packet) = (frame_schema.read(&written.frame)?, packet_schema.read(&written.packet)?);
         let handed = |object: &Object, cell| spaced_json(&handed_on(object.clone(), cell, task).body);
         let merged = citing(packet.clone(), CHILD);
         let fields = serde_json::from_str::<Object>(result).ok();
-        let with_plan = |fields| Object::from_iter([("plan".to_owned(), json!(plan))].into_iter().chain(fields));
+        let (reasoned, planned) = match &fields {
+            Some(fields) => (
+                preceded_by(&[("reasoning", work)], fields),
+                preceded_by(&[("plan", plan), ("reasoning", work)], fields),
+            ),
+            None => (format!("{work}\n{result}"), format!("Plan: {plan}\n{work}\n{result}")),
+        };
         Ok(Self {
             outline: task.outline(),
             sourceless: task.with_sources(Vec::new()),
-            planned: fields
-                .clone()
-                .map_or(format!("Plan: {plan}\n{result}"), |object| spaced_json(&with_plan(object).into())),
+            reasoned,
+            planned,
+            noted_frame: noted(plan, &frame, frame_schema),
+            noted_packet: noted(work, &packet, packet_schema),
             handed_frame: handed(&frame, "beginning"),
             handed_packet: handed(&packet, "middle"),
             merge_of_packets: merge(&[handed_on(packet.clone(), CHILD, task)]).shown,
@@ -108,14 +137,15 @@ impl Example {
 
     /// What the step is shown and handed, and its reply.
     pub fn at(&self, step: Step, dropped: Option<Phase>) -> (&Brief, Handoff<'_>, &str) {
-        let Written { task, plan, plan_summary, work, work_summary, frame, packet, result } = &self.written;
+        let Written { task, plan, plan_summary, work, work_summary, result, .. } = &self.written;
+        let (frame, packet) = (&self.noted_frame, &self.noted_packet);
         let nothing = Handoff::default();
         let raw = Handoff { beginning: plan, middle: work, ..nothing };
         let summarised = Handoff { beginning: plan_summary, middle: work_summary, ..nothing };
         let typed = Handoff { frame: &self.handed_frame, packet: &self.handed_packet, ..nothing };
         let merged = Handoff { children: &self.merge_of_packets, packet: &self.handed_merged_packet, ..typed };
         let (brief, handoff, reply) = match step {
-            Step::Direct | Step::Same => (task, nothing, result),
+            Step::Direct | Step::Same => (task, nothing, &self.reasoned),
             Step::PlanThenAnswer => (task, nothing, &self.planned),
             Step::Beginning => (task, nothing, plan),
             Step::Middle => (task, raw, work),
@@ -138,5 +168,37 @@ impl Example {
             Some(Phase::Middle | Phase::End) => Handoff { middle: "", packet: "", ..handoff },
         };
         (brief, handoff, reply)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prompts::builtin_prompts;
+
+    #[test]
+    fn every_condition_s_examples_show_the_work_before_the_result() {
+        let files = builtin_prompts();
+        let schema = |name| PacketSchema::parse(text_of(&files, name).unwrap()).unwrap();
+        let (frame, packet) = (schema("frame.schema.json"), schema("packet.schema.json"));
+        for (form, examples) in read(&files, 2, &frame, &packet).unwrap() {
+            for example in examples {
+                let Written { plan, work, result, .. } = &example.written;
+                let reply = |step| example.at(step, None).2;
+                if form == Form::Plain {
+                    assert_eq!(reply(Step::Direct), format!("{work}\n{result}"));
+                    assert_eq!(reply(Step::PlanThenAnswer), format!("Plan: {plan}\n{work}\n{result}"));
+                } else {
+                    let (plan, work, fields) = (json!(plan), json!(work), &result[1..]);
+                    assert_eq!(reply(Step::Direct), format!(r#"{{"reasoning": {work}, {fields}"#));
+                    assert_eq!(
+                        reply(Step::PlanThenAnswer),
+                        format!(r#"{{"plan": {plan}, "reasoning": {work}, {fields}"#)
+                    );
+                }
+                assert_eq!(frame.read(reply(Step::Frame)).unwrap()["notes"], *plan);
+                assert_eq!(packet.read(reply(Step::Packet)).unwrap()["notes"], *work);
+            }
+        }
     }
 }
