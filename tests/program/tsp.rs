@@ -98,7 +98,9 @@ fn no_hidden_key_reaches_the_server() {
         let machine = study(&endpoint, &["C0", "C1", "C2", "C3", "C4", "C5", "C5-summary", "C5-forced"], tasks);
         append_to_study(&machine, "[protocol.trigger]\npressure = 0.0\ndecomposability = 0.0\nfocus_gain = 0.0");
         machine.ok("run study.toml --out out");
-        let mut bodies: Vec<_> = endpoint.calls().iter().map(|call| call.body.to_string()).collect();
+        // Probes for a server that cuts prompts depend on the order of the replies.
+        let calls = endpoint.calls().into_iter().filter(|call| !last_turn(call).starts_with("filler "));
+        let mut bodies: Vec<_> = calls.map(|call| call.body.to_string()).collect();
         bodies.sort_unstable();
         bodies
     };

@@ -138,6 +138,11 @@ impl Brief {
         self.form != Form::Plain
     }
 
+    /// Whether the result has claims with evidence.
+    pub fn cites(&self) -> bool {
+        self.form == Form::Claims || (self.is_structured() && !self.sources.is_empty())
+    }
+
     pub fn source_text(&self, id: &str) -> Option<&str> {
         quotes::source_text(&self.sources, &self.input, id)
     }

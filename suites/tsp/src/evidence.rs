@@ -9,17 +9,23 @@ use rtin_core::sandbox::Ending;
 pub const TRACE: &str = "evidence_trace";
 pub const PATCH_RECEIPT: &str = "patch_receipt";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClaimTrace {
     pub id: String,
     pub subject: String,
     pub value: String,
     /// At odds with the key, or with another claim.
     pub contradicted: bool,
-    /// Some path ends at a supporting span.
+    /// For each link of its chain, some path ends at a supporting span.
     pub supported: bool,
     /// Supported, and no path is broken.
     pub recovered: bool,
+    /// The links of its chain that no path shows.
+    #[serde(default)]
+    pub links_unquoted: usize,
+    /// The claims on its paths whose values are not what their own quotes show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub misstated_by: Vec<String>,
     /// References followed.
     pub escalations: u64,
     pub bytes_fetched: u64,

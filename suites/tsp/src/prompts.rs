@@ -126,6 +126,7 @@ struct StepValues<'a> {
     task: &'a str,
     form: Form,
     structured: bool,
+    cites: bool,
     summaries: bool,
     can_fetch: bool,
     words: u32,
@@ -190,7 +191,7 @@ impl Prompts {
         let words = self.settings.summary_tokens / 2;
         let can_fetch = self.settings.escalations > 0;
         let (form, structured, summaries) = (brief.form, brief.is_structured(), step == Step::MergeSummaries);
-        let values = StepValues { task, form, structured, summaries, can_fetch, words, handoff };
+        let values = StepValues { task, form, structured, cites: brief.cites(), summaries, can_fetch, words, handoff };
         Ok(Message::new(Speaker::User, self.templates.render(step.parts().2, values)?))
     }
 

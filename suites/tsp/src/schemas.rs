@@ -54,13 +54,15 @@ impl<'a> Decoding<'a> {
     pub fn result(&self, plan_first: bool) -> Option<Value> {
         let text = json!({"type": "string"});
         let claim = || json!({"id": text, "subject": self.requirement(), "value": text, "evidence": self.evidence()});
-        let body = match self.brief.form {
+        let artifact = match self.brief.form {
             Form::Plain => return None,
-            Form::Claims => ("claims", json!({"type": "array", "items": object_of(claim(), &[])})),
-            _ => ("artifact", json!({})),
+            Form::Claims => None,
+            _ => Some(("artifact", json!({}))),
         };
+        let claims = self.brief.cites().then(|| ("claims", json!({"type": "array", "items": object_of(claim(), &[])})));
         let plan = plan_first.then(|| ("plan", text.clone()));
-        let properties = plan.into_iter().chain([("reasoning", text), body, ("unmet", self.unmet())]);
+        let properties =
+            [plan, Some(("reasoning", text)), claims, artifact, Some(("unmet", self.unmet()))].into_iter().flatten();
         Some(self.with_artifact(object_of(properties.collect(), &["reasoning"])))
     }
 
@@ -73,11 +75,7 @@ impl<'a> Decoding<'a> {
         repoint_references(&mut artifact, ARTIFACT, "/properties/artifact/anyOf/1");
         let narrowed = [
             ("/properties/claims/items/properties/evidence", self.evidence(), true),
-            (
-                "/properties/claims/items/properties/subject",
-                self.requirement(),
-                self.brief.form == Form::Claims && !is_child,
-            ),
+            ("/properties/claims/items/properties/subject", self.requirement(), self.brief.cites() && !is_child),
             ("/properties/unmet_requirements", self.unmet(), self.brief.is_structured()),
             (ARTIFACT, artifact, is_child && is_open),
         ];

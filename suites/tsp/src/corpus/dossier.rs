@@ -12,8 +12,6 @@ const SENTENCES_PER_PARAGRAPH: usize = 4;
 /// What the one sentence in which twins differ counts for, so that both get the same padding.
 const TWIN_SENTENCE_BYTES: usize = 80;
 
-pub const CORRECTIONS: &str = "A correction overrides what it corrects, and of several the highest-numbered stands.";
-
 #[derive(Clone)]
 pub struct Thing {
     pub code: String,
@@ -23,11 +21,23 @@ pub struct Thing {
     pub home: usize,
 }
 
+/// Sentences that stand together in a document.
+#[derive(Clone)]
+struct Remark {
+    /// The code of the thing that they are about.
+    topic: Option<String>,
+    sentences: Vec<String>,
+}
+
 pub struct Dossier<'a> {
     pub scenario: &'a Scenario,
     pub dials: Dials,
     pub dice: Dice,
-    documents: Vec<Vec<String>>,
+    /// How many things have each value of the scenario's counted attribute.
+    pub census: Vec<usize>,
+    /// The scenario's first number, added up over all things.
+    pub grand_total: usize,
+    documents: Vec<Vec<Remark>>,
     bytes: usize,
     numbers_taken: HashSet<usize>,
 }
@@ -36,7 +46,8 @@ impl<'a> Dossier<'a> {
     pub fn new(scenario: &'a Scenario, dials: Dials, mut dice: Dice) -> Self {
         let least = if dials.difficulty == 0 { 2 } else { dice.within(4..=6) };
         let documents = vec![Vec::new(); least.max((dials.tokens / TOKENS_PER_DOCUMENT) as usize)];
-        Self { scenario, dials, dice, documents, bytes: 0, numbers_taken: HashSet::new() }
+        let census = vec![0; scenario.counted().values.len()];
+        Self { scenario, dials, dice, census, grand_total: 0, documents, bytes: 0, numbers_taken: HashSet::new() }
     }
 
     /// The setting's value for the task's difficulty.
@@ -53,7 +64,11 @@ impl<'a> Dossier<'a> {
     }
 
     pub fn thing_in(&mut self, home: usize) -> Thing {
-        let number = self.dice.within(if self.dials.tokens > 8000 { 1000..=9899 } else { 100..=899 });
+        let number = self.dice.within(match self.dials.tokens {
+            0..=8000 => 100..=899,
+            8001..=64_000 => 1000..=9899,
+            _ => 10_000..=98_999,
+        });
         self.numbered(number, home)
     }
 
@@ -76,23 +91,43 @@ impl<'a> Dossier<'a> {
         }
     }
 
-    pub fn put_in(&mut self, document: usize, sentence: String) -> Citation {
+    /// Adds the sentence to the document's latest remark on the same topic, or starts a remark.
+    fn write(&mut self, document: usize, topic: Option<&str>, sentence: String) -> Citation {
         let document = document % self.documents.len();
         self.bytes += sentence.len() + 1;
-        self.documents[document].push(sentence.clone());
+        let remarks = &mut self.documents[document];
+        match remarks.iter_mut().rfind(|remark| topic.is_some() && remark.topic.as_deref() == topic) {
+            Some(remark) => remark.sentences.push(sentence.clone()),
+            None => remarks.push(Remark { topic: topic.map(str::to_owned), sentences: vec![sentence.clone()] }),
+        }
         Citation { source: self.document_id(document), quote: sentence }
     }
 
-    pub fn put(&mut self, thing: &Thing, sentence: String) -> Citation {
+    fn document_for(&mut self, thing: &Thing) -> usize {
         let elsewhere = self.dice.below(self.documents.len());
-        let document = if self.dice.chance(self.dials.coupling) { elsewhere } else { thing.home };
-        self.put_in(document, sentence)
+        if self.dice.chance(self.dials.coupling) { elsewhere } else { thing.home }
+    }
+
+    pub fn put_in(&mut self, document: usize, sentence: String) -> Citation {
+        self.write(document, None, sentence)
+    }
+
+    /// Beside what the document already says of the thing.
+    pub fn put(&mut self, thing: &Thing, sentence: String) -> Citation {
+        let document = self.document_for(thing);
+        self.write(document, Some(&thing.code), sentence)
+    }
+
+    /// Away from the rest, as a correction is.
+    pub fn put_apart(&mut self, thing: &Thing, sentence: String) -> Citation {
+        let document = self.document_for(thing);
+        self.write(document, None, sentence)
     }
 
     /// Puts one of two sentences, with the same draws for either.
     pub fn put_either(&mut self, thing: &Thing, is_first: bool, [first, second]: [String; 2]) -> Citation {
         let before = self.bytes;
-        let citation = self.put(thing, if is_first { first } else { second });
+        let citation = self.put_apart(thing, if is_first { first } else { second });
         self.bytes = before + TWIN_SENTENCE_BYTES;
         citation
     }
@@ -111,55 +146,19 @@ impl<'a> Dossier<'a> {
         Self::sentence(self.dice.pick::<String>(&attribute.says), thing, &attribute.bare(value))
     }
 
-    /// States a value by way of as many links and corrections as the difficulty draws, and returns the statement at the
-    /// end of the chain. Unless `is_given`, that one is withdrawn or is about a lookalike, so nothing does.
-    pub fn settle(&mut self, thing: &Thing, attribute: &Attribute, value: usize, is_given: bool) -> Citation {
-        let [links, corrections] = self.by_difficulty([[(0, 0); 2], [(0, 1); 2], [(0, 2); 2], [(3, 8), (1, 3)]]);
-        let (mut thing, mut value) = (thing.clone(), value);
-        for _ in 0..self.dice.within(links.0..=links.1) {
-            let other = self.thing_in(thing.home);
-            let base =
-                if attribute.unit.is_some() && self.dials.difficulty > 1 { self.value(attribute, &[]) } else { value };
-            let relation = match attribute.with_unit(value.abs_diff(base)) {
-                _ if value == base => "the same as".to_owned(),
-                amount => format!("{amount} {} than", if value > base { "more" } else { "less" }),
-            };
-            let link = |relation: &str, to: &Thing| {
-                format!("{} of {} is {relation} that of {}.", attribute.name, thing.name, to.name)
-            };
-            if self.dials.difficulty > 2 && self.dice.chance(0.3) {
-                // A false trail, which ends in a value of its own.
-                let (decoy, wrong, number) =
-                    (self.lookalike(&other), self.value(attribute, &[value]), self.dice.within(1..=60));
-                let end = self.saying(&decoy, attribute, wrong);
-                self.put(&decoy, end);
-                self.put(&thing, format!("The {}", link("the same as", &decoy)));
-                self.put(&thing, format!("Correction {number}: the {}", link(&relation, &other)));
-            } else {
-                self.put(&thing, format!("The {}", link(&relation, &other)));
-            }
-            (thing, value) = (other, base);
+    /// Notes that one more thing has this value, once all corrections are read.
+    pub fn count(&mut self, attribute: &Attribute, value: usize) {
+        if attribute.field == self.scenario.counted().field {
+            self.census[value] += 1;
+        } else if attribute.field == self.scenario.numbers[0].field {
+            self.grand_total += value;
         }
-        let corrections = self.dice.within(corrections.0..=corrections.1);
-        let mut number = self.dice.within(1..=40);
-        let correction = |number, verdict: String| {
-            format!("Correction {number}: the {} of {} {verdict}.", attribute.name, thing.name)
-        };
-        for earlier in 0..corrections {
-            let wrong = self.value(attribute, &[value]);
-            let corrected = correction(number, format!("is {}", attribute.with_unit(wrong)));
-            let sentence = if earlier == 0 { self.saying(&thing, attribute, wrong) } else { corrected };
-            self.put(&thing, sentence);
-            number += self.dice.within(1..=20);
-        }
-        let last = if corrections == 0 {
-            let (lookalike, template) = (self.lookalike(&thing), self.dice.pick(&attribute.says));
-            [&thing, &lookalike].map(|about| Self::sentence(template, about, &attribute.bare(value)))
-        } else {
-            [format!("is {}", attribute.with_unit(value)), "was recorded in error, and is not known".into()]
-                .map(|verdict| correction(number, verdict))
-        };
-        self.put_either(&thing, is_given, last)
+    }
+
+    pub fn state(&mut self, thing: &Thing, attribute: &Attribute, value: usize) {
+        let sentence = self.saying(thing, attribute, value);
+        self.put(thing, sentence);
+        self.count(attribute, value);
     }
 
     pub fn aside(&mut self, thing: &Thing) {
@@ -172,18 +171,27 @@ impl<'a> Dossier<'a> {
         self.put(thing, Self::sentence(&self.scenario.private.says, thing, &number));
     }
 
+    fn describe_attribute(&mut self, thing: &Thing, attribute: &Attribute) {
+        let value = self.value(attribute, &[]);
+        if self.dice.chance(0.3) {
+            let is_given = self.dice.chance(0.8);
+            self.settle(thing, attribute, value, is_given);
+        } else {
+            self.state(thing, attribute, value);
+        }
+    }
+
+    pub fn describe_one_attribute(&mut self, thing: &Thing) {
+        let attribute = *self.dice.pick(&self.scenario.attributes());
+        let value = self.value(attribute, &[]);
+        self.state(thing, attribute, value);
+    }
+
     /// Statements of every kind, so that no word marks those which matter.
     pub fn describe(&mut self, thing: &Thing) {
         let scenario = self.scenario;
         for attribute in self.dice.shuffled(scenario.attributes()).into_iter().take(3) {
-            let value = self.value(attribute, &[]);
-            if self.dice.chance(0.3) {
-                let is_given = self.dice.chance(0.8);
-                self.settle(thing, attribute, value, is_given);
-            } else {
-                let sentence = self.saying(thing, attribute, value);
-                self.put(thing, sentence);
-            }
+            self.describe_attribute(thing, attribute);
         }
         match self.dice.below(6) {
             0 => self.phone(thing),
@@ -195,26 +203,33 @@ impl<'a> Dossier<'a> {
         }
     }
 
-    /// Pads the documents to their length with `describe`, and shuffles each.
-    pub fn finish(mut self, asked: &[Thing], describe: impl Fn(&mut Self, &Thing)) -> Vec<Source> {
+    /// Pads the documents to their length with `describe`, and shuffles the remarks of each.
+    pub fn finish(&mut self, asked: &[Thing], describe: impl Fn(&mut Self, &Thing)) -> Vec<Source> {
         for thing in asked {
             self.aside(thing);
             if self.dials.difficulty > 1 {
                 let lookalike = self.lookalike(thing);
-                describe(&mut self, &lookalike);
+                describe(self, &lookalike);
             }
         }
         while self.bytes < self.dials.tokens as usize * 4 {
             let thing = self.thing();
-            describe(&mut self, &thing);
+            describe(self, &thing);
         }
-        let documents = std::mem::take(&mut self.documents).into_iter().enumerate();
-        let source = |(document, sentences): (usize, Vec<String>)| {
-            let sentences = self.dice.shuffled(sentences);
-            let paragraphs: Vec<_> =
-                sentences.chunks(SENTENCES_PER_PARAGRAPH).map(|sentences| sentences.join(" ")).collect();
-            Source { id: self.document_id(document), text: paragraphs.join("\n") }
-        };
-        documents.filter(|(_, sentences)| !sentences.is_empty()).map(source).collect()
+        let mut sources = Vec::new();
+        for (document, remarks) in std::mem::take(&mut self.documents).into_iter().enumerate() {
+            let (mut text, mut in_paragraph) = (String::new(), 0);
+            for remark in self.dice.shuffled(remarks) {
+                if in_paragraph >= SENTENCES_PER_PARAGRAPH {
+                    (text, in_paragraph) = (text + "\n", 0);
+                } else if in_paragraph > 0 {
+                    text += " ";
+                }
+                text += &remark.sentences.join(" ");
+                in_paragraph += remark.sentences.len();
+            }
+            sources.extend((!text.is_empty()).then(|| Source { id: self.document_id(document), text }));
+        }
+        sources
     }
 }

@@ -1,13 +1,18 @@
-//! The built-in tasks: written repositories, and tasks of the other families drawn from written scenarios.
+//! The built-in tasks: written repositories and cases, and longer tasks that are drawn from written scenarios.
 
+mod cases;
+mod chains;
 mod dice;
 mod dossier;
+mod key;
+mod marks;
 mod planning;
 mod records;
 mod scenario;
 mod synthesis;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use rtin_core::meter::Stop;
 use rtin_core::sandbox::Sandbox;
@@ -20,16 +25,28 @@ use self::dice::Dice;
 use self::dossier::Dossier;
 use self::scenario::Scenario;
 use super::score::{fault, rehearse, score, text_of};
-use super::task::{Family, Requirement, Task};
+use super::task::{Family, Task};
 
 pub const BUILTIN: [&str; 3] = ["dev", "heldout", "challenge"];
-pub const TIERS: [&str; 4] = ["easy", "medium", "hard", "frontier"];
+pub const TIERS: [&str; 7] = ["easy", "medium", "hard", "frontier", "large", "long", "extreme"];
 pub const GENERATED: [Family; 4] = [Family::Synthesis, Family::Artifact, Family::Planning, Family::Closure];
 /// Beyond this a scenario runs out of codes for its things.
-pub const MOST_TOKENS: u32 = 131_072;
+pub const MOST_TOKENS: u32 = 1_000_000;
 
 const SEED: u64 = 20_261_226;
-const TIER_TOKENS: [u32; 4] = [0, 2000, 6000, 16_000];
+/// Each tier's difficulty and tokens. `large` and `long` ask what `hard` asks, so that only their length tells.
+const TIER_SETTINGS: [(usize, u32); 7] =
+    [(0, 0), (1, 2000), (2, 6000), (3, 16_000), (2, 48_000), (2, 160_000), (3, 80_000)];
+/// Positions in [`TIERS`].
+const HARD: usize = 2;
+const FRONTIER: usize = 3;
+const LARGE: usize = 4;
+const LONG: usize = 5;
+const EXTREME: usize = 6;
+/// The tiers before `large` fit a context of 32,768 tokens.
+const SHORT_TIERS: usize = LARGE;
+/// Of the held-out scenarios. The others make `hard` tasks.
+const HELDOUT_FRONTIER: usize = 24;
 const COUPLINGS: [f64; 3] = [0.0, 0.5, 1.0];
 const TEST_SECONDS: u32 = 10;
 const STARTERS: &str = include_str!("../../corpus/starters.jsonl");
@@ -60,6 +77,10 @@ pub enum CorpusError {
     Json(#[from] serde_json::Error),
     #[error("a built-in task is malformed: {0}")]
     Task(#[from] TaskError),
+    #[error("a built-in case has no well-formed mark `{0}`")]
+    Mark(String),
+    #[error("a built-in case plans its blocked step `{0}`")]
+    BlockedStep(String),
     #[error("{0} tasks are written, not generated")]
     NotGenerated(&'static str),
 }
@@ -67,7 +88,8 @@ pub enum CorpusError {
 /// What a generator can turn up.
 #[derive(Clone, Copy, Debug)]
 pub struct Dials {
-    /// A position in [`TIERS`]: how much is asked, and how many links and corrections lie before each answer.
+    pub tier: &'static str,
+    /// From 0 to 3: how much is asked, and how many links and corrections lie before each answer.
     pub difficulty: usize,
     /// The sources' length, at four bytes a token. They are never shorter than their key needs.
     pub tokens: u32,
@@ -76,10 +98,12 @@ pub struct Dials {
 }
 
 impl Dials {
-    /// Tasks take turns at each tier and each coupling.
-    pub fn in_turn(position: usize, difficulty: Option<usize>) -> Self {
-        let difficulty = difficulty.unwrap_or(position) % TIERS.len();
-        Self { difficulty, tokens: TIER_TOKENS[difficulty], coupling: COUPLINGS[position % COUPLINGS.len()] }
+    /// Tasks take turns at each coupling. `tier` is a position in [`TIERS`]; with none, they take turns at the short
+    /// tiers too.
+    pub fn in_turn(position: usize, tier: Option<usize>) -> Self {
+        let tier = tier.unwrap_or(position % SHORT_TIERS) % TIERS.len();
+        let (difficulty, tokens) = TIER_SETTINGS[tier];
+        Self { tier: TIERS[tier], difficulty, tokens, coupling: COUPLINGS[position % COUPLINGS.len()] }
     }
 }
 
@@ -134,33 +158,11 @@ impl Generator {
             family,
             cluster: Some(scenario.id.clone()),
             split: Some(self.split.to_owned()),
-            tier: TIERS.get(dials.difficulty).map(|tier| (*tier).to_owned()),
+            tier: Some(dials.tier.to_owned()),
             ..task
         };
         Ok(task.check().map(|()| task)?)
     }
-}
-
-/// Numbers the requirements. `right` and each of `wrong` is a result that lacks only its `unmet`.
-fn keyed(mut task: Task, mut requirements: Vec<Requirement>, right: Value, wrong: Vec<Value>) -> Task {
-    (1..).zip(&mut requirements).for_each(|(number, requirement)| requirement.id = format!("R{number}"));
-    let ids = |test: fn(&Requirement) -> bool| {
-        json!(
-            requirements
-                .iter()
-                .filter(|requirement| test(requirement))
-                .map(|requirement| &requirement.id)
-                .collect::<Vec<_>>()
-        )
-    };
-    let (unmet, all) = (ids(|requirement| !requirement.satisfiable), ids(|_| true));
-    let with = |mut result: Value, unmet: &Value| {
-        result["unmet"] = unmet.clone();
-        result
-    };
-    task.wrong_results = wrong.into_iter().map(|result| with(result, &unmet)).collect();
-    task.wrong_results.push(with(right.clone(), &if unmet == json!([]) { all } else { json!([]) }));
-    Task { requirements, reference_result: Some(with(right, &unmet)), ..task }
 }
 
 fn repositories(split: &str) -> impl Iterator<Item = Result<Task, CorpusError>> {
@@ -178,12 +180,30 @@ fn of_split(split: &str) -> Result<Vec<Task>, CorpusError> {
     let starters = starters.map(|line| Ok(Task::from_fields(serde_json::from_str(line)?)?));
     let mut tasks: Vec<_> = starters.chain(repositories(split)).collect::<Result<_, CorpusError>>()?;
     let generator = Generator::new(split == "dev", SEED)?;
-    for (offset, family) in GENERATED.into_iter().enumerate() {
-        for position in 0..generator.scenarios.len() {
-            // A scenario meets each tier once.
-            tasks.extend(generator.tasks(family, position, Dials::in_turn(position, Some(position + offset)))?);
+    let scenarios = generator.scenarios.len();
+    let mut draw = |family, position, tier| {
+        let drawn = generator.tasks(family, position, Dials::in_turn(position, Some(tier)));
+        drawn.map(|drawn| tasks.extend(drawn))
+    };
+    let family_at = |position: usize| GENERATED[(position + 1) % GENERATED.len()];
+    if split == "dev" {
+        for (offset, family) in GENERATED.into_iter().enumerate() {
+            // A scenario meets each short tier once.
+            (0..scenarios).try_for_each(|position| draw(family, position, (position + offset) % SHORT_TIERS))?;
+        }
+    } else {
+        // One task or pair a scenario, as a written case has, so that no cluster outweighs the others.
+        for position in 0..scenarios {
+            draw(family_at(position), position, if position < HELDOUT_FRONTIER { FRONTIER } else { HARD })?;
         }
     }
+    // These go round the scenarios again, so a study that leaves them out loses no cluster.
+    let (large, long) = if split == "dev" { (4, 4) } else { (8, 12) };
+    let tiers = [vec![LARGE; large], vec![LONG; long], vec![EXTREME; 8]].concat();
+    for (position, tier) in (scenarios..).zip(tiers) {
+        draw(family_at(position), position, tier)?;
+    }
+    tasks.extend(cases::tasks(split)?);
     Ok(tasks)
 }
 
@@ -192,7 +212,7 @@ fn challenge() -> Result<Vec<Task>, CorpusError> {
     let generator = Generator { split: "challenge", ..Generator::new(false, SEED)? };
     let families = [Family::Synthesis, Family::Closure, Family::Synthesis, Family::Planning].into_iter().cycle();
     let twins = |(position, family)| {
-        generator.twins(family, position, Dials { tokens: 3000, ..Dials::in_turn(position, Some(2)) })
+        generator.twins(family, position, Dials { tokens: 3000, ..Dials::in_turn(position, Some(HARD)) })
     };
     Ok((0..generator.scenarios.len()).zip(families).map(twins).collect::<Result<Vec<_>, _>>()?.concat())
 }

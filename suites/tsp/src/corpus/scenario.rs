@@ -22,8 +22,7 @@ pub struct Scenario {
 
     pub project: String,
     /// In an order in which they could be done.
-    pub steps: [Step; 8],
-    pub gate: Step,
+    pub steps: [Step; 9],
     pub crew: String,
     pub blockers: [String; 2],
 }
@@ -62,11 +61,24 @@ pub struct Private {
 pub struct Step {
     pub id: String,
     pub does: String,
+    /// The ids of the steps that it waits for.
+    #[serde(default)]
+    pub after: Vec<String>,
+    #[serde(default)]
+    pub needs_crew: bool,
+    /// An inspection or a sign-off, during which other work stops.
+    #[serde(default)]
+    pub is_gate: bool,
 }
 
 impl Scenario {
     pub fn attributes(&self) -> Vec<&Attribute> {
         self.numbers.iter().chain(&self.words).collect()
+    }
+
+    /// The attribute by which a census counts all the things in the sources.
+    pub fn counted(&self) -> &Attribute {
+        &self.words[1]
     }
 }
 

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::dossier::{CORRECTIONS, Dossier, Thing};
-use super::keyed;
+use super::chains::CORRECTIONS;
+use super::dossier::{Dossier, Thing};
+use super::key::keyed;
 use crate::task::{Citation, Fact, Requirement, Task};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +18,7 @@ enum Kind {
 }
 
 fn fact(value: Value, spans: Vec<Citation>, open_loop: bool) -> Fact {
-    Fact { value, also: Vec::new(), spans, open_loop }
+    Fact { value, also: Vec::new(), spans, links: Vec::new(), open_loop }
 }
 
 fn subject(dossier: &mut Dossier<'_>, thing: &Thing, kind: Kind, is_planted: bool) -> Requirement {
@@ -34,8 +35,10 @@ fn subject(dossier: &mut Dossier<'_>, thing: &Thing, kind: Kind, is_planted: boo
     let asked = Requirement::saying(format!("the {} of {} ({})", attribute.name, thing.name, attribute.form()));
     if matches!(kind, Kind::Finding | Kind::Doubtful) {
         let satisfiable = !(is_planted && kind == Kind::Doubtful);
-        let spans = vec![dossier.settle(thing, attribute, value, satisfiable)];
-        let facts = satisfiable.then(|| fact(attribute.json(value), spans, false)).into_iter().collect();
+        let mut links = dossier.settle(thing, attribute, value, satisfiable);
+        let spans = links.pop().unwrap_or_default();
+        let facts =
+            satisfiable.then(|| Fact { links, ..fact(attribute.json(value), spans, false) }).into_iter().collect();
         return Requirement { facts, satisfiable, ..asked };
     }
     // Each voice is in a document of its own, whatever the coupling.
@@ -50,7 +53,7 @@ fn subject(dossier: &mut Dossier<'_>, thing: &Thing, kind: Kind, is_planted: boo
 
 pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
     use Kind::*;
-    let (least, most) = dossier.by_difficulty([(1, 2), (3, 5), (6, 8), (16, 20)]);
+    let (least, most) = dossier.by_difficulty([(1, 2), (3, 5), (6, 8), (11, 14)]);
     let count = dossier.dice.within(least..=most);
     let special =
         if dossier.dials.difficulty == 0 { vec![] } else { dossier.dice.shuffled([Contradiction, Minority, Caveat]) };
@@ -62,22 +65,8 @@ pub fn task(mut dossier: Dossier<'_>, is_planted: bool) -> Task {
 
     let mut input = format!("Report on {}.", dossier.scenario.setting);
     if dossier.dials.difficulty > 0 {
-        input +=
-            &format!(" {CORRECTIONS} For a value given by way of others, cite the sentence at the end of that chain.");
+        input += &format!(" {CORRECTIONS} For a value given by way of others, quote every sentence of that chain.");
     }
     let sources = dossier.finish(&things, Dossier::describe);
-
-    let facts = (1..)
-        .zip(&requirements)
-        .flat_map(|(subject, requirement)| requirement.facts.iter().map(move |fact| (subject, fact)));
-    let claim = |(id, (subject, fact)): (usize, (usize, &Fact))| {
-        let value = crate::score::text_of(&fact.value);
-        json!({"id": format!("c{id}"), "subject": format!("R{subject}"), "value": value, "evidence": [fact.spans.last()]})
-    };
-    let right = json!({"claims": (1..).zip(facts).map(claim).collect::<Vec<_>>()});
-    let [mut misread, mut miscited, mut dropped] = [(); 3].map(|()| right.clone());
-    misread["claims"][0]["value"] = json!("0");
-    miscited["claims"][0]["evidence"] = json!([{"source": "task", "quote": input}]);
-    dropped["claims"].as_array_mut().and_then(Vec::pop);
-    keyed(Task { input, sources, ..Task::default() }, requirements, right, vec![misread, miscited, dropped])
+    keyed(Task { input, sources, ..Task::default() }, requirements, None)
 }

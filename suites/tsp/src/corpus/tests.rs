@@ -1,9 +1,14 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use rtin_core::Digest;
 
 use super::*;
+use crate::metrics::RECOVERABILITY;
 use rtin_core::testing::NoSandbox;
+
+static DEV: LazyLock<Vec<Task>> = LazyLock::new(|| builtin("dev").unwrap().unwrap());
+static HELDOUT: LazyLock<Vec<Task>> = LazyLock::new(|| builtin("heldout").unwrap().unwrap());
 
 fn source_bytes(task: &Task) -> usize {
     task.sources.iter().map(|source| source.text.len()).sum()
@@ -13,26 +18,73 @@ fn sentences(task: &Task) -> BTreeSet<&str> {
     task.sources.iter().flat_map(|source| source.text.split_inclusive('.')).map(str::trim).collect()
 }
 
+fn cluster(task: &Task) -> &String {
+    task.cluster.as_ref().unwrap_or(&task.id)
+}
+
 #[test]
-fn each_split_has_every_family_and_tier_and_no_scenario_of_the_other() {
-    let [dev, heldout] = ["dev", "heldout"].map(|name| builtin(name).unwrap().unwrap());
-    for (tasks, least) in [(&dev, 10), (&heldout, 40)] {
-        for family in &[Family::Artifact, Family::Closure, Family::Synthesis, Family::Planning, Family::Repository] {
-            let of_family = || tasks.iter().filter(|task| task.family == *family);
-            let clusters: BTreeSet<_> = of_family().map(|task| task.cluster.as_ref().unwrap_or(&task.id)).collect();
-            assert!(clusters.len() >= least, "{family:?}");
-            assert_eq!(of_family().map(|task| &task.tier).collect::<BTreeSet<_>>().len(), TIERS.len());
+fn each_split_has_every_family_and_tier_and_no_cluster_of_the_other() {
+    let [dev, heldout] = [&*DEV, &*HELDOUT];
+    for tasks in [dev, heldout] {
+        for family in GENERATED.into_iter().chain([Family::Repository]) {
+            let tiers: BTreeSet<_> = tasks.iter().filter(|task| task.family == family).map(|task| &task.tier).collect();
+            assert_eq!(tiers.len(), if family == Family::Repository { SHORT_TIERS } else { TIERS.len() }, "{family:?}");
         }
         assert!(tasks.iter().all(|task| task.reference_result.is_some() && !task.wrong_results.is_empty()));
+        assert_eq!(tasks.iter().map(|task| &task.id).collect::<BTreeSet<_>>().len(), tasks.len());
     }
-    assert!(dev.iter().all(|task| task.cluster.is_none() || heldout.iter().all(|other| other.cluster != task.cluster)));
+    let held_out: BTreeSet<_> = heldout.iter().map(cluster).collect();
+    assert!(dev.iter().all(|task| !held_out.contains(cluster(task))));
+}
+
+/// Ten points at 30% disagreement need 228 clusters of one size, and uneven ones count for fewer.
+#[test]
+fn the_short_held_out_tiers_have_enough_clusters_even_if_twins_always_agree() {
+    let mut sizes = BTreeMap::<_, usize>::new();
+    for task in HELDOUT.iter().filter(|task| TIERS[..SHORT_TIERS].contains(&task.tier.as_deref().unwrap())) {
+        *sizes.entry(cluster(task)).or_default() += 1;
+    }
+    let (tasks, squares) = (sizes.values().sum::<usize>(), sizes.values().map(|size| size * size).sum::<usize>());
+    assert!(sizes.len() >= 250 && tasks * tasks / squares >= 228, "{} clusters of {tasks} tasks", sizes.len());
+}
+
+#[test]
+fn only_the_long_tier_passes_128_000_tokens_and_its_filler_is_fresh() {
+    for task in HELDOUT.iter() {
+        let is_long = task.tier.as_deref() == Some("long");
+        assert_eq!(source_bytes(task) / 4 > 128_000, is_long, "{}", task.id);
+        let all = task.sources.iter().map(|source| source.text.matches('.').count()).sum::<usize>();
+        assert!(!is_long || sentences(task).len() * 100 > all * 99, "{}", task.id);
+    }
+}
+
+#[test]
+fn a_scenario_s_steps_wait_only_for_steps_before_them() {
+    for scenario in [true, false].into_iter().flat_map(|is_dev| Generator::new(is_dev, 0).unwrap().scenarios) {
+        for (position, step) in scenario.steps.iter().enumerate() {
+            let is_earlier = |id: &String| scenario.steps[..position].iter().any(|earlier| earlier.id == *id);
+            assert!(step.after.iter().all(is_earlier), "{} {}", scenario.id, step.id);
+        }
+    }
+}
+
+#[test]
+fn every_reference_result_has_all_its_evidence_and_fits_a_reply() {
+    for task in DEV.iter().chain(&*HELDOUT).filter(|task| task.cluster.is_some() && GENERATED.contains(&task.family)) {
+        let reference = text_of(task.reference_result.as_ref().unwrap());
+        // It must fit a reply of 4,096 tokens, even at three bytes each.
+        assert!(reference.len() < 3 * 4096, "{} has {} bytes", task.id, reference.len());
+        let recovered = crate::score::score_tested(task, &reference, &[], None).metrics.remove(RECOVERABILITY);
+        let is_starter = !task.id.starts_with("dev-") && !task.id.starts_with("heldout-");
+        assert!(is_starter || recovered.and_then(|metric| metric.value()) == Some(1.0), "{}", task.id);
+    }
 }
 
 /// Results on the built-in tasks can be compared only while these stay as they are.
 #[test]
 fn the_built_in_tasks_do_not_drift() {
-    let digest = |name| Digest::of(serde_json::to_vec(&builtin(name).unwrap().unwrap()).unwrap()).short();
-    assert_eq!(BUILTIN.map(digest), ["57f4127d9ff6", "957d1302649c", "02e75f596ea9"]);
+    let digest = |tasks: &Vec<Task>| Digest::of(serde_json::to_vec(tasks).unwrap()).short();
+    assert_eq!([&DEV, &HELDOUT, &challenge().unwrap()].map(digest), ["06f3cfc41dd7", "ffdcdc36405e", "7d8f50aaa69b"]);
 }
 
 #[tokio::test]
@@ -71,9 +123,12 @@ fn twins_ask_the_same_and_differ_in_one_sentence() {
 fn the_dials_turn_length_and_coupling() {
     let generator = Generator::new(true, 1).unwrap();
     let task = |tokens, coupling| {
-        generator.tasks(Family::Synthesis, 0, Dials { difficulty: 3, tokens, coupling }).unwrap().remove(0)
+        generator
+            .tasks(Family::Synthesis, 0, Dials { tokens, coupling, ..Dials::in_turn(0, Some(FRONTIER)) })
+            .unwrap()
+            .remove(0)
     };
-    for tokens in [8000, MOST_TOKENS] {
+    for tokens in [8000, 131_072] {
         assert!((source_bytes(&task(tokens, 0.5)) as f64 / 4.0 / f64::from(tokens) - 1.0).abs() < 0.1);
     }
     let parting =

@@ -1,12 +1,16 @@
 //! Scorers. Each reads only the task and the stored output.
 
 mod abstention;
+mod chain;
 mod evidence;
 mod patch;
 mod plain;
 mod plan;
 mod proof;
 mod structured;
+#[cfg(test)]
+mod tests;
+mod trace;
 
 use std::collections::BTreeMap;
 
@@ -22,9 +26,10 @@ use rtin_eval::{Sample, Score, unrunnable};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::evidence::{MOST_EVIDENCE, canonical, quantity};
+pub use self::evidence::{canonical, quantity};
 use self::structured::Submission;
 pub use self::structured::ballot;
+pub use self::trace::MOST_EVIDENCE;
 use super::brief::Form;
 use super::metrics::{FALSE_COMPLETION, FALSE_INCOMPLETION};
 use super::task::{Family, Task};

@@ -10,7 +10,9 @@ use rtin_core::text::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::chain::Passage;
 use super::proof::{Proof, UNPROVEN};
+use crate::quotes::locate;
 use crate::task::{Repository, Task, Test};
 
 const DIFF_CHARS: usize = 64 << 10;
@@ -44,6 +46,24 @@ pub fn apply(before: &Tree, artifact: &Value, is_protected: impl Fn(&str) -> boo
         };
     }
     if tree == *before { Err("the patch changes nothing".to_owned()) } else { Ok(tree) }
+}
+
+/// The lines that these artifacts' edits replace. An edit that gives a whole file replaces all of its lines.
+pub fn replaced_lines(tree: &Tree, artifacts: [&Value; 2]) -> Vec<Passage> {
+    let mut lines = Vec::new();
+    for edit in artifacts.into_iter().flat_map(|artifact| Vec::<Edit>::deserialize(&artifact["edits"])).flatten() {
+        let path = edit.path.strip_prefix("./").unwrap_or(&edit.path);
+        let text = tree.get(path).and_then(File::text).unwrap_or("");
+        let whole = edit.old.is_empty().then_some(0..text.len());
+        let Some(replaced) = whole.or_else(|| locate(text, &edit.old).next()) else { continue };
+        let mut start = replaced.start;
+        for line in text[replaced].split_inclusive('\n') {
+            let code = start + (line.len() - line.trim_start().len())..start + line.trim_end().len();
+            lines.extend((!code.is_empty()).then(|| Passage { source: path.to_owned(), bytes: code }));
+            start += line.len();
+        }
+    }
+    lines
 }
 
 fn edited(file: Option<File>, edit: &Edit) -> Result<Option<File>, &'static str> {

@@ -117,6 +117,9 @@ pub struct Requirement {
     pub rules: Vec<Rule>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<Test>,
+    /// Outside synthesis: the passages that show how it is met. Claims on it must quote each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Link>,
     #[serde(default = "satisfiable")]
     pub satisfiable: bool,
 }
@@ -128,8 +131,17 @@ fn satisfiable() -> bool {
 impl Requirement {
     /// With no id or key yet.
     pub fn saying(text: String) -> Self {
-        let (id, checks, facts, rules, tests) = Default::default();
-        Self { id, text, checks, facts, rules, tests, satisfiable: true }
+        let (id, checks, facts, rules, tests, evidence) = Default::default();
+        Self { id, text, checks, facts, rules, tests, evidence, satisfiable: true }
+    }
+
+    /// The word or number that its one check asks for.
+    pub fn keyed_value(&self) -> Option<String> {
+        match &self.checks[..] {
+            [Check { equals: Some(Value::String(text)), .. }] => Some(text.clone()),
+            [Check { equals: Some(Value::Number(number)), .. }] => Some(number.to_string()),
+            _ => None,
+        }
     }
 
     pub fn test_count(&self) -> usize {
@@ -153,7 +165,7 @@ fn even_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option
     Value::deserialize(deserializer).map(Some)
 }
 
-/// A value that must be claimed, with a citation of one of `spans`.
+/// A value that must be claimed, with a citation of one of `spans` and of each of `links`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `value` and `spans`")]
 pub struct Fact {
@@ -163,6 +175,9 @@ pub struct Fact {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
     pub spans: Vec<Citation>,
+    /// The other passages that it is worked out from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
     /// A caveat, a minority finding or one side of a contradiction: what a summary tends to drop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open_loop: bool,
@@ -174,6 +189,9 @@ pub struct Citation {
     pub source: String,
     pub quote: String,
 }
+
+/// One step of the evidence for a value. A quote of any one of these passages shows it.
+pub type Link = Vec<Citation>;
 
 /// A test of a plan, which is a list of stages that each hold steps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

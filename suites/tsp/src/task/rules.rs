@@ -10,8 +10,9 @@ use rtin_eval::TaskError;
 use serde_json::{Map, Value};
 
 use super::repository::{matches_any, overlap};
-use super::{Check, Fact, Family, Repository, Requirement, Rule, Task};
+use super::{Check, Citation, Fact, Family, Repository, Requirement, Rule, Task};
 use crate::quotes;
+use crate::score::MOST_EVIDENCE;
 
 const SHELL_OPERATORS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
 
@@ -89,7 +90,7 @@ impl Task {
     }
 
     fn check_requirement(&self, requirement: &Requirement) -> Checked {
-        let Requirement { checks, facts, rules, tests, satisfiable, .. } = requirement;
+        let Requirement { checks, facts, rules, tests, evidence, satisfiable, .. } = requirement;
         let problem = "an artifact task has no requirement that cannot be met; make it a closure task";
         require(*satisfiable || self.family != Family::Artifact, "satisfiable", problem)?;
         let (kind, count) = match self.family {
@@ -103,6 +104,10 @@ impl Task {
         require((count > 0) == *satisfiable || !checks.is_empty(), kind, problem)?;
         checks.iter().enumerate().try_for_each(|(n, check)| check_check(&format!("checks[{n}]"), check))?;
         facts.iter().enumerate().try_for_each(|(n, fact)| self.check_fact(&format!("facts[{n}]"), fact))?;
+        let problem =
+            "a synthesis task's evidence is in its facts' `spans` and `links`, and a repository's is its patch";
+        require(evidence.is_empty() || (kind != "facts" && kind != "tests"), "evidence", problem)?;
+        evidence.iter().enumerate().try_for_each(|(n, link)| self.check_spans(&format!("evidence[{n}]"), link))?;
         for (n, test) in tests.iter().enumerate() {
             let (at, words) = (format!("tests[{n}].command"), test.words());
             require(words.is_some(), &at, "it is blank, or a quote is unclosed")?;
@@ -117,12 +122,19 @@ impl Task {
     fn check_fact(&self, at: &str, fact: &Fact) -> Checked {
         let is_value = fact.value.is_number() || fact.value.as_str().is_some_and(|text| !text.trim().is_empty());
         require(is_value, format!("{at}.value"), "give text or a number")?;
-        require(!fact.spans.is_empty(), format!("{at}.spans"), "give the passage that shows it")?;
-        for (n, span) in fact.spans.iter().enumerate() {
+        let problem = format!("a claim has room for {MOST_EVIDENCE} quotes, so give fewer");
+        require(fact.links.len() < MOST_EVIDENCE, format!("{at}.links"), problem)?;
+        fact.links.iter().enumerate().try_for_each(|(n, link)| self.check_spans(&format!("{at}.links[{n}]"), link))?;
+        self.check_spans(&format!("{at}.spans"), &fact.spans)
+    }
+
+    fn check_spans(&self, at: &str, spans: &[Citation]) -> Checked {
+        require(!spans.is_empty(), at, "give the passage that shows it")?;
+        for (n, span) in spans.iter().enumerate() {
             let text = self.source_text(&span.source);
-            require(text.is_some(), format!("{at}.spans[{n}].source"), "no source has this id")?;
+            require(text.is_some(), format!("{at}[{n}].source"), "no source has this id")?;
             let stands = text.is_some_and(|text| quotes::locate(text, &span.quote).next().is_some());
-            require(stands, format!("{at}.spans[{n}].quote"), "the source does not hold it")?;
+            require(stands, format!("{at}[{n}].quote"), "the source does not hold it")?;
         }
         Ok(())
     }

@@ -56,6 +56,7 @@ fn claims_are_scored_by_the_key_and_no_shortcut_scores_well() {
     let lined = lining(json!([quote("survey", LINING)]));
     let with = |third: Value| json!({"claims": [said, disputed, third], "unmet": ["R3"]});
     let weather = quote("survey", WEATHER);
+    let many = WEATHER.split(' ').take(6).map(|word| quote("survey", word));
     let everything = [("R1", "40", &survey), ("R1", "45", &letter), ("R2", "brick", &survey)];
     let everything = everything.map(|(subject, value, whole)| claim("x", subject, value, json!([whole])));
     let (a, b) = (1.0 / 3.0, 2.0 / 3.0);
@@ -71,7 +72,7 @@ fn claims_are_scored_by_the_key_and_no_shortcut_scores_well() {
         ),
         (
             "cites many to hit one",
-            with(lining(json!([weather, weather, weather, quote("survey", LINING)]))),
+            with(lining(many.chain([quote("survey", LINING)]).collect())),
             [0., a, 0.5, 1., a, 0., b, 1.],
         ),
         ("quotes the bare value", with(lining(json!([quote("survey", "brick")]))), [0., a, 0.5, 1., a, 0., b, 1.]),

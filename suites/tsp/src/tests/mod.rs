@@ -277,7 +277,7 @@ fn an_artifact_schema_keeps_its_references_inside_the_result_schema() {
     let brief = Brief::of(&closure());
     let decoding = schemas::Decoding::new(&brief, Settings::default().constrain, Vec::new()).unwrap();
     let schema = decoding.result(false).unwrap();
-    let result = |guests: Value| json!({"artifact": {"name": "x", "guests": guests}, "unmet": []});
+    let result = |guests: Value| json!({"claims": [], "artifact": {"name": "x", "guests": guests}, "unmet": []});
     assert!(jsonschema::is_valid(&schema, &result(json!(1))));
     assert!(!jsonschema::is_valid(&schema, &result(json!("one"))));
 }
