@@ -42,6 +42,8 @@ function evidenceTrace(claims, task) {
         el("strong", `${claim.subject}: ${claim.value}`),
         claim.supported ? badge("good", "supported") : badge("bad", "unsupported"),
         claim.supported && !claim.recovered && badge("open", "a path is broken"),
+        claim.links_unquoted > 0 && badge("open", `no support for ${count(claim.links_unquoted, "link")}`),
+        claim.misstated_by && badge("bad", `misstated by ${claim.misstated_by.join(", ")}`),
         claim.contradicted && badge("bad", "contradicted"),
       ),
       claim.paths.map((path) => evidencePath(path, task)),

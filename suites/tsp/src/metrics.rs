@@ -26,7 +26,7 @@ pub const CONSISTENCY: &str = "cross_child_consistency";
 pub const MERGE_CONFLICTS: &str = "merge_conflicts";
 pub const FAILED_CHILDREN: &str = "failed_children";
 
-const NO_CLAIMS: &str = "the task asks for no cited claims";
+const NO_CLAIMS: &str = "the task asks for no cited claims, or its key names no evidence";
 const NO_PACKETS: &str = "no child returned a packet";
 const NO_TRIGGER: &str = "the condition has no trigger, or did not reach it";
 const NO_UNSPLIT: &str = "the condition has no trigger, or C4 has no result to compare with";
@@ -38,7 +38,9 @@ pub fn never_measured(metric: &str, condition: Condition, families: &[Family]) -
     let needs_children = [CONSISTENCY, recursion::PRECISION, recursion::RECALL].contains(&metric)
         || [NO_PACKETS, NO_TRIGGER, NO_UNSPLIT].contains(&absent);
     match condition {
-        _ if absent == NO_CLAIMS && !families.contains(&Family::Synthesis) => Some("no task asks for cited claims"),
+        _ if absent == NO_CLAIMS && families.iter().all(|family| *family == Family::Plain) => {
+            Some("no task asks for cited claims")
+        }
         Condition::Recursive(_) => None,
         _ => needs_children.then_some("a side of the comparison has no child cells"),
     }

@@ -56,7 +56,7 @@ pub fn as_result(packet: &Value, form: Form) -> String {
     match form {
         Form::Plain => format!("Final answer: {}", text_of(&packet["artifact"])),
         Form::Claims => spaced_json(&json!({"claims": packet["claims"], "unmet": unmet})),
-        _ => spaced_json(&json!({"artifact": packet["artifact"], "unmet": unmet})),
+        _ => spaced_json(&json!({"claims": packet["claims"], "artifact": packet["artifact"], "unmet": unmet})),
     }
 }
 

@@ -46,6 +46,12 @@ fn write_claim(out: &mut String, claim: &ClaimTrace) -> fmt::Result {
             path.via.iter().map(|hop| format!("-> {} ", hop.escape_debug())).collect::<String>()
         )?;
     }
+    for id in &claim.misstated_by {
+        writeln!(out, "    {} misstates its quotes", id.escape_debug())?;
+    }
+    if claim.links_unquoted > 0 {
+        writeln!(out, "    no support for {} of its chain", counted(claim.links_unquoted as u64, "link"))?;
+    }
     Ok(())
 }
 

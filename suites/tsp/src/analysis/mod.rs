@@ -41,7 +41,7 @@ impl SuiteAnalysis for TspSuite {
     }
 
     fn limitations(&self, run: &RunState) -> Vec<String> {
-        let note = "The tasks are model-written and model-labelled, and all but the repositories come from templates.";
+        let note = "The tasks are model-written and model-labelled, and the longer ones come from templates.";
         Vec::from_iter(run.manifest().corpus.source.starts_with("builtin:").then(|| note.to_owned()))
     }
 

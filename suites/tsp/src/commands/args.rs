@@ -42,7 +42,7 @@ pub struct Generate {
     /// Tasks of each family, or for closure pairs of twins
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub count: u32,
-    /// easy, medium, hard or frontier [default: each in turn]
+    /// easy, medium, hard, frontier, large, long or extreme [default: the first four in turn]
     #[arg(long)]
     pub tier: Option<String>,
     /// The sources' length, at four bytes a token [default: the tier's]
