@@ -84,7 +84,7 @@ fn every_reference_result_has_all_its_evidence_and_fits_a_reply() {
 #[test]
 fn the_built_in_tasks_do_not_drift() {
     let digest = |tasks: &Vec<Task>| Digest::of(serde_json::to_vec(tasks).unwrap()).short();
-    assert_eq!([&DEV, &HELDOUT, &challenge().unwrap()].map(digest), ["06f3cfc41dd7", "ffdcdc36405e", "7d8f50aaa69b"]);
+    assert_eq!([&DEV, &HELDOUT, &challenge().unwrap()].map(digest), ["1e3ae345a7bc", "6f4454c138b9", "7d8f50aaa69b"]);
 }
 
 #[tokio::test]
