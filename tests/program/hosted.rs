@@ -90,8 +90,6 @@ fn tool_use_runs_with_schemas_and_with_native_calls_whose_reasoning_comes_back()
 
 #[test]
 fn the_built_in_suites_schemas_are_taken_by_strict_modes() {
-    // The stand-in gives every short prompt the same count, which looks like a server that cuts them.
-    let filters = ", families = [\"synthesis\", \"planning\"], tiers = [\"frontier\"]";
     for (service, id) in [(Service::OpenAi, "gpt-5.6"), (Service::Anthropic, "claude-opus-5")] {
         let stand_in = StandIn::start(service);
         for keys in [
@@ -99,12 +97,14 @@ fn the_built_in_suites_schemas_are_taken_by_strict_modes() {
             "suite = \"heldout\"\nconditions = [\"FULL\"]\ncatalog_sizes = [100]",
         ] {
             let machine = study(
-                &format!("{keys}\ntasks = {{ source = \"builtin:dev\", limit = 5{filters} }}"),
+                &format!(
+                    "{keys}\ntasks = {{ source = \"builtin:dev\", limit = 5, families = [\"synthesis\", \"planning\"] }}"
+                ),
                 id,
                 &stand_in.url,
             );
             if keys.contains("heldout") {
-                machine.edit("study.toml", filters, "");
+                machine.edit("study.toml", ", families = [\"synthesis\", \"planning\"]", "");
             }
             finished_rows(&machine);
         }
