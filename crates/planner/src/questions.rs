@@ -164,6 +164,11 @@ impl Questions {
         Ok(())
     }
 
+    /// The task as the condition's `prompt` words it.
+    pub fn user_text(&self, condition: &Condition, task: &Task) -> Result<String, PromptError> {
+        self.prompters[&condition.label].user_text(task)
+    }
+
     fn prompt_tokens(&self, condition: &Condition, task: &Task) -> Result<u64, PromptError> {
         let question = self.prompters[&condition.label].question(task, &self.examples)?;
         Ok(PromptSize::estimate(&question.messages().into()).likely())
