@@ -10,10 +10,11 @@ use wildmatch::WildMatch;
 use super::Source;
 
 /// Patterns of a file's or a folder's name, at any depth.
-const USUAL_TESTS: [&str; 10] =
+pub const USUAL_TESTS: [&str; 10] =
     ["tests", "test", "__tests__", "spec", "test_*", "*_test.*", "*.test.*", "*.spec.*", "tests.py", "conftest.py"];
 /// Programs, and the file that tells each what to run.
 const RUNNERS: [(&str, &str); 3] = [("make", "Makefile"), ("npm", "package.json"), ("pytest", "pytest.ini")];
+const SHELL_OPERATORS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
 
 /// A task file may name a repository and a commit, whose files are then read into `files`.
 fn allow_git(schema: &mut schemars::Schema) {
@@ -63,6 +64,17 @@ impl Test {
     /// `None` when a quote is unclosed, or there is no word.
     pub fn words(&self) -> Option<Vec<String>> {
         shlex::split(&self.command).filter(|words| !words.is_empty())
+    }
+
+    /// Why the command cannot be run as it is written.
+    pub fn objection(&self) -> Option<&'static str> {
+        let Some(words) = self.words() else { return Some("it is blank, or a quote is unclosed") };
+        if words.iter().any(|word| SHELL_OPERATORS.contains(&word.as_str())) {
+            return Some("no shell runs it; write sh -c '…'");
+        }
+        words[0]
+            .contains('=')
+            .then_some("no shell runs it; set variables with `env`, or in the repository's `environment`")
     }
 }
 

@@ -13,8 +13,6 @@ use super::repository::{matches_any, overlap};
 use super::{Check, Fact, Family, Repository, Requirement, Rule, Task};
 use crate::quotes;
 
-const SHELL_OPERATORS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
-
 type Checked = Result<(), TaskError>;
 
 fn require(holds: bool, field: impl Into<String>, problem: impl Into<String>) -> Checked {
@@ -104,12 +102,7 @@ impl Task {
         checks.iter().enumerate().try_for_each(|(n, check)| check_check(&format!("checks[{n}]"), check))?;
         facts.iter().enumerate().try_for_each(|(n, fact)| self.check_fact(&format!("facts[{n}]"), fact))?;
         for (n, test) in tests.iter().enumerate() {
-            let (at, words) = (format!("tests[{n}].command"), test.words());
-            require(words.is_some(), &at, "it is blank, or a quote is unclosed")?;
-            let needs_shell = words.iter().flatten().any(|word| SHELL_OPERATORS.contains(&word.as_str()));
-            require(!needs_shell, &at, "no shell runs it; write sh -c '…'")?;
-            let sets_variable = words.iter().flatten().take(1).any(|program| program.contains('='));
-            require(!sets_variable, at, "no shell runs it; set variables in the repository's `environment`")?;
+            test.objection().map_or(Ok(()), |problem| require(false, format!("tests[{n}].command"), problem))?;
         }
         Ok(())
     }
