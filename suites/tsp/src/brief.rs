@@ -1,9 +1,12 @@
 //! The part of a task that a model may see. Conditions and the vote get this and never the task, so no hidden key can
 //! reach a prompt or a choice among samples.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::document::documents_in;
 use super::quotes;
 use super::task::{Family, Match, Source, Task};
 
@@ -57,6 +60,9 @@ pub struct Brief {
     #[serde(skip_deserializing)]
     pub form: Form,
     pub input: String,
+    /// The long documents within `input`, in order.
+    #[serde(skip)]
+    pub documents: Vec<Range<usize>>,
     #[serde(default)]
     pub sources: Vec<Source>,
     #[serde(default)]
@@ -79,21 +85,26 @@ pub struct ShownRequirement {
     pub text: String,
 }
 
-/// The input, after any earlier turns of its conversation and before any choices.
-fn whole_input(task: &Task) -> String {
+/// The question, after any earlier turns of its conversation.
+fn after_history(task: &Task, question: &str) -> String {
     let mut text = String::new();
     for turn in &task.history {
         text += &format!("{:?}: {}\n", turn.role, turn.content);
     }
-    text += &task.input;
-    if !task.choices.is_empty() {
-        text += &format!("\n{}", rtin_eval::question::lettered(&task.choices));
-    }
-    text
+    text + question
 }
 
 impl Brief {
     pub fn of(task: &Task) -> Self {
+        match task.choices.is_empty() {
+            true => Self::asking(task, &task.input),
+            false => Self::asking(task, &format!("{}\n{}", task.input, rtin_eval::question::lettered(&task.choices))),
+        }
+    }
+
+    /// `question` is the task's input and choices, as a prompt words them.
+    pub fn asking(task: &Task, question: &str) -> Self {
+        let input = after_history(task, question);
         let shown = task
             .requirements
             .iter()
@@ -102,7 +113,8 @@ impl Brief {
         let form = Form::of(task.family);
         Self {
             form,
-            input: whole_input(task),
+            documents: documents_in(task, &input),
+            input,
             sources: task.sources.iter().cloned().chain(files).collect(),
             r#match: task.r#match.clone(),
             schema_text: task.schema.as_ref().map(rtin_core::text::spaced_json),
@@ -117,6 +129,7 @@ impl Brief {
         Self {
             sources,
             input: self.input.clone(),
+            documents: self.documents.clone(),
             schema_text: self.schema_text.clone(),
             schema: self.schema.clone(),
             prohibited: self.prohibited.clone(),

@@ -5,6 +5,7 @@ mod brief;
 mod commands;
 mod conditions;
 mod corpus;
+mod document;
 mod evidence;
 mod examples;
 mod metrics;

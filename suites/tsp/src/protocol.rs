@@ -5,10 +5,9 @@ use rtin_eval::templates::{PromptError, PromptFiles};
 
 use crate::brief::Brief;
 use crate::conditions::{Condition, Phase};
-use crate::parts;
+use crate::parts::{Divisible, bytes_in, divide};
 use crate::prompts::{Prompts, Step};
 use crate::settings::Settings;
-use crate::task::Task;
 
 pub struct Tsp {
     pub(crate) settings: Settings,
@@ -31,15 +30,15 @@ impl Tsp {
     }
 
     /// The prompt of a condition's first call, for sizing a study without a model.
-    pub fn first_prompt(&self, task: &Task, condition: Condition) -> Result<Prompt, PromptError> {
-        self.opening(condition.first_step(), condition.dropped(), &Brief::of(task))
+    pub fn first_prompt(&self, brief: &Brief, condition: Condition) -> Result<Prompt, PromptError> {
+        self.opening(condition.first_step(), condition.dropped(), brief)
     }
 
-    /// The largest child's prompt, when the sources are divided as finely as the settings allow.
-    pub fn child_prompt(&self, task: &Task) -> Result<Prompt, PromptError> {
-        let brief = Brief::of(task);
-        let parts = parts::divide(&brief.sources, self.settings.children as usize).into_iter();
-        let largest = parts.max_by_key(|part| part.iter().map(|piece| piece.text.len()).sum::<usize>());
-        self.opening(Step::Child, None, &brief.with_sources(largest.unwrap_or_default()))
+    /// The largest child's prompt, when the task is divided as finely as the settings allow.
+    pub fn child_prompt(&self, brief: &Brief) -> Result<Prompt, PromptError> {
+        let task = Divisible::of(brief);
+        let parts = divide(&task.pieces, self.settings.children as usize);
+        let largest = parts.into_iter().max_by_key(|part| bytes_in(part));
+        self.opening(Step::Child, None, &task.showing(&largest.unwrap_or_default()))
     }
 }

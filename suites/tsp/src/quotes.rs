@@ -7,10 +7,12 @@ use super::task::Source;
 /// A quote of one common word would otherwise be followed through a whole source.
 const MOST_PLACES: usize = 256;
 
-/// `task` is the input, unless a source has that id.
+/// The id under which evidence quotes the input, unless a source has it.
+pub const INPUT: &str = "task";
+
 pub fn source_text<'a>(sources: &'a [Source], input: &'a str, id: &str) -> Option<&'a str> {
     let source = sources.iter().find(|source| source.id == id).map(|source| source.text.as_str());
-    source.or((id == "task").then_some(input))
+    source.or((id == INPUT).then_some(input))
 }
 
 /// Each place where the text has the quote, in bytes. Any run of white space equals any other, since lines get wrapped.

@@ -173,8 +173,7 @@ impl Runner for Run {
         let drawer = match Condition::from_id(&row.condition.id) {
             Some(condition) => {
                 if row.condition.templates.prompt.is_some() {
-                    let input = self.ordinary.question(&task.ordinary(), row)?.text;
-                    brief = Brief::of(&Task { input, choices: Vec::new(), ..task.clone() });
+                    brief = Brief::asking(&task, &self.ordinary.question(&task.ordinary(), row)?.text);
                     task_text = self.tsp.prompts.task_text(&brief)?;
                 }
                 Drawer::Phases(Episode::new(&self.tsp, condition, &brief, &task_text, meter))

@@ -1,5 +1,6 @@
 //! The calls that make one sample of a condition.
 
+mod children;
 mod name;
 mod recursive;
 mod typed;
@@ -17,6 +18,7 @@ pub use self::name::{Condition, Phase, Split};
 use super::Tsp;
 use super::brief::Brief;
 use super::packets::citable;
+use super::parts::Divisible;
 use super::prompts::{Handoff, Step};
 use super::schemas::Decoding;
 
@@ -146,7 +148,7 @@ impl<'a> Episode<'a> {
             return Ok(notes);
         }
         let step = if turn.step == Step::Beginning { Step::BeginningSummary } else { Step::MiddleSummary };
-        let task = self.tsp.prompts.task_text(&self.brief.with_sources(Vec::new()))?;
+        let task = self.tsp.prompts.task_text(&Divisible::of(self.brief).question)?;
         let summary = Turn::new(step, &task, Handoff { notes: &notes, ..Handoff::default() });
         Ok(self.ask(Turn { max_tokens: Some(self.tsp.settings.summary_tokens), ..summary }).await?.text)
     }

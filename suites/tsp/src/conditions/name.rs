@@ -103,7 +103,8 @@ impl Condition {
         self.usual_calls()
             + match self {
                 Self::TypedHandoff(_) => mended,
-                Self::Recursive(_) => mended + settings.children * (1 + settings.repairs),
+                // Beginning is asked again, with an outline, if the server finds the whole task too long.
+                Self::Recursive(_) => mended + 1 + settings.children * (1 + settings.repairs),
                 _ => 0,
             }
     }

@@ -76,7 +76,9 @@ fn the_dials_turn_length_and_coupling() {
     for tokens in [8000, MOST_TOKENS] {
         assert!((source_bytes(&task(tokens, 0.5)) as f64 / 4.0 / f64::from(tokens) - 1.0).abs() < 0.1);
     }
-    let parting =
-        |task: Task| crate::parts::decomposability(&task.sources.chunks(1).map(<[_]>::to_vec).collect::<Vec<_>>());
+    let parting = |task: Task| {
+        let part = |text| vec![crate::parts::Piece { id: "", start: 0, text }];
+        crate::parts::decomposability(&Vec::from_iter(task.sources.iter().map(|source| part(source.text.as_str()))))
+    };
     assert!(parting(task(8000, 0.0)) > 0.8 && parting(task(8000, 1.0)) < 0.2);
 }

@@ -55,7 +55,7 @@ impl Checkouts {
     }
 }
 
-fn git(folder: &Path, arguments: &[&str], input: impl Into<Stdio>) -> Result<Vec<u8>, String> {
+pub fn git(folder: &Path, arguments: &[&str], input: impl Into<Stdio>) -> Result<Vec<u8>, String> {
     let output = Command::new("git").arg("-C").arg(folder).args(arguments).stdin(input).output();
     let output = output.map_err(|error| format!("git cannot be run: {error}"))?;
     let complaint = || format!("git says: {}", excerpt(String::from_utf8_lossy(&output.stderr).trim(), 200));
@@ -63,7 +63,7 @@ fn git(folder: &Path, arguments: &[&str], input: impl Into<Stdio>) -> Result<Vec
 }
 
 /// The commit's full name, its files below `folder`, and the paths that are not files.
-fn snapshot(folder: &Path, revision: &str) -> Result<(String, Tree, Vec<String>), String> {
+pub fn snapshot(folder: &Path, revision: &str) -> Result<(String, Tree, Vec<String>), String> {
     let text = |arguments: &[&str]| {
         String::from_utf8(git(folder, arguments, Stdio::null())?).map_err(|_| "a file's name is not UTF-8".to_owned())
     };

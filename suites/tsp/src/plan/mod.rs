@@ -1,6 +1,6 @@
 //! The parts of a study that the TSP suite reads.
 
-mod git;
+pub mod git;
 pub mod keys;
 mod lineups;
 mod source;
@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use self::keys::Keys;
 use self::lineups::Design;
 pub use self::source::read_tasks;
+use crate::brief::Brief;
 use crate::conditions::Split;
 use crate::prompts::builtin_prompts;
 use crate::recursion::{ORACLE, Recursion};
@@ -168,23 +169,35 @@ fn recursion(conditions: &[manifest::Condition], settings: &Settings) -> Option<
     })
 }
 
+impl TspPlan {
+    /// The task as this condition is shown it.
+    fn brief(&self, task: &Task, condition: &manifest::Condition) -> Result<Brief, PromptError> {
+        match condition.templates.prompt {
+            Some(_) => Ok(Brief::asking(task, &self.questions.user_text(condition, &task.ordinary())?)),
+            None => Ok(Brief::of(task)),
+        }
+    }
+}
+
 impl Plan for TspPlan {
     fn workload(&self, frozen: &manifest::Condition, _: Option<u32>) -> Result<Option<Workload>, PromptError> {
         let Some(condition) = Condition::from_id(&frozen.id) else {
             return self.questions.workload(frozen, &self.ordinary);
         };
-        let sizes = |prompt: &dyn Fn(&Task) -> Result<_, PromptError>| -> Result<Vec<u64>, PromptError> {
-            self.tasks.iter().map(|task| Ok(PromptSize::estimate(&prompt(task)?).likely())).collect()
-        };
-        let first = sizes(&|task| self.suite.first_prompt(task, condition))?;
-        let children = match condition {
-            Condition::Recursive(_) => {
-                let calls = frozen.max_calls - Condition::TypedHandoff(None).max_calls(self.suite.settings());
-                Some(Children { calls, prompts: sizes(&|task| self.suite.child_prompt(task))? })
+        let is_recursive = matches!(condition, Condition::Recursive(_));
+        let (mut prompts, mut child_prompts) = (Vec::new(), Vec::new());
+        for task in &self.tasks {
+            let brief = self.brief(task, frozen)?;
+            let tokens = PromptSize::estimate(&self.suite.first_prompt(&brief, condition)?).likely();
+            prompts.push((tokens, tokens));
+            if is_recursive {
+                child_prompts.push(PromptSize::estimate(&self.suite.child_prompt(&brief)?).likely());
             }
-            _ => None,
-        };
-        let prompts = first.into_iter().map(|tokens| (tokens, tokens)).collect();
+        }
+        let children = is_recursive.then(|| {
+            let calls = frozen.max_calls - Condition::TypedHandoff(None).max_calls(self.suite.settings());
+            Children { calls, prompts: child_prompts }
+        });
         Ok(Some(Workload { usual_calls: condition.usual_calls(), prompts, children }))
     }
 
@@ -197,7 +210,8 @@ impl Plan for TspPlan {
         };
         let mut sizes = Vec::new();
         for task in self.tasks.iter().step_by(self.tasks.len().div_ceil(TASKS_SIZED).max(1)) {
-            sizes.push(PromptSize::estimate(&self.suite.first_prompt(task, condition).ok()?).likely());
+            let prompt = self.suite.first_prompt(&self.brief(task, frozen).ok()?, condition).ok()?;
+            sizes.push(PromptSize::estimate(&prompt).likely());
         }
         let prompt_tokens = sizes.iter().sum::<u64>().checked_div(sizes.len() as u64)?;
         Some(SampleSize { calls: condition.usual_calls(), prompt_tokens })
