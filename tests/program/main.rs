@@ -26,7 +26,10 @@ mod golden;
 #[cfg(target_os = "linux")]
 mod gpus;
 mod hosted;
+mod long_documents;
 mod manual;
+#[cfg(target_os = "linux")]
+mod mining;
 mod operations;
 mod outages;
 mod programs;

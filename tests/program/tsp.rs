@@ -68,9 +68,18 @@ fn every_shipped_study_finishes_on_the_fixture() {
     let studies = machine.files("tsp");
     assert_eq!(
         ["tsp/suite-", "tsp/q"].map(|start| studies.keys().filter(|name| name.starts_with(start)).count()),
-        [9, 4]
+        [9, 7]
     );
+    // One record that has the columns of both benchmarks.
+    let record = json!({
+        "_id": "a", "question_id": 1, "domain": "d", "category": "c", "context": "C", "question": "Q", "answer": "B",
+        "options": ["w", "x"], "choice_A": "w", "choice_B": "x", "choice_C": "y", "choice_D": "z",
+    });
+    machine.write("record.jsonl", lines(&[record]));
     for name in studies.keys() {
+        if machine.read(name).contains("benchmark:") {
+            machine.edit(name, "[tasks]", "[tasks]\nfile = '../record.jsonl'");
+        }
         if !machine.read(name).contains("limit = ") {
             machine.edit(name, "[tasks]", "[tasks]\nlimit = 5");
         }

@@ -9,6 +9,7 @@ mod document;
 mod evidence;
 mod examples;
 mod metrics;
+mod mining;
 mod packets;
 mod parts;
 mod plan;

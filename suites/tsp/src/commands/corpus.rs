@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::Task;
 use crate::corpus::{Dials, GENERATED, Generator, TIERS, lint};
+use crate::{Family, Task};
 use anyhow::bail;
 use rtin_core::text::{counted, suggest};
 use serde_json::json;
@@ -55,6 +55,9 @@ fn position_among(flag: &str, name: &str, names: &[&str]) -> anyhow::Result<usiz
 }
 
 pub fn generate(args: Generate) -> anyhow::Result<()> {
+    if args.family.iter().any(|name| name == Family::Repository.name()) {
+        return Err(bad_input("repository tasks are mined from a clone; name one with --git"));
+    }
     let family =
         |name: &String| Ok(GENERATED[position_among("--family", name, &GENERATED.map(|family| family.name()))?]);
     let asked: Vec<_> = args.family.iter().map(family).collect::<anyhow::Result<_>>()?;

@@ -2,6 +2,7 @@
 
 mod args;
 mod corpus;
+mod mine;
 
 use async_trait::async_trait;
 use clap::{ArgMatches, FromArgMatches, Subcommand};
@@ -20,8 +21,11 @@ impl Suite for TspSuite {
     fn examples(&self) -> &'static [(&'static str, &'static str)] {
         rtin_suite::examples![
             "tsp/q1-phases.toml",
+            "tsp/q1-phases-mmlu-pro.toml",
             "tsp/q2-typed-state.toml",
+            "tsp/q2-typed-state-mmlu-pro.toml",
             "tsp/q3-recursion.toml",
+            "tsp/q3-recursion-longbench-v2.toml",
             "tsp/q4-evidence.toml",
             "tsp/small.toml",
             "tsp/suite-1-baselines.toml",
@@ -55,7 +59,10 @@ impl Suite for TspSuite {
         }
         let matches = matches.subcommand_matches("corpus")?;
         if let Ok(Corpus::Generate(args)) = Corpus::from_arg_matches(matches) {
-            return Some(corpus::generate(args));
+            return Some(match &args.git {
+                Some(folder) => mine::mine(folder, &args, host).await,
+                None => corpus::generate(args),
+            });
         }
         let (name, matches) = matches.subcommand().filter(|(name, _)| ["show", "validate"].contains(name))?;
         let source = corpus_source(matches, ID)?;
