@@ -9,28 +9,24 @@ use rtin_core::secret;
 use super::{Commit, History, MiningError, Reason, extension, pass_over};
 use crate::task::{USUAL_TESTS, matches_any};
 
-/// Besides tests, the names of what decides which tests run and how.
-const TEST_SETTINGS: [&str; 15] = [
-    ".rtinctl",
-    "pytest.ini",
-    ".pytest.ini",
-    "pytest.toml",
-    ".pytest.toml",
+/// The names of files and folders that can decide which tests run, and how.
+const SETTINGS: [&str; 13] = [
+    ".*",
+    "pytest.*",
     "pyproject.toml",
     "setup.cfg",
     "tox.ini",
     "*.dist-info",
     "*.egg-info",
     "sitecustomize.py",
-    "testdata",
     "Makefile",
     "package.json",
+    "node_modules",
+    "*.config.*",
     "Cargo.toml",
 ];
 /// Prose and packaging, which often describe the fix.
-const ASIDES: [&str; 14] = [
-    ".*",
-    "*/.*",
+const ASIDES: [&str; 12] = [
     "*.md",
     "*.rst",
     "*.lock",
@@ -38,43 +34,55 @@ const ASIDES: [&str; 14] = [
     "docs/*",
     "examples/*",
     "benchmarks/*",
-    "changelog*",
-    "news*/*",
-    "changes/*",
+    "changelog.d/*",
+    "changelog/*",
+    "newsfragments/*",
     "setup.py",
     "MANIFEST.in",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// A test, its data or its settings. No patch may touch one.
+    /// A test, or its data.
     Test,
+    Setting,
     Aside,
     Source,
 }
 
+/// Patterns of paths.
 pub struct Roles {
-    /// Patterns of the paths whose role is [`Role::Test`].
-    pub protected: Vec<String>,
+    tests: Vec<String>,
+    settings: Vec<String>,
+}
+
+/// Patterns of the files and folders that have these names, at any depth.
+fn at_any_depth(names: &[&str]) -> Vec<String> {
+    let patterns = |name: &&str| [(*name).to_owned(), format!("{name}/*"), format!("*/{name}"), format!("*/{name}/*")];
+    names.iter().flat_map(patterns).collect()
 }
 
 impl Roles {
     /// A file that the user's test `command` names is a test too.
     pub fn new(command: Option<&str>) -> Self {
-        let mut protected = Vec::new();
-        for name in USUAL_TESTS.iter().chain(&TEST_SETTINGS) {
-            protected.extend([(*name).to_owned(), format!("{name}/*"), format!("*/{name}"), format!("*/{name}/*")]);
-        }
+        let mut tests = [at_any_depth(&USUAL_TESTS), at_any_depth(&["testdata"])].concat();
         let words = command.unwrap_or("").split([' ', '\'', '"', ';']).map(|word| word.trim_start_matches("./"));
-        protected.extend(words.filter(|word| is_tree_path(word)).map(str::to_owned));
-        Self { protected }
+        tests.extend(words.filter(|word| is_tree_path(word)).map(str::to_owned));
+        Self { tests, settings: at_any_depth(&SETTINGS) }
+    }
+
+    /// What no patch may touch.
+    pub fn protected(&self) -> Vec<&String> {
+        self.tests.iter().chain(&self.settings).collect()
     }
 
     pub fn of(&self, path: &str) -> Role {
         // Such as LICENSE, CHANGES and requirements.txt.
         let is_top_level_text = !path.contains('/') && ["", "txt"].contains(&extension(path));
-        if matches_any(&self.protected, path) {
+        if matches_any(&self.tests, path) {
             Role::Test
+        } else if matches_any(&self.settings, path) {
+            Role::Setting
         } else if is_top_level_text || matches_any(&ASIDES.map(str::to_owned), path) {
             Role::Aside
         } else {
@@ -90,8 +98,8 @@ pub struct Change {
     pub before: Tree,
     /// The new text of each source file that changes, or `None` if it is deleted.
     pub fix: BTreeMap<String, Option<String>>,
-    /// The commit's version of each test file that changes, and of each binary file, which no patch could write.
-    pub tests: Tree,
+    /// The commit's version of each test and setting that changes, and of each binary file, which no patch could write.
+    pub hidden: Tree,
 }
 
 /// Without files of secrets, since a bundle stores every file of a task.
@@ -111,7 +119,7 @@ impl Change {
         }
         let message = history.message(&commit.id).or_else(|why| pass_over(Reason::Unreadable, why))?;
         let (mut before, after) = (files_of(history, parent)?, files_of(history, &commit.id)?);
-        let (mut fix, mut tests) = (BTreeMap::new(), Tree::new());
+        let (mut fix, mut hidden) = (BTreeMap::new(), Tree::new());
         for path in paths {
             let (old, new) = (before.get(&path), after.get(&path));
             let (old_text, new_text) = (old.and_then(File::text), new.and_then(File::text));
@@ -120,19 +128,19 @@ impl Change {
                 (Role::Aside, _) => {}
                 (Role::Source, _) if is_text && old_text == new_text => {}
                 (Role::Source, _) if is_text => drop(fix.insert(path, new_text.map(str::to_owned))),
-                (_, Some(file)) => drop(tests.insert(path, file.clone())),
+                (_, Some(file)) => drop(hidden.insert(path, file.clone())),
                 (_, None) => drop(before.remove(&path)),
             }
         }
         if fix.len() < 2 {
             return pass_over(Reason::FewFiles, "");
         }
-        Ok(Self { message, before, fix, tests })
+        Ok(Self { message, before, fix, hidden })
     }
 
     /// The tree on which a patch that does nothing is tested.
     pub fn unfixed(&self) -> Tree {
-        self.before.clone().into_iter().chain(self.tests.clone()).collect()
+        self.before.clone().into_iter().chain(self.hidden.clone()).collect()
     }
 
     /// The tree on which the reference patch is tested.
@@ -175,8 +183,9 @@ mod tests {
         let roles = Roles::new(Some("sh ./check.sh"));
         let cases = [
             (Role::Source, "shop.py src/shop/latest.py shop/rates.json shop/words.txt contest/main.go"),
-            (Role::Test, "tests/a/b.json shop/test_a.py a/conftest.py tox.ini src/a.egg-info/PKG-INFO check.sh"),
-            (Role::Aside, "CHANGES README.md docs/conf.py .github/ci.yml setup.py requirements.txt"),
+            (Role::Test, "tests/a/b.json shop/test_a.py a/conftest.py check.sh"),
+            (Role::Setting, "tox.ini src/a.egg-info/PKG-INFO .github/ci.yml .rtinctl/R1.json web/jest.config.js"),
+            (Role::Aside, "CHANGES README.md docs/conf.py setup.py requirements.txt"),
         ];
         for (role, paths) in cases {
             paths.split(' ').for_each(|path| assert_eq!(roles.of(path), role, "{path}"));

@@ -39,7 +39,7 @@ fn replacements(old: &str, new: &str, context: usize) -> Option<Vec<[String; 2]>
 }
 
 /// Of the text files in `changed`.
-pub fn unified_diff(before: &Tree, changed: &Tree) -> String {
+pub fn unified_diff<'a>(before: &Tree, changed: impl Iterator<Item = (&'a String, &'a File)>) -> String {
     let mut diff = String::new();
     for (path, file) in changed {
         let old = before.get(path).and_then(File::text).unwrap_or("");

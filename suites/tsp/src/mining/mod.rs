@@ -17,7 +17,7 @@ use rtin_core::sandbox::{File, Limits, Sandbox, SandboxError, Tree};
 use rtin_eval::scorers::Scorers;
 use serde_json::{Value, json};
 
-use self::change::{Change, Roles};
+use self::change::{Change, Role, Roles};
 pub use self::history::{Commit, History};
 use self::outcomes::{Outcomes, RUNNER, Tester};
 use crate::Task;
@@ -147,7 +147,7 @@ impl<'a> Miner<'a> {
         }
         let first_before = self.run_tests(&unfixed_tree).await?;
         if candidates.iter().all(|test| first_before.has_passed(test)) {
-            return match first_after.first_failure_in(&change.tests) {
+            return match first_after.first_failure_in(&change.hidden) {
                 Some(failure) => pass_over(Reason::StillFail, failure),
                 None => pass_over(Reason::AlreadyPass, ""),
             };
@@ -208,9 +208,10 @@ impl<'a> Miner<'a> {
     fn task(&self, commit: &Commit, change: &Change, edits: Value, selection: &Selection) -> Result<Task, MiningError> {
         let result = |edits: Value| json!({"artifact": {"edits": edits}, "unmet": []});
         let idle = json!([{"path": "rtinctl-idle-change.txt", "old": "", "new": "Nothing is fixed.\n"}]);
-        let mut hidden = change.tests.clone();
+        let mut hidden = change.hidden.clone();
         let requirements = self.requirements(selection, &mut hidden);
-        let test_changes = self.options.shows_tests.then(|| edits::unified_diff(&change.before, &change.tests));
+        let tests = change.hidden.iter().filter(|(path, _)| self.roles.of(path) == Role::Test);
+        let test_changes = self.options.shows_tests.then(|| edits::unified_diff(&change.before, tests));
         let sources = test_changes.filter(|diff| !diff.is_empty()).map(|diff| json!({"id": "new tests", "text": diff}));
         let fields = json!({
             "id": format!("{}-{}", self.history.name, commit.short_id()),
@@ -224,7 +225,7 @@ impl<'a> Miner<'a> {
                 "files": change.before,
                 "hidden": hidden,
                 "show": change.shown(&self.roles, self.options.tokens as usize * 4),
-                "protected": self.roles.protected,
+                "protected": self.roles.protected(),
                 "limits": self.limits(),
             },
             "requirements": requirements,
