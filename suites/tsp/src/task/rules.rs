@@ -14,8 +14,6 @@ use super::{Check, Citation, Fact, Family, Repository, Requirement, Rule, Task};
 use crate::quotes;
 use crate::score::MOST_EVIDENCE;
 
-const SHELL_OPERATORS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
-
 type Checked = Result<(), TaskError>;
 
 fn require(holds: bool, field: impl Into<String>, problem: impl Into<String>) -> Checked {
@@ -109,12 +107,7 @@ impl Task {
         require(evidence.is_empty() || (kind != "facts" && kind != "tests"), "evidence", problem)?;
         evidence.iter().enumerate().try_for_each(|(n, link)| self.check_spans(&format!("evidence[{n}]"), link))?;
         for (n, test) in tests.iter().enumerate() {
-            let (at, words) = (format!("tests[{n}].command"), test.words());
-            require(words.is_some(), &at, "it is blank, or a quote is unclosed")?;
-            let needs_shell = words.iter().flatten().any(|word| SHELL_OPERATORS.contains(&word.as_str()));
-            require(!needs_shell, &at, "no shell runs it; write sh -c '…'")?;
-            let sets_variable = words.iter().flatten().take(1).any(|program| program.contains('='));
-            require(!sets_variable, at, "no shell runs it; set variables in the repository's `environment`")?;
+            test.objection().map_or(Ok(()), |problem| require(false, format!("tests[{n}].command"), problem))?;
         }
         Ok(())
     }
