@@ -17,6 +17,7 @@ mod curves;
 mod doctor;
 mod downloads;
 mod embedded;
+mod embedding_endpoint;
 mod endpoints;
 mod false_findings;
 mod findings;

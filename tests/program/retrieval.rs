@@ -55,7 +55,8 @@ fn a_query_finds_its_route_and_the_producer_of_its_input_in_any_language() {
     let study =
         "name = 's'\nsuite = 'heldout'\nconditions = ['FULL', 'C4+SR-5-STATE-AWARE']\ntasks.source = 'corpus'\n";
     machine.write("study.toml", format!("{study}model = {{ id = 'm', runtime.kind = 'fixture' }}"));
-    machine.ok("run study.toml --out out").prints("6 candidate sets, made before the run: sentence-transformers/");
+    let ended = machine.ok("run study.toml --out out");
+    ended.prints("6 candidate sets, made before the run: sentence-transformers/").prints("1,000 example requests");
     let receipt: Value = serde_json::from_str(&machine.read("out/receipt.json")).unwrap();
     assert_eq!(machine.ok("corpus freeze study.toml").json()["blobs"], receipt["raw_artifact_refs"]["blobs"]);
 
@@ -65,4 +66,17 @@ fn a_query_finds_its_route_and_the_producer_of_its_input_in_any_language() {
     );
     machine.ok("corpus validate corpus --wording-only");
     machine.run("corpus validate corpus").exits(1).says("2: its meaning is nearly that of 1");
+}
+
+#[test]
+fn no_task_may_copy_the_wording_of_a_task_for_tuning_or_choosing() {
+    let machine = Machine::new();
+    machine.write("corpus/tools.jsonl", r#"{"route": "t", "effect": "read"}"#);
+    let study = "name = 's'\nsuite = 'heldout'\nconditions = ['FULL']\nmodel.id = 'm'\ntasks.source = 'corpus'\n";
+    machine.write("study.toml", study);
+    for split in ["dev-tuning", "dev-choosing"] {
+        let tasks = machine.ok(&format!("corpus show builtin:{split}")).json_lines();
+        machine.write("corpus/tasks.jsonl", json!({"query": tasks[0]["query"], "routes": ["t"]}).to_string());
+        machine.run("corpus freeze study.toml").exits(2).says("wording is shared").says(split);
+    }
 }

@@ -8,15 +8,28 @@ use crate::Digest;
 pub struct EmbedderPin {
     pub model_id: String,
     pub commit: Option<String>,
-    pub weights: Digest,
+    /// `None` for a model behind an endpoint.
+    pub weights: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served: Option<ServedEmbedder>,
+}
+
+/// What is known of a model behind an endpoint.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServedEmbedder {
+    /// The URL's scheme, host and port. The rest of it may hold a key.
+    pub origin: String,
+    /// As the study declares it.
+    pub revision: Option<String>,
+    pub dimensions: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Embeddings {
     /// One for each text, of length 1.
     pub vectors: Vec<Vec<f32>>,
-    /// The tokens that the model reads for them, cached or not.
-    pub tokens: u64,
+    /// The tokens that the model reads for them, cached or not. `None` when its server does not say.
+    pub tokens: Option<u64>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

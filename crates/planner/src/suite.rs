@@ -165,6 +165,8 @@ pub struct EmbedderChoice {
     pub revision: Option<String>,
     /// A folder that holds it, relative to the study file.
     pub path: Option<String>,
+    /// The `/v1/embeddings` endpoint that serves it.
+    pub endpoint: Option<rtin_core::study::RuntimeTable>,
     /// How to do without it.
     pub alternative: &'static str,
 }

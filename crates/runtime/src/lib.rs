@@ -8,6 +8,7 @@ pub mod inspect;
 mod openai;
 mod recorded;
 pub mod server;
+mod vector_cache;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use rtin_core::study::{ModelTable, RuntimeKind};
 use self::embedded::{Embedded, LoadError, ModelFolder, SentenceEmbedder};
 pub use self::http::install_tls_provider;
 use self::hub::{Hub, HubError, Progress};
+pub use self::openai::EndpointEmbedder;
 use self::server::{Placement, Server};
 
 #[derive(Debug, thiserror::Error)]

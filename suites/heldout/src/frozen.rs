@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use rtin_core::Digest;
 use rtin_core::embedder::EmbedderPin;
+use rtin_core::text::counted;
 
 /// How far below the whole catalog's pass rate a condition may lie and still be non-inferior.
 pub const MARGIN: f64 = 0.02;
@@ -46,9 +47,28 @@ pub struct RetrievalCost {
     pub retriever: String,
     pub candidate_sets: u64,
     pub embedder: Option<EmbedderPin>,
-    /// Tokens that the embedder read of the tools, and of the queries. `None` for outside rankings.
+    /// Tokens that the embedder read of the tools, and of the queries. `None` for outside rankings, and for an
+    /// endpoint that does not count them.
     pub catalog_tokens: Option<u64>,
     pub query_tokens: Option<u64>,
+    /// `None` when the retriever read none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub example_requests: Option<ExampleRequests>,
+}
+
+/// The example requests that the retriever read beside the tools' definitions.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExampleRequests {
+    pub count: u64,
+    /// The tasks whose query shares its wording with one. Many would mean that they were written from the tasks.
+    pub tasks_worded_alike: u64,
+}
+
+impl std::fmt::Display for ExampleRequests {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (count, alike) = (counted(self.count, "example request"), counted(self.tasks_worded_alike, "task"));
+        write!(f, "The retriever also read the tools' {count}, which no agent sees. They share wording with {alike}.")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,7 +1,6 @@
 //! A sentence-transformers model on this machine's CPU: a BERT encoder, pooled and scaled to length 1.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use candle_core::Tensor;
@@ -13,6 +12,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 use super::bert::{Bert, BertConfig};
 use super::{LoadError, ModelFolder, malformed};
 use crate::hub::Progress;
+use crate::vector_cache::VectorCache;
 
 const POOLING: &str = "1_Pooling/config.json";
 const SETTINGS: &str = "sentence_bert_config.json";
@@ -30,12 +30,10 @@ enum Pooling {
 
 pub struct SentenceEmbedder {
     pin: EmbedderPin,
-    /// Of all that decides a text's vector.
-    identity: Digest,
     tokenizer: Tokenizer,
     encoder: Bert,
     pooling: Pooling,
-    cache: PathBuf,
+    cache: VectorCache,
     progress: Progress,
 }
 
@@ -94,12 +92,16 @@ impl SentenceEmbedder {
             parts.push(folder.read(name)?);
         }
         Ok(Self {
-            pin: EmbedderPin { model_id: id.to_owned(), commit: folder.commit().map(str::to_owned), weights },
-            identity: Digest::of_parts(parts),
+            pin: EmbedderPin {
+                model_id: id.to_owned(),
+                commit: folder.commit().map(str::to_owned),
+                weights: Some(weights),
+                served: None,
+            },
             encoder: Bert::new(&config, &tensors).map_err(malformed("weights"))?,
             tokenizer,
             pooling,
-            cache,
+            cache: VectorCache { folder: cache, model: Digest::of_parts(parts) },
             progress,
         })
     }
@@ -130,36 +132,23 @@ impl SentenceEmbedder {
     }
 }
 
-fn recall(file: &Path) -> Option<Vec<Vec<f32>>> {
-    serde_json::from_slice(&std::fs::read(file).ok()?).ok()
-}
-
-fn keep(folder: &Path, file: &Path, vectors: &[Vec<f32>]) -> std::io::Result<()> {
-    fs_err::create_dir_all(folder)?;
-    let mut partial = tempfile::NamedTempFile::new_in(folder)?;
-    partial.write_all(&serde_json::to_vec(vectors)?)?;
-    partial.persist(file).map(drop).map_err(|error| error.error)
-}
-
 impl Embedder for SentenceEmbedder {
     fn pin(&self) -> &EmbedderPin {
         &self.pin
     }
 
     fn embed(&self, texts: &[String]) -> Result<Embeddings, EmbedError> {
+        if let Some(kept) = self.cache.read(texts) {
+            return Ok(kept);
+        }
         let encode =
             |text: &String| Ok(self.tokenizer.encode_fast(text.trim(), true).map_err(failed)?.get_ids().to_vec());
         let encoded = texts.par_iter().map(encode).collect::<Result<Vec<_>, EmbedError>>()?;
-        let tokens = encoded.iter().map(|text| text.len() as u64).sum();
-        let key = Digest::of_parts([self.identity.0, Digest::of_parts(texts).0]);
-        let file = self.cache.join(format!("{}.json", key.hex()));
-        if let Some(vectors) = recall(&file).filter(|vectors| vectors.len() == texts.len()) {
-            return Ok(Embeddings { vectors, tokens });
-        }
-        let vectors = candle_core::utils::with_threadpool(|| self.compute(&encoded)).map_err(failed)?;
-        if let Err(error) = keep(&self.cache, &file, &vectors) {
-            tracing::warn!("embeddings cannot be kept for next time: {error}");
-        }
-        Ok(Embeddings { vectors, tokens })
+        let computed = Embeddings {
+            vectors: candle_core::utils::with_threadpool(|| self.compute(&encoded)).map_err(failed)?,
+            tokens: Some(encoded.iter().map(|text| text.len() as u64).sum()),
+        };
+        self.cache.write(texts, &computed);
+        Ok(computed)
     }
 }

@@ -50,7 +50,7 @@ pub enum LoadError {
         "the embedded runtime cannot run this model: {0}; serve it with kind = \"vllm\", \"sglang\", \"llama-server\" or \"openai\""
     )]
     Unsupported(String),
-    #[error("this model cannot embed for the retriever: {0}; choose another, or give its `rankings` as a file")]
+    #[error("this model cannot embed for the retriever: {0}; choose another, or serve it and give its `url`")]
     NoEmbedder(String),
     #[error("{} no longer has the digest that it was downloaded with; delete it and run again", .0.display())]
     Corrupt(PathBuf),

@@ -72,6 +72,7 @@ fn completions_url(base: &str) -> Result<Url, url::ParseError> {
         .trim_end_matches('/')
         .trim_end_matches("/chat/completions")
         .trim_end_matches("/completions")
+        .trim_end_matches("/embeddings")
         .trim_end_matches("/messages")
         .trim_end_matches("/responses");
     let path = if url.path() == "/" { "/v1" } else { path }.to_owned();
@@ -151,7 +152,7 @@ impl Client {
     }
 
     /// `path` is taken from the root that holds `/v1`.
-    fn url(&self, path: &str) -> Url {
+    pub(super) fn url(&self, path: &str) -> Url {
         let mut url = self.completions.clone();
         let base = self.completions.path().trim_end_matches("/chat/completions");
         url.set_path(&match path.strip_prefix("/v1") {
@@ -235,7 +236,7 @@ impl Client {
         Ok(Completion { network_bytes: Some((sent.len() + text.len()) as u64), ..completion })
     }
 
-    async fn exchange(&self, url: &Url, body: Option<&str>) -> Result<String, Failure> {
+    pub(super) async fn exchange(&self, url: &Url, body: Option<&str>) -> Result<String, Failure> {
         let broken = |error: reqwest::Error| match (error.is_connect(), error.is_timeout()) {
             (true, _) => Trouble::Unreachable(root_cause(&error.without_url())),
             (_, true) => failed("no reply came within `timeout_seconds`".into(), None),

@@ -3,6 +3,7 @@
 pub(crate) mod client;
 mod credentials;
 pub(crate) mod dialect;
+mod embeddings;
 mod messages;
 mod probe;
 mod refusal;
@@ -20,6 +21,7 @@ use rtin_core::study::{ModelTable, SchemaForm};
 
 use self::client::Client;
 use self::dialect::Dialect;
+pub use self::embeddings::EndpointEmbedder;
 use self::probe::Probe;
 use self::refusal::Refusal;
 use crate::RuntimeError;

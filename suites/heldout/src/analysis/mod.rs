@@ -87,13 +87,23 @@ fn limitations(run: &RunState) -> Vec<String> {
                     grouped(queries)
                 )
             }
+            (Some(embedder), None) => {
+                format!("the server of {} did not count the tokens that it read", embedder.model_id)
+            }
             (None, Some(_)) => "BM25 used no model".to_owned(),
-            (_, None) => "they came from a rankings file, at a cost and by a method that the run cannot see".to_owned(),
+            (None, None) => {
+                "they came from a rankings file, at a cost and by a method that the run cannot see".to_owned()
+            }
         };
         notes.push(format!(
             "No row is charged for the {}, made before the run: {work}.",
             counted(cost.candidate_sets, "candidate set")
         ));
+        notes.extend(cost.example_requests.map(|requests| requests.to_string()));
+        if let Some(served) = cost.embedder.as_ref().and_then(|pin| pin.served.as_ref()) {
+            notes
+                .push(format!("The embedding model was served at {}, so its weights are not verified.", served.origin));
+        }
     }
     if manifest.models.iter().any(|spec| {
         run.pin(&spec.name)

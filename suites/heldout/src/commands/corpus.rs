@@ -50,11 +50,14 @@ fn identities(tasks: &[Task]) -> Vec<Identity> {
 async fn lint_problems(corpus: &ToolCorpus, wording_only: bool, host: &dyn Host) -> anyhow::Result<Vec<String>> {
     let ToolCorpus { catalog, tasks, split, .. } = corpus;
     let mut found = lint::unpassable(catalog, tasks);
-    // The two built-in splits must not repeat each other either.
+    // The built-in splits must not repeat each other either.
     let mut all = tasks.clone();
     if let Some(split) = split {
-        all.extend(builtin::tasks(if *split == Split::Dev { Split::Heldout } else { Split::Dev }, catalog)?);
+        all.extend(builtin::tasks(split.companion(), catalog)?);
         found.extend(lint::departures(catalog, &all));
+        for other in Split::ALL.into_iter().filter(|other| ![*split, split.companion()].contains(other)) {
+            all.extend(builtin::tasks(other, catalog)?);
+        }
     }
     let embedder = match RetrieverTable::default().embedder().filter(|_| !wording_only) {
         Some(choice) => Some(host.embedder(&choice, None).await?),

@@ -58,10 +58,15 @@ pub async fn retrieval(args: Retrieval, host: &dyn Host) -> anyhow::Result<()> {
     let rows = study.retrieval_table(embedder.as_deref())?;
     let first = rows.first().ok_or_else(|| bad_input("no task needs a tool, so there is nothing to retrieve"))?;
     let (corpus, pin) = (&draft.layout().manifest().corpus, embedder.as_ref().map(|embedder| embedder.pin()));
+    let requests = study.example_requests();
     if args.json.wanted {
-        return Ok(print_json(
-            &json!({"source": corpus.source, "corpus_digest": corpus.digest, "embedder": pin, "rows": rows}),
-        )?);
+        return Ok(print_json(&json!({
+            "source": corpus.source,
+            "corpus_digest": corpus.digest,
+            "embedder": pin,
+            "example_requests": requests,
+            "rows": rows,
+        }))?);
     }
     let with = pin.map_or(String::new(), |pin| format!("; hybrid uses {}", pin.model_id));
     let (routes, tasks) =
@@ -70,6 +75,7 @@ pub async fn retrieval(args: Retrieval, host: &dyn Host) -> anyhow::Result<()> {
         overall(&rows),
         recall_by("language", &rows, |row| &row.language),
         recall_by("stratum", &rows, |row| &row.stratum),
+        requests.map(|requests| requests.to_string()),
     ];
     let tables: Vec<_> = tables.into_iter().flatten().collect();
     Ok(print(format_args!("{}: {routes} in {tasks} with calls{with}\n\n{}", corpus.source, tables.join("\n\n")))?)

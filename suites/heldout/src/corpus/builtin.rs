@@ -16,18 +16,36 @@ const TODAY: &str = "Today is Monday, 2027-03-01.";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Split {
     Dev,
+    /// Dev tasks that the retriever's weights were fitted to.
+    DevTuning,
+    /// Dev tasks of which only totals were seen, to choose among retrievers.
+    DevChoosing,
     Heldout,
 }
 
 impl Split {
+    pub const ALL: [Self; 4] = [Self::Dev, Self::DevTuning, Self::DevChoosing, Self::Heldout];
+
     pub fn from_source(source: &str) -> Option<Self> {
-        [Self::Dev, Self::Heldout].into_iter().find(|split| source.strip_prefix("builtin:") == Some(split.name()))
+        Self::ALL.into_iter().find(|split| source.strip_prefix("builtin:") == Some(split.name()))
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Dev => "dev",
+            Self::DevTuning => "dev-tuning",
+            Self::DevChoosing => "dev-choosing",
             Self::Heldout => "heldout",
+        }
+    }
+
+    /// The split that it was written together with. Within a stratum, no two tasks of the pair have the same routes.
+    pub fn companion(self) -> Self {
+        match self {
+            Self::Dev => Self::Heldout,
+            Self::DevTuning => Self::DevChoosing,
+            Self::DevChoosing => Self::DevTuning,
+            Self::Heldout => Self::Dev,
         }
     }
 }
@@ -35,7 +53,10 @@ impl Split {
 struct World {
     folder: &'static str,
     endpoints: &'static str,
+    requests: &'static str,
     dev: &'static str,
+    dev_tuning: &'static str,
+    dev_choosing: &'static str,
     heldout: &'static str,
 }
 
@@ -44,7 +65,10 @@ macro_rules! worlds {
         [$(World {
             folder: $folder,
             endpoints: include_str!(concat!("../../worlds/", $folder, "/endpoints.toml")),
+            requests: include_str!(concat!("../../worlds/", $folder, "/requests.toml")),
             dev: include_str!(concat!("../../worlds/", $folder, "/dev.toml")),
+            dev_tuning: include_str!(concat!("../../worlds/", $folder, "/dev-tuning.toml")),
+            dev_choosing: include_str!(concat!("../../worlds/", $folder, "/dev-choosing.toml")),
             heldout: include_str!(concat!("../../worlds/", $folder, "/heldout.toml")),
         }),+]
     };
@@ -73,6 +97,9 @@ pub struct BuiltinError {
 fn broken<E: ToString>(place: &str) -> impl Fn(E) -> BuiltinError {
     move |error| BuiltinError { place: place.to_owned(), problem: error.to_string() }
 }
+
+/// By route, and then by language.
+type ExampleRequests = BTreeMap<String, BTreeMap<String, Vec<String>>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -169,7 +196,16 @@ impl World {
         Ok(file.into_values().flatten().collect())
     }
 
-    fn tool(&self, endpoint: Endpoint) -> serde_json::Result<Tool> {
+    fn task_file(&self, split: Split) -> &'static str {
+        match split {
+            Split::Dev => self.dev,
+            Split::DevTuning => self.dev_tuning,
+            Split::DevChoosing => self.dev_choosing,
+            Split::Heldout => self.heldout,
+        }
+    }
+
+    fn tool(&self, endpoint: Endpoint, example_requests: Vec<String>) -> serde_json::Result<Tool> {
         let (mut properties, mut required) = (Map::new(), Vec::new());
         for (name, input) in endpoint.input {
             let input = Input::deserialize(input)?;
@@ -183,12 +219,14 @@ impl World {
             parameters: object_schema(properties, required),
             output: output_schema(&endpoint.output)?,
             world: Some(self.name()),
+            example_requests,
         })
     }
 
     fn task(&self, mut task: Task) -> Task {
-        let mut parts = task.id.split('-').skip(1).map(str::to_owned);
-        (task.stratum, task.language) = (parts.next(), parts.next());
+        // An id ends with its stratum, its language and a number.
+        let mut parts = task.id.rsplit('-').skip(1).map(str::to_owned);
+        (task.language, task.stratum) = (parts.next(), parts.next());
         task.steps.iter_mut().for_each(|step| _ = step.args.get_or_insert_default());
         Task { world: Some(self.name()), context: Some(TODAY.to_owned()), ..task }
     }
@@ -197,8 +235,17 @@ impl World {
 pub fn catalog() -> Result<Catalog, BuiltinError> {
     let mut tools = Vec::new();
     for world in &WORLDS {
-        for endpoint in world.entries(world.endpoints)? {
-            tools.push(world.tool(endpoint).map_err(broken(world.folder))?);
+        let mut requests: ExampleRequests = toml::from_str(world.requests).map_err(broken(world.folder))?;
+        for endpoint in world.entries::<Endpoint>(world.endpoints)? {
+            let by_language = requests.remove(&endpoint.route).unwrap_or_default();
+            tools.push(
+                world.tool(endpoint, by_language.into_values().flatten().collect()).map_err(broken(world.folder))?,
+            );
+        }
+        if let Some(route) = requests.keys().next() {
+            return Err(broken(world.folder)(format!(
+                "there are example requests for `{route}`, which is no endpoint"
+            )));
         }
     }
     Catalog::new(tools).map_err(broken("the endpoints"))
@@ -208,13 +255,22 @@ pub fn catalog() -> Result<Catalog, BuiltinError> {
 pub fn unresolved_tasks(split: Split) -> Result<Vec<Task>, BuiltinError> {
     let mut tasks = Vec::new();
     for world in &WORLDS {
-        let written = world.entries(if split == Split::Dev { world.dev } else { world.heldout })?;
+        let written = world.entries(world.task_file(split))?;
         tasks.extend(written.into_iter().map(|task| world.task(task)));
     }
     let place =
         |names: &[&str], name: &Option<String>| names.iter().position(|listed| Some(*listed) == name.as_deref());
     tasks
         .sort_by_cached_key(|task| (place(&STRATA, &task.stratum), place(&LANGUAGES, &task.language), task.id.clone()));
+    Ok(tasks)
+}
+
+/// The tasks of every split that may be tuned on, as their files have them.
+pub fn unresolved_dev_tasks() -> Result<Vec<Task>, BuiltinError> {
+    let mut tasks = Vec::new();
+    for split in Split::ALL.into_iter().filter(|split| *split != Split::Heldout) {
+        tasks.extend(unresolved_tasks(split)?);
+    }
     Ok(tasks)
 }
 

@@ -32,6 +32,9 @@ pub struct Tool {
     pub output: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub world: Option<String>,
+    /// What a person who needs the tool might type. Only the retriever reads them, never an agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub example_requests: Vec<String>,
 }
 
 fn no_parameters() -> Value {

@@ -40,6 +40,7 @@ pub fn tool(entry: &Value) -> Result<Tool, String> {
         parameters: parameters(inputs, inputs).map_err(named)?,
         output: Normaliser::output(&entry["outputSchema"], &entry["outputSchema"]).map_err(named)?,
         world: None,
+        example_requests: Vec::new(),
     })
 }
 

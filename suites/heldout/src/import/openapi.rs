@@ -123,6 +123,7 @@ pub fn tools(root: &Value) -> Result<Vec<Tool>, String> {
                 parameters: inputs(root, path, operation).map_err(located)?,
                 output: output(root, operation).map_err(located)?,
                 world: None,
+                example_requests: Vec::new(),
             });
         }
     }

@@ -91,12 +91,13 @@ fn verify_one(file: &TomlFile, key: &str, table: &EvidenceTable, design: &Design
     })
 }
 
-/// Outside rankings are known only by the candidate sets that they gave.
+/// Outside rankings, and a model behind an endpoint, are known only by the candidate sets that they gave.
 fn retriever_of(manifest: &Manifest, frozen: &ToolUse) -> Option<Digest> {
     let cost = frozen.retrieval.as_ref()?;
+    let candidates = manifest.blobs.get(CANDIDATES_BLOB).copied();
     let source = match cost.retriever == RetrieverKind::Rankings.name() {
-        true => manifest.blobs.get(CANDIDATES_BLOB).copied(),
-        false => cost.embedder.as_ref().map(|pin| pin.weights),
+        true => candidates,
+        false => cost.embedder.as_ref().and_then(|pin| pin.weights.or(candidates)),
     };
     Some(Digest::of_parts([cost.retriever.as_bytes(), &source.unwrap_or(Digest::ZERO).0]))
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use rtin_core::secret;
+use rtin_core::study::RuntimeTable;
 use rtin_planner::suite::EmbedderChoice;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
@@ -98,11 +100,15 @@ impl RetrieverKind {
 #[serde(deny_unknown_fields, expecting = "a [retriever] table")]
 pub struct RetrieverTable {
     pub kind: Option<RetrieverKind>,
-    /// The embedding model on the Hub.
+    /// The embedding model: on the Hub, or as `url` serves it.
     pub model: Option<String>,
     pub revision: Option<String>,
     /// A folder that holds the embedding model.
     pub path: Option<String>,
+    /// An endpoint with `/v1/embeddings` that serves the embedding model.
+    pub url: Option<String>,
+    /// The name of the variable that holds the endpoint's key.
+    pub api_key_env: Option<String>,
     /// A file of another retriever's rankings.
     pub rankings: Option<String>,
 }
@@ -115,8 +121,58 @@ impl RetrieverTable {
             model: self.model().to_owned(),
             revision: self.revision.clone(),
             path: self.path.clone(),
+            endpoint: self.url.as_ref().map(|url| RuntimeTable {
+                url: Some(url.clone()),
+                api_key_env: self.api_key_env.clone(),
+                ..RuntimeTable::default()
+            }),
             alternative: "kind = \"bm25\" under [retriever] needs none",
         })
+    }
+
+    /// The first key that does not go with the others, and what to do about it.
+    pub fn fault(&self) -> Option<(&'static str, &'static str)> {
+        let names_embedder = [&self.model, &self.revision, &self.path, &self.url].iter().any(|key| key.is_some());
+        let is_http = |url: &str| url.starts_with("http://") || url.starts_with("https://");
+        let is_variable = |name: &str| {
+            !name.is_empty()
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                && !secret::is_secret("", name)
+        };
+        let faults = [
+            (
+                (self.kind() == RetrieverKind::Rankings) != self.rankings.is_some(),
+                "retriever.kind",
+                "\"rankings\" and a `rankings` file go together",
+            ),
+            (
+                self.kind() != RetrieverKind::Hybrid && names_embedder,
+                "retriever",
+                "only the hybrid retriever has a `model`, `revision`, `path` or `url`",
+            ),
+            (
+                !self.url.as_deref().is_none_or(is_http),
+                "retriever.url",
+                "give the endpoint's base URL, such as \"http://127.0.0.1:8000/v1\"",
+            ),
+            (self.url.is_some() && self.path.is_some(), "retriever.path", "give `path` or `url`, not both"),
+            (
+                self.url.is_some() && self.model.is_none(),
+                "retriever.url",
+                "add `model`, the name that it is served under",
+            ),
+            (
+                self.url.is_none() && self.api_key_env.is_some(),
+                "retriever.api_key_env",
+                "it goes with `url`; add that or remove it",
+            ),
+            (
+                !self.api_key_env.as_deref().is_none_or(is_variable),
+                "retriever.api_key_env",
+                "give the name of an environment variable, such as \"OPENAI_API_KEY\", not the key itself",
+            ),
+        ];
+        faults.into_iter().find(|(is_found, ..)| *is_found).map(|(_, key, problem)| (key, problem))
     }
 
     pub fn kind(&self) -> RetrieverKind {

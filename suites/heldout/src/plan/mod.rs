@@ -90,7 +90,14 @@ impl SuitePlanner for HeldoutSuite {
     }
 
     fn locations(&self) -> &'static [&'static str] {
-        &["/tasks/prior/", "/retriever/rankings", "/retriever/path", "/evidence/"]
+        &[
+            "/tasks/prior/",
+            "/retriever/rankings",
+            "/retriever/path",
+            "/retriever/url",
+            "/retriever/api_key_env",
+            "/evidence/",
+        ]
     }
 
     fn has_solver(&self, name: &str) -> bool {
@@ -264,8 +271,9 @@ fn check_keys(
     conditions: &[Condition],
 ) -> Result<(), InputError> {
     let Planning { file, study, purpose, .. } = planning;
-    let (kind, names_embedder) =
-        (retriever.kind(), retriever.model.is_some() || retriever.revision.is_some() || retriever.path.is_some());
+    if let Some((key, problem)) = retriever.fault() {
+        return Err(file.error_at(key, problem));
+    }
     let is_embedded = *purpose == Purpose::Run
         && study.named_models().iter().any(|model| model.table.runtime.kind == RuntimeKind::Embedded);
     let is_state_aware = conditions.iter().any(|condition| matches!(condition.visibility, Visibility::StateAware(_)));
@@ -283,17 +291,7 @@ fn check_keys(
             "the embedded runtime has no native tool calling; use \"json\", or a server",
         ),
         (
-            (kind == RetrieverKind::Rankings) != retriever.rankings.is_some(),
-            "retriever.kind",
-            "\"rankings\" and a `rankings` file go together",
-        ),
-        (
-            kind != RetrieverKind::Hybrid && names_embedder,
-            "retriever",
-            "only the hybrid retriever has a `model`, `revision` or `path`",
-        ),
-        (
-            kind == RetrieverKind::Rankings && is_state_aware,
+            retriever.kind() == RetrieverKind::Rankings && is_state_aware,
             "conditions",
             "a state-aware condition retrieves again, which a rankings file cannot do",
         ),
@@ -331,8 +329,7 @@ fn check_freshness(
     if let Some(flaw) = flaw.filter(|_| split == Some(Split::Heldout)) {
         return Err(file.error_at("tasks.source", flaw));
     }
-    let dev =
-        builtin::unresolved_tasks(Split::Dev).map_err(|error| file.error_at("tasks.source", error.to_string()))?;
+    let dev = builtin::unresolved_dev_tasks().map_err(|error| file.error_at("tasks.source", error.to_string()))?;
     refuse_shared("tasks.source", "the dev split", &dev, &|task| task.id.starts_with("dev-"))
 }
 

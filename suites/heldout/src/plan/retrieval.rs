@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::keys::RetrieverKind;
 use crate::corpus::builtin::CATALOG_SIZES;
-use crate::frozen::RetrievalCost;
+use crate::corpus::duplicates::shared_wording;
+use crate::frozen::{ExampleRequests, RetrievalCost};
 use crate::retrieval::{Quality, Retriever};
 use crate::{Candidates, Held, Ranking, Rankings, Visibility, reachable_states};
 use rayon::prelude::*;
@@ -87,8 +88,7 @@ impl HeldoutStudy {
             }
             _ => None,
         };
-        let queries = self.tasks.iter().map(|task| task.query.clone()).collect();
-        Ok(Ranker::Own(Retriever::new(self.suite.catalog(), queries, embedder)?.into()))
+        Ok(Ranker::Own(Retriever::new(self.suite.catalog(), self.queries(), embedder)?.into()))
     }
 
     fn rank(
@@ -104,6 +104,21 @@ impl HeldoutStudy {
             Ranker::Own(retriever) => Ok(retriever.rank(task, held, &tools, depth)),
             Ranker::Outside(outside) => outside.rank(&self.tasks[task], &tools, depth),
         }
+    }
+
+    /// `None` unless the study's retriever reads some.
+    pub fn example_requests(&self) -> Option<ExampleRequests> {
+        let tools = self.suite.catalog().tools();
+        let requests: Vec<_> = tools.iter().flat_map(|tool| tool.example_requests.clone()).collect();
+        if requests.is_empty() || self.retriever.kind() != RetrieverKind::Hybrid {
+            return None;
+        }
+        let alike = shared_wording(&self.queries(), &requests, |_, _| true);
+        Some(ExampleRequests { count: requests.len() as u64, tasks_worded_alike: alike.len() as u64 })
+    }
+
+    fn queries(&self) -> Vec<String> {
+        self.tasks.iter().map(|task| task.query.clone()).collect()
     }
 
     /// `None` when no condition retrieves.
@@ -126,8 +141,9 @@ impl HeldoutStudy {
             retriever: self.retriever.kind().name().to_owned(),
             candidate_sets: candidates.iter().flatten().map(|rankings| 1 + rankings.again.len() as u64).sum(),
             embedder: embedder.map(|embedder| embedder.pin().clone()),
-            catalog_tokens: built_in.map(|retriever| retriever.catalog_tokens),
-            query_tokens: built_in.map(|retriever| retriever.query_tokens),
+            catalog_tokens: built_in.and_then(|retriever| retriever.catalog_tokens),
+            query_tokens: built_in.and_then(|retriever| retriever.query_tokens),
+            example_requests: self.example_requests(),
         };
         Ok(Some(Retrieved { candidates, cost }))
     }

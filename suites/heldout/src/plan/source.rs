@@ -49,7 +49,7 @@ impl ToolCorpus {
         if name.starts_with("builtin:") {
             let refuse = |problem: String| InputError::new(source, None, problem);
             let split = Split::from_source(&name)
-                .ok_or_else(|| refuse("there is no such corpus; use builtin:dev or builtin:heldout".into()))?;
+                .ok_or_else(|| refuse("there is no such corpus; use builtin:dev, builtin:dev-tuning, builtin:dev-choosing or builtin:heldout".into()))?;
             let catalog = builtin::catalog().map_err(|error| refuse(error.to_string()))?;
             let tasks = builtin::tasks(split, &catalog).map_err(|error| refuse(error.to_string()))?;
             return Ok(Self { catalog, tasks, split: Some(split), warnings: Vec::new() });

@@ -1,163 +1,155 @@
-//! Adds the tools that produce a candidate's required inputs.
+//! Scores the chains of tools that could serve a query.
 //!
-//! A request is served by a chain of up to three tools, each needing an identifier from the one before. A chain is
-//! likely when its tools match the query, take the identifiers that the query has, and lack no other. A tool's score
-//! is the summed likelihood of the chains that it is in.
+//! A chain is a goal and up to two tools before it, each giving an input to the next. It is likely when its tools
+//! together match the query, take the identifiers that the query has, and lack no other. A tool's score is the summed
+//! likelihood of the chains that it is in.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use super::words::identifier_prefixes;
+use super::graph::{Graph, Need, Node, plain};
+use super::identifiers::{Form, Forms, forms_in};
+use super::matches::Matches;
 use crate::candidates::Held;
-use crate::corpus::{Catalog, Tool};
 
 const GOALS: usize = 60;
-const PRODUCERS: usize = 4;
+const PRODUCERS: usize = 8;
 const LONGEST_CHAIN: usize = 3;
-/// The best tool's share of a chain's match. The rest is the mean of its tools.
-const SHARE_OF_BEST: f32 = 0.7;
-const FOR_IDENTIFIER_TAKEN: f32 = 2.5;
-const FOR_IDENTIFIER_LACKING: f32 = -2.5;
-const FOR_EACH_LINK: f32 = -1.5;
 
-type Prefixes = BTreeSet<String>;
+// Each adds to the logarithm of a chain's likelihood.
+const FOR_PREFIX_TAKEN: f32 = 5.3;
+const FOR_SHAPE_TAKEN: f32 = 3.2;
+const FOR_PREFIX_LACKING: f32 = -3.7;
+const FOR_SHAPE_LACKING: f32 = -2.0;
+const FOR_QUANTITY_LACKING: f32 = -2.0;
+const FOR_LINK: f32 = -1.2;
+const FOR_LOG_OF_PRODUCERS: f32 = -0.7;
+const FOR_NAME_LOOKED_UP: f32 = -2.0;
+const FOR_WRITE_BEFORE_GOAL: f32 = -3.5;
+const FOR_OTHER_WORLD: f32 = -2.0;
+/// Of the reward for a prefix, the share that counts when tools are picked for chains.
+const SHARE_IN_PICKING: f32 = 0.4;
 
-/// A required input that names a thing.
-struct Need {
-    name: String,
-    /// Of the examples in its schema. With none, nobody can tell whether a query gives it.
-    prefixes: Prefixes,
-}
-
-struct Ports {
-    needs: Vec<Need>,
-    takes: Prefixes,
-    gives: BTreeSet<String>,
-}
-
-pub struct Graph {
-    tools: Vec<Ports>,
-    producers: HashMap<String, Vec<usize>>,
-}
-
-/// `order_id` and `orderId` are one name.
-fn plain(name: &str) -> String {
-    name.replace(['_', '-'], "").to_lowercase()
-}
-
-fn ports(tool: &Tool) -> Ports {
-    let prefixes = |name: &str| identifier_prefixes(&tool.input(name).to_string());
-    let needs = tool.required().map(|name| Need { name: plain(name), prefixes: prefixes(name) });
-    let needs: Vec<_> = needs
-        .filter(|need| !need.prefixes.is_empty() || ["id", "number"].iter().any(|end| need.name.ends_with(end)))
-        .collect();
-    // A tool that hands back its own input has not produced it.
-    let gives = tool
-        .output_fields()
-        .into_iter()
-        .map(plain)
-        .filter(|field| needs.iter().all(|need| need.name != *field))
-        .collect();
-    Ports { takes: tool.inputs().flat_map(|(name, _)| prefixes(name)).collect(), needs, gives }
-}
-
-impl Graph {
-    pub fn new(catalog: &Catalog) -> Self {
-        let (tools, mut producers) =
-            (catalog.tools().iter().map(ports).collect::<Vec<_>>(), HashMap::<_, Vec<_>>::new());
-        for (position, tool) in tools.iter().enumerate() {
-            tool.gives.iter().for_each(|field| producers.entry(field.clone()).or_default().push(position));
-        }
-        Self { tools, producers }
-    }
-
-    /// `matches` has how well each of the sorted `tools` matches the query. The result is in the same order, and is 0
-    /// for a tool in no likely chain.
-    pub fn likelihoods(&self, query: &str, held: &Held, tools: &[usize], matches: &[f32]) -> Vec<f64> {
-        let search = Search {
-            graph: self,
-            given: identifier_prefixes(query),
-            held: held.iter().map(|name| plain(name)).collect(),
-            tools,
-            matches,
-        };
-        let mut open: Vec<Vec<usize>> =
-            search.best((0..tools.len()).collect(), GOALS).into_iter().map(|goal| vec![goal]).collect();
-        let mut scored = Vec::new();
-        while let Some(chain) = open.pop() {
-            open.extend(search.producers_for(&chain).into_iter().map(|producer| [&chain[..], &[producer]].concat()));
-            scored.push((search.score(&chain), chain));
-        }
-        let highest = scored.iter().map(|(score, _)| *score).fold(f32::MIN, f32::max);
-        let mut likelihoods = vec![0.0; tools.len()];
-        for (score, chain) in scored {
-            chain.into_iter().for_each(|place| likelihoods[place] += f64::from(score - highest).exp());
-        }
-        likelihoods
-    }
-}
-
-/// Chains hold places in `tools`, from the goal back to the first call.
+/// A chain holds places in `tools`, from the goal back to the first call.
 struct Search<'a> {
     graph: &'a Graph,
-    given: Prefixes,
+    given: Forms,
     held: BTreeSet<String>,
     tools: &'a [usize],
-    matches: &'a [f32],
+    matches: &'a Matches,
+}
+
+/// For each of the sorted `tools`. It is 0 for a tool in no likely chain.
+pub fn likelihoods(graph: &Graph, query: &str, held: &Held, tools: &[usize], matches: &Matches) -> Vec<f64> {
+    let held = held.iter().map(|name| plain(name)).collect();
+    let scored = Search { graph, given: forms_in(query), held, tools, matches }.scored_chains();
+    let highest = scored.iter().map(|(score, _)| *score).fold(f32::MIN, f32::max);
+    let mut likelihoods = vec![0.0; tools.len()];
+    for (score, chain) in scored {
+        for place in chain {
+            likelihoods[place] += f64::from(score - highest).exp();
+        }
+    }
+    likelihoods
 }
 
 impl Search<'_> {
-    fn ports(&self, place: usize) -> &Ports {
-        &self.graph.tools[self.tools[place]]
+    fn node(&self, place: usize) -> &Node {
+        &self.graph.nodes[self.tools[place]]
+    }
+
+    fn scored_chains(&self) -> Vec<(f32, Vec<usize>)> {
+        let promise: Vec<f32> = (0..self.tools.len())
+            .map(|place| {
+                self.matches.alone(place) + SHARE_IN_PICKING * FOR_PREFIX_TAKEN * self.prefixes_taken(&[place])
+            })
+            .collect();
+        let best = |mut places: Vec<usize>, most: usize| {
+            places.sort_by(|a, b| promise[*b].total_cmp(&promise[*a]));
+            places.truncate(most);
+            places
+        };
+        // Each chain comes with the number of ways in which its producers could have been chosen.
+        let goals = best((0..self.tools.len()).collect(), GOALS);
+        let mut open: Vec<_> = goals.into_iter().map(|goal| (vec![goal], 1)).collect();
+        let mut scored = Vec::new();
+        while let Some((chain, ways)) = open.pop() {
+            if chain.len() < LONGEST_CHAIN {
+                let producers = best(self.producers_for(&chain), PRODUCERS);
+                for producer in &producers {
+                    open.push(([&chain[..], &[*producer]].concat(), ways * producers.len()));
+                }
+            }
+            scored.push((self.score(&chain, ways), chain));
+        }
+        scored
+    }
+
+    fn is_in_query(&self, need: &Need) -> bool {
+        need.forms.iter().any(|form| form.is_prefix() && self.given.contains(form))
     }
 
     fn unmet(&self, place: usize) -> impl Iterator<Item = &Need> {
-        self.ports(place)
-            .needs
-            .iter()
-            .filter(|need| need.prefixes.is_disjoint(&self.given) && !self.held.contains(&need.name))
+        self.node(place).needs.iter().filter(|need| !self.is_in_query(need) && !self.held.contains(&need.name))
     }
 
-    fn for_identifiers_taken(&self, chain: &[usize]) -> f32 {
-        let ports = || chain.iter().map(|place| self.ports(*place));
-        let from_query = self.given.iter().filter(|prefix| ports().any(|tool| tool.takes.contains(*prefix))).count();
-        let is_new = |need: &Need| self.held.contains(&need.name) && need.prefixes.is_disjoint(&self.given);
-        FOR_IDENTIFIER_TAKEN * (from_query + usize::from(ports().flat_map(|tool| &tool.needs).any(is_new))) as f32
-    }
-
-    fn best(&self, places: BTreeSet<usize>, most: usize) -> Vec<usize> {
-        let mut scored: Vec<_> = places
-            .into_iter()
-            .map(|place| (place, self.matches[place] + self.for_identifiers_taken(&[place])))
-            .collect();
-        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
-        scored.into_iter().take(most).map(|(place, _)| place).collect()
-    }
-
+    /// The tools that could come before the chain's first call.
     fn producers_for(&self, chain: &[usize]) -> Vec<usize> {
-        let needs =
-            chain.last().filter(|_| chain.len() < LONGEST_CHAIN).into_iter().flat_map(|first| self.unmet(*first));
-        let producers = needs.filter_map(|need| self.graph.producers.get(&need.name)).flatten();
-        self.best(
-            producers
-                .filter_map(|tool| self.tools.binary_search(tool).ok())
-                .filter(|place| !chain.contains(place))
-                .collect(),
-            PRODUCERS,
-        )
+        let mut places = BTreeSet::new();
+        for need in self.unmet(chain[chain.len() - 1]) {
+            places.extend(self.graph.producers(need).iter().filter_map(|tool| self.tools.binary_search(tool).ok()));
+        }
+        places.into_iter().filter(|place| !chain.contains(place)).collect()
     }
 
-    fn score(&self, chain: &[usize]) -> f32 {
-        let matches = || chain.iter().map(|place| self.matches[*place]);
-        let (best, mean) = (matches().fold(f32::MIN, f32::max), matches().sum::<f32>() / chain.len() as f32);
-        let lacking = |link: usize| {
-            let is_produced =
-                |need: &Need| chain[link + 1..].iter().any(|earlier| self.ports(*earlier).gives.contains(&need.name));
-            self.unmet(chain[link]).filter(|need| !need.prefixes.is_empty() && !is_produced(need)).count()
-        };
-        SHARE_OF_BEST * best
-            + (1.0 - SHARE_OF_BEST) * mean
-            + self.for_identifiers_taken(chain)
-            + FOR_IDENTIFIER_LACKING * (0..chain.len()).map(lacking).sum::<usize>() as f32
-            + FOR_EACH_LINK * (chain.len() - 1) as f32
+    fn takes(&self, chain: &[usize], form: &Form) -> bool {
+        chain.iter().any(|place| self.node(*place).takes.contains(form))
+    }
+
+    /// An identifier from an earlier result counts as one more.
+    fn prefixes_taken(&self, chain: &[usize]) -> f32 {
+        let from_query = self.given.iter().filter(|form| form.is_prefix() && self.takes(chain, form)).count();
+        let mut needs = chain.iter().flat_map(|place| &self.node(*place).needs);
+        let from_result =
+            needs.any(|need| need.is_identifier && self.held.contains(&need.name) && !self.is_in_query(need));
+        (from_query + usize::from(from_result)) as f32
+    }
+
+    fn shapes_taken(&self, chain: &[usize]) -> f32 {
+        let shapes = self.given.iter().filter(|form| !form.is_prefix() && !form.is_bare_number());
+        shapes.filter(|form| self.takes(chain, form)).count() as f32
+    }
+
+    fn lacks_quantity(&self, chain: &[usize]) -> bool {
+        let has_number = self.given.iter().any(|form| matches!(form, Form::Shape(shape) if shape.starts_with('0')));
+        !has_number && chain.iter().any(|place| self.node(*place).needs_quantity)
+    }
+
+    fn score(&self, chain: &[usize], ways: usize) -> f32 {
+        let (mut prefixes_lacking, mut shapes_lacking, mut names_looked_up) = (0.0, 0.0, 0.0);
+        for (link, place) in chain.iter().enumerate() {
+            for need in self.unmet(*place) {
+                if chain[link + 1..].iter().any(|earlier| self.node(*earlier).gives.contains(&need.name)) {
+                    names_looked_up += f32::from(!need.is_identifier);
+                } else if need.forms.iter().any(Form::is_prefix) {
+                    prefixes_lacking += 1.0;
+                } else if !need.forms.is_empty() && need.forms.is_disjoint(&self.given) {
+                    shapes_lacking += 1.0;
+                }
+            }
+        }
+        let (goal, earlier) = (self.node(chain[0]), chain[1..].iter().map(|place| self.node(*place)));
+        let terms = [
+            (FOR_PREFIX_TAKEN, self.prefixes_taken(chain)),
+            (FOR_SHAPE_TAKEN, self.shapes_taken(chain)),
+            (FOR_PREFIX_LACKING, prefixes_lacking),
+            (FOR_SHAPE_LACKING, shapes_lacking),
+            (FOR_QUANTITY_LACKING, f32::from(self.lacks_quantity(chain))),
+            (FOR_LINK, earlier.len() as f32),
+            (FOR_LOG_OF_PRODUCERS, (ways as f32).ln()),
+            (FOR_NAME_LOOKED_UP, names_looked_up),
+            (FOR_WRITE_BEFORE_GOAL, earlier.clone().filter(|node| node.writes).count() as f32),
+            (FOR_OTHER_WORLD, earlier.filter(|node| node.world != goal.world).count() as f32),
+        ];
+        self.matches.together(chain) + terms.iter().map(|(weight, value)| weight * value).sum::<f32>()
     }
 }

@@ -1,146 +1,127 @@
 //! Ranks a catalog's tools for a query. It is given queries and tools, never a task's gold.
 //!
-//! Every weight here was chosen on `builtin:dev`.
+//! The weights here and in `chains` are rounded from fits to `builtin:dev` and `builtin:dev-tuning`.
 
 mod bm25;
 mod chains;
 mod glossary;
+mod graph;
+mod identifiers;
+mod matches;
+mod meanings;
 mod quality;
+#[cfg(test)]
+mod tests;
 mod words;
 
-use std::collections::{BTreeSet, HashMap};
-
-use rtin_core::embedder::{EmbedError, Embedder, similarity};
-use serde_json::Value;
+use rtin_core::embedder::{EmbedError, Embedder};
 
 use self::bm25::Index;
-use self::chains::Graph;
-use self::glossary::{Glosses, glossary};
+use self::glossary::Glossary;
+use self::graph::Graph;
+use self::matches::{Matches, Signal, Weights};
+use self::meanings::{CountingEmbedder, Meanings};
 pub use self::quality::Quality;
-use self::words::content_words;
+use self::words::{character_runs, stems, without_identifiers};
 use super::candidates::{Held, Ranking};
 use super::corpus::{Catalog, Tool};
 
-/// The first three weigh standard scores within the task's catalog, and the last a BM25 score.
-const FOR_DESCRIPTION: f32 = 1.0;
-const FOR_DEFINITION: f32 = 0.8;
-const FOR_TERMS: f32 = 0.4;
-const FOR_GLOSSES: f32 = 0.25;
+const FOR_MEANING: Weights = Weights { cover: 0.2, goal: 0.6 };
+const FOR_WORDING: Weights = Weights { cover: 0.5, goal: 0.0 };
+const FOR_GLOSSES: Weights = Weights { cover: 0.45, goal: 0.2 };
 
-/// What an embedding model makes of the tools and queries.
-struct Meanings {
-    descriptions: Vec<Vec<f32>>,
-    definitions: Vec<Vec<f32>>,
-    queries: Vec<Vec<f32>>,
-    glossary: HashMap<String, Glosses>,
+enum Method {
+    /// Over the stems of the definitions.
+    Bm25(Index),
+    Hybrid(Box<Hybrid>),
+}
+
+struct Hybrid {
+    meanings: Meanings,
+    /// Over the character runs of the definitions and the example requests.
+    wording: Index,
+    glossary: Glossary,
     graph: Graph,
 }
 
 pub struct Retriever {
     queries: Vec<String>,
-    index: Index,
-    meanings: Option<Meanings>,
-    /// What the embedder read of the tools, and of the queries.
-    pub catalog_tokens: u64,
-    pub query_tokens: u64,
+    method: Method,
+    /// What the embedder read of the tools, and of the queries. `None` when it does not say.
+    pub catalog_tokens: Option<u64>,
+    pub query_tokens: Option<u64>,
 }
 
-fn spaced(name: &str) -> String {
-    name.replace(['.', '_'], " ")
-}
-
-/// All the words of a tool.
+/// All the words of a tool that an agent is shown.
 fn definition(tool: &Tool) -> String {
-    let input = |(name, schema): (&String, &Value)| {
-        let choices = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).map(spaced);
-        [spaced(name)]
-            .into_iter()
-            .chain(schema["description"].as_str().map(str::to_owned))
-            .chain(choices)
-            .collect::<Vec<_>>()
-    };
-    let parts = [spaced(&tool.route), tool.description.clone()].into_iter().chain(tool.inputs().flat_map(input));
-    parts.chain(tool.output_fields().into_iter().map(spaced)).collect::<Vec<_>>().join(" ")
-}
-
-fn description(tool: &Tool) -> String {
-    if tool.description.trim().is_empty() { spaced(&tool.route) } else { tool.description.clone() }
-}
-
-fn standard_scores(scores: Vec<f32>) -> Vec<f32> {
-    let mean = scores.iter().sum::<f32>() / scores.len() as f32;
-    let spread = (scores.iter().map(|score| (score - mean).powi(2)).sum::<f32>() / scores.len() as f32).sqrt();
-    scores.into_iter().map(|score| (score - mean) / spread.max(1e-6)).collect()
+    let spaced = |name: &str| name.replace(['.', '_'], " ");
+    let mut parts = vec![spaced(&tool.route), tool.description.clone()];
+    for (name, schema) in tool.inputs() {
+        parts.push(spaced(name));
+        parts.extend(schema["description"].as_str().map(str::to_owned));
+        parts.extend(schema["enum"].as_array().into_iter().flatten().filter_map(|choice| choice.as_str()).map(spaced));
+    }
+    parts.extend(tool.output_fields().into_iter().map(spaced));
+    parts.join(" ")
 }
 
 impl Retriever {
-    /// Without an embedder it is plain BM25.
+    /// Without an embedder it is plain BM25, which reads no example request.
     pub fn new(catalog: &Catalog, queries: Vec<String>, embedder: Option<&dyn Embedder>) -> Result<Self, EmbedError> {
         let definitions: Vec<_> = catalog.tools().iter().map(definition).collect();
-        let index = Index::new(&definitions);
-        let Some(embedder) = embedder else {
-            return Ok(Self { queries, index, meanings: None, catalog_tokens: 0, query_tokens: 0 });
+        let Some(mut embedder) = embedder.map(CountingEmbedder::new) else {
+            let method = Method::Bm25(Index::new(definitions.iter().map(|definition| stems(definition))));
+            return Ok(Self { queries, method, catalog_tokens: Some(0), query_tokens: Some(0) });
         };
-
-        let descriptions = embedder.embed(&catalog.tools().iter().map(description).collect::<Vec<_>>())?;
-        let definitions = embedder.embed(&definitions)?;
-        let terms = embedder.embed(&index.terms.iter().map(|term| term.word.clone()).collect::<Vec<_>>())?;
-        let words = Vec::from_iter(queries.iter().flat_map(|query| content_words(query)).collect::<BTreeSet<_>>());
-        let (whole, lone) = (embedder.embed(&queries)?, embedder.embed(&words)?);
-        Ok(Self {
-            catalog_tokens: descriptions.tokens + definitions.tokens + terms.tokens,
-            query_tokens: whole.tokens + lone.tokens,
-            meanings: Some(Meanings {
-                descriptions: descriptions.vectors,
-                definitions: definitions.vectors,
-                queries: whole.vectors,
-                glossary: glossary(&terms.vectors, words, &lone.vectors),
-                graph: Graph::new(catalog),
-            }),
-            queries,
-            index,
-        })
+        let mut texts = definitions.clone();
+        for (text, tool) in texts.iter_mut().zip(catalog.tools()) {
+            *text = format!("{text} {}", tool.example_requests.join(" "));
+        }
+        let method = Method::Hybrid(Box::new(Hybrid {
+            meanings: Meanings::new(catalog.tools(), &definitions, &queries, &mut embedder)?,
+            wording: Index::new(texts.iter().map(|text| character_runs(text))),
+            glossary: Glossary::new(&texts, &queries, &mut embedder)?,
+            graph: Graph::new(catalog),
+        }));
+        Ok(Self { queries, method, catalog_tokens: embedder.catalog_tokens, query_tokens: embedder.query_tokens })
     }
 
     /// The best `depth` of the sorted `tools`, for the query at this position. Plain BM25 leaves out a tool that
     /// shares no term with it.
     pub fn rank(&self, query: usize, held: &Held, tools: &[usize], depth: usize) -> Ranking {
         let text = &self.queries[query];
-        let by_terms =
-            |text: &str| self.index.scores(self.index.terms_of(text).into_iter().map(|term| [(term, 1.0)]), tools);
-        let mut places: Vec<usize> = (0..tools.len()).collect();
-        match &self.meanings {
-            None => {
-                let scores = by_terms(&held.iter().fold(text.clone(), |text, field| format!("{text} {field}")));
-                places.retain(|place| scores[*place] > 0.0);
-                places.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
-            }
-            Some(meanings) => {
-                let cosines = |vectors: &[Vec<f32>]| {
-                    standard_scores(
-                        tools.iter().map(|tool| similarity(&meanings.queries[query], &vectors[*tool])).collect(),
-                    )
-                };
-                let parts = [
-                    (FOR_DESCRIPTION, cosines(&meanings.descriptions)),
-                    (FOR_DEFINITION, cosines(&meanings.definitions)),
-                    (FOR_TERMS, standard_scores(by_terms(text))),
-                    (
-                        FOR_GLOSSES,
-                        self.index
-                            .scores(content_words(text).iter().filter_map(|word| meanings.glossary.get(word)), tools),
-                    ),
-                ];
-                let matches: Vec<f32> = places
-                    .iter()
-                    .map(|place| parts.iter().map(|(weight, scores)| weight * scores[*place]).sum())
-                    .collect();
-                let likelihoods = meanings.graph.likelihoods(text, held, tools, &matches);
-                places.sort_by(|a, b| {
-                    likelihoods[*b].total_cmp(&likelihoods[*a]).then(matches[*b].total_cmp(&matches[*a]))
-                });
-            }
-        }
+        let places = match &self.method {
+            Method::Bm25(index) => by_bm25(index, text, held, tools),
+            Method::Hybrid(hybrid) => hybrid.rank(query, text, held, tools),
+        };
         places.into_iter().take(depth).map(|place| tools[place]).collect()
+    }
+}
+
+/// Places in `tools`, best first.
+fn by_bm25(index: &Index, query: &str, held: &Held, tools: &[usize]) -> Vec<usize> {
+    let text = held.iter().fold(query.to_owned(), |text, field| format!("{text} {field}"));
+    let by_term = index.scores(&stems(&text), tools);
+    let scores: Vec<f32> = (0..tools.len()).map(|place| by_term.iter().map(|scores| scores[place]).sum()).collect();
+    let mut places: Vec<usize> = (0..tools.len()).filter(|place| scores[*place] > 0.0).collect();
+    places.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+    places
+}
+
+impl Hybrid {
+    /// Places in `tools`, best first.
+    fn rank(&self, query: usize, text: &str, held: &Held, tools: &[usize]) -> Vec<usize> {
+        let runs = character_runs(&without_identifiers(text));
+        let matches = Matches(vec![
+            Signal::new(vec![self.meanings.cosines(query, tools)], tools.len(), FOR_MEANING),
+            Signal::new(self.wording.scores(&runs, tools), tools.len(), FOR_WORDING),
+            Signal::new(self.glossary.scores(text, tools), tools.len(), FOR_GLOSSES),
+        ]);
+        let likelihoods = chains::likelihoods(&self.graph, text, held, tools, &matches);
+        let mut places: Vec<usize> = (0..tools.len()).collect();
+        places.sort_by(|a, b| {
+            likelihoods[*b].total_cmp(&likelihoods[*a]).then_with(|| matches.alone(*b).total_cmp(&matches.alone(*a)))
+        });
+        places
     }
 }

@@ -1,9 +1,11 @@
-//! Text as the retriever reads it: terms for BM25, words to look up by meaning, and the prefixes of identifiers.
+//! Text as the retriever reads it: terms for BM25, and words to look up by meaning.
 
 use std::collections::BTreeSet;
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 use rust_stemmers::{Algorithm, Stemmer};
+
+const RUN_LENGTH: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Script {
@@ -29,8 +31,12 @@ fn script(character: char) -> Script {
     }
 }
 
+pub fn normalised(text: &str) -> String {
+    ComposingNormalizerBorrowed::new_nfkc().normalize(text).into_owned()
+}
+
 fn characters(text: &str) -> Vec<char> {
-    ComposingNormalizerBorrowed::new_nfkc().normalize(text).chars().collect()
+    normalised(text).chars().collect()
 }
 
 /// Runs of one script, in lower case. `camelCase` is two.
@@ -39,17 +45,15 @@ fn runs(text: &[char]) -> Vec<(Script, String)> {
     runs.map(|run| (script(run[0]), String::from_iter(run).to_lowercase())).collect()
 }
 
-/// Each term with the word that it came from. Korean glues particles to its words and Japanese has no spaces, so
-/// their terms are pairs of characters, and a Han character also stands alone.
-pub fn terms(text: &str) -> Vec<(String, String)> {
+/// Plain BM25's terms. Korean glues particles to its words and Japanese has no spaces, so their terms are pairs of
+/// characters, and a Han character also stands alone.
+pub fn stems(text: &str) -> Vec<String> {
     let (stemmer, text, mut terms) = (Stemmer::create(Algorithm::English), characters(text), Vec::new());
     for (script, word) in runs(&text) {
         let letters: Vec<char> = word.chars().collect();
-        let pieces = |length: usize| {
-            letters.windows(length.min(letters.len())).map(|piece| (String::from_iter(piece), String::from_iter(piece)))
-        };
+        let pieces = |length: usize| letters.windows(length.min(letters.len())).map(String::from_iter);
         match script {
-            Script::Spaced => terms.push((stemmer.stem(&word).into_owned(), word)),
+            Script::Spaced => terms.push(stemmer.stem(&word).into_owned()),
             Script::Han if letters.len() > 1 => terms.extend(pieces(1).chain(pieces(2))),
             Script::Han | Script::Hiragana | Script::Katakana | Script::Hangul => terms.extend(pieces(2)),
             Script::Digit | Script::None => {}
@@ -61,20 +65,50 @@ pub fn terms(text: &str) -> Vec<(String, String)> {
     };
     let names =
         text.split(|c| !c.is_ascii_alphanumeric()).filter(is_name).map(|name| String::from_iter(name).to_lowercase());
-    terms.extend(names.map(|name| (name.clone(), name)));
+    terms.extend(names);
     terms
 }
 
-fn is_in_identifier(character: &char) -> bool {
-    character.is_ascii_alphanumeric() || "_-./@#".contains(*character)
+/// Terms that meet across endings and compounds in any language, with no stemmer: each word's runs of four characters,
+/// counting a space at either end. Korean and Japanese have runs of two, and a Han character also stands alone.
+pub fn character_runs(text: &str) -> Vec<String> {
+    // A Japanese word may mix its three scripts.
+    let family = |character: char| match script(character) {
+        Script::Hiragana | Script::Katakana => Script::Han,
+        other => other,
+    };
+    let (text, mut runs) = (characters(text), Vec::new());
+    for word in text.chunk_by(|a, b| family(*a) == family(*b) && !(a.is_lowercase() && b.is_uppercase())) {
+        let (letters, length): (Vec<char>, _) = match family(word[0]) {
+            Script::Spaced => (format!(" {} ", String::from_iter(word).to_lowercase()).chars().collect(), RUN_LENGTH),
+            Script::Hangul => ([&[' '], word].concat(), 2),
+            Script::Han | Script::Hiragana | Script::Katakana => (word.to_vec(), 2),
+            Script::Digit | Script::None => continue,
+        };
+        runs.extend(letters.windows(length).map(String::from_iter));
+        runs.extend(word.iter().filter(|letter| script(**letter) == Script::Han).map(char::to_string));
+    }
+    runs
 }
 
-/// The words of a query that carry meaning: no identifiers, and no particles that stand apart.
-pub fn content_words(query: &str) -> BTreeSet<String> {
+pub fn is_in_identifier(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "_-./@#".contains(character)
+}
+
+/// Leaves out numbers and e-mail addresses too.
+pub fn without_identifiers(query: &str) -> String {
     let mut text = characters(query);
-    let pieces = text.chunk_by_mut(|a, b| is_in_identifier(a) && is_in_identifier(b));
-    pieces.filter(|piece| piece.iter().any(char::is_ascii_digit)).for_each(|identifier| identifier.fill(' '));
-    let runs = runs(&text);
+    for piece in text.chunk_by_mut(|a, b| is_in_identifier(*a) && is_in_identifier(*b)) {
+        if piece.iter().any(|character| character.is_ascii_digit() || *character == '@') {
+            piece.fill(' ');
+        }
+    }
+    String::from_iter(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The words of a text that carry meaning: no identifiers, and no particles that stand apart.
+pub fn content_words(text: &str) -> BTreeSet<String> {
+    let runs = runs(&characters(&without_identifiers(text)));
     let word = |(at, (script, word)): (usize, &(Script, String))| match script {
         // The next kana is most often the word's own ending.
         Script::Han => {
@@ -92,37 +126,25 @@ pub fn content_words(query: &str) -> BTreeSet<String> {
     runs.iter().enumerate().filter_map(word).collect()
 }
 
-/// `ord-` for `ORD-4411`, and `cus_` for `cus_Lw62Fq`.
-pub fn identifier_prefixes(text: &str) -> BTreeSet<String> {
-    let text = String::from_iter(characters(text));
-    let prefix = |word: &str| {
-        let (letters, rest) = word.split_at(word.find(['-', '_'])?);
-        let is_prefix = (2..=6).contains(&letters.len()) && letters.bytes().all(|byte| byte.is_ascii_alphabetic());
-        (is_prefix && rest.contains(|c: char| c.is_ascii_digit())).then(|| word[..=letters.len()].to_lowercase())
-    };
-    text.split(|c: char| !(c.is_ascii_alphanumeric() || c == '-' || c == '_')).filter_map(prefix).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn words_meet_across_endings_particles_and_widths() {
-        let share_a_term = |a, b| terms(a).iter().any(|(term, _)| terms(b).iter().any(|(other, _)| other == term));
-        for (a, b) in [
-            ("listOrders", "the order"),
-            ("주문을 취소해 줘", "주문 조회"),
-            ("予約を消して", "宿泊予約の一覧"),
-            ("ｶｰﾄﾞ", "カードで"),
-        ] {
-            assert!(share_a_term(a, b), "{a} and {b}");
+        for terms in [stems, character_runs] {
+            let share_a_term = |a, b| terms(a).iter().any(|term| terms(b).contains(term));
+            for (a, b) in [
+                ("listOrders", "the order"),
+                ("주문을 취소해 줘", "주문 조회"),
+                ("予約を消して", "宿泊予約の一覧"),
+                ("ｶｰﾄﾞ", "カードで"),
+            ] {
+                assert!(share_a_term(a, b), "{a} and {b}");
+            }
+            assert!(!share_a_term("주문을 취소해 줘", "배송 조회"));
         }
-        assert!(!share_a_term("주문을 취소해 줘", "배송 조회"));
-        assert_eq!(
-            Vec::from_iter(identifier_prefixes("ORD-4411を cus_Lw62Fq, check-in, 2027-03-01")),
-            ["cus_", "ord-"]
-        );
+        assert_eq!(character_runs("Tür 7, 予約を"), [" tür", "tür ", "予約", "約を", "予", "約"]);
         assert_eq!(Vec::from_iter(content_words("ORD-4411のクーポンを消して, to me")), ["クーポン", "消し"]);
     }
 }
