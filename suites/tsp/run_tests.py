@@ -118,8 +118,8 @@ class Result(unittest.TestResult):
     def addSuccess(self, test: Any) -> None:
         self.note(test, None)
 
-    def addError(self, test: Any, error: Any) -> None:
-        self.note(test, describe(error[1]))
+    def addError(self, test: Any, err: Any) -> None:
+        self.note(test, describe(err[1]))
 
     addFailure = addExpectedFailure = addError
 
@@ -137,7 +137,7 @@ def run_unittest(wanted: "set[str] | None") -> None:
     for path in paths:
         try:
             cases = {f"{path}::{name}": case for name, case in cases_in(import_file(path))}
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 - importing a test file may even exit
             record(path, describe(error))
             continue
         cases = {name: case for name, case in cases.items() if wanted is None or name in wanted}

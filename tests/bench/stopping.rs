@@ -62,7 +62,7 @@ fn simulate(difference: f64) -> [f64; 4] {
                 continue;
             }
             // As if every row that may run ahead of the look had.
-            let spent = tokens(&pairs[..(tasks + (tasks / 20).max(2 * SLOTS)).min(TASKS)]) / tokens(&pairs);
+            let spent = tokens(&pairs[..(tasks + (tasks / 40).max(2 * SLOTS)).min(TASKS)]) / tokens(&pairs);
             let is_false = match verdict {
                 Verdict::Holds => difference <= 0.0,
                 Verdict::Refuted => difference > 0.0,

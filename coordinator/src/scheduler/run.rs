@@ -162,7 +162,7 @@ impl Run {
     pub fn set_horizon(&mut self, slots: u32) {
         let layout = self.state.layout();
         self.horizon = self.state.coming_looks().first().map_or(u32::MAX, |tasks| {
-            let ahead = (tasks / 20).max(slots.saturating_mul(4).div_ceil(layout.rows_per_task()));
+            let ahead = (tasks / 40).max(slots.saturating_mul(4).div_ceil(layout.rows_per_task()));
             tasks.saturating_add(ahead).saturating_mul(layout.manifest().lineups.len() as u32)
         });
     }
