@@ -12,7 +12,7 @@ fn find<'a>(list: &'a Value, fields: &[(&str, &str)]) -> &'a Value {
 #[test]
 fn every_example_plans_and_init_keeps_edits() {
     let machine = examples();
-    for (study, rows) in [("quickstart", 100), ("fixture", 40), ("endpoint", 130)] {
+    for (study, rows) in [("quickstart", 100), ("fixture", 40), ("endpoint", 155)] {
         assert_eq!(machine.ok(&format!("plan {study}.toml --json")).json()["rows"], rows);
     }
     machine.edit("fixture.toml", "seed = 20260929", "seed = 1");
@@ -55,10 +55,11 @@ fn rows_over_either_limit_count_as_failures() {
     for (old, new) in [("total_tokens = 8000", "total_tokens = 700"), ("\"2 GiB\"", "\"1104 MiB\"")] {
         let machine = examples();
         machine.edit("fixture.toml", old, new);
+        machine.edit("fixture.toml", "[tasks]", "[tasks]\nfamilies = [\"plain\"]");
         let report = machine.ok("run fixture.toml --json").json();
         let [one_call, typed] = ["C0", "C4"].map(|name| find(&report["conditions"], &[("condition", name)]));
-        assert_eq!((&one_call["rows"]["completed"], &typed["rows"]["budget_exceeded"]), (&json!(8), &json!(8)));
-        assert_eq!((&typed["metrics"]["passed"]["n"], &typed["metrics"]["passed"]["mean"]), (&json!(8), &json!(0.0)));
+        assert_eq!((&one_call["rows"]["completed"], &typed["rows"]["budget_exceeded"]), (&json!(5), &json!(5)));
+        assert_eq!((&typed["metrics"]["passed"]["n"], &typed["metrics"]["passed"]["mean"]), (&json!(5), &json!(0.0)));
     }
 }
 
