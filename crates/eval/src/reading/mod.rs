@@ -43,6 +43,10 @@ pub fn as_seen(text: &str) -> String {
 
 /// NFKC, whitespace collapsed, and fully case-folded.
 pub fn normal_form(text: &str) -> String {
+    // The same result, without Unicode's tables. Planning reads every task this way.
+    if text.is_ascii() {
+        return text.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
+    }
     let composed = icu_normalizer::ComposingNormalizerBorrowed::new_nfkc().normalize(text);
     caseless::default_case_fold_str(&composed.split_whitespace().collect::<Vec<_>>().join(" "))
 }
