@@ -8,10 +8,10 @@ FROM rust:1.95-bookworm AS compile
 RUN apt-get update && apt-get install -y --no-install-recommends protobuf-compiler
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --features etcd
+RUN cargo build --profile dist --locked --features etcd
 
 FROM scratch AS build
-COPY --from=compile /source/target/release/rtinctl /rtinctl
+COPY --from=compile /source/target/dist/rtinctl /rtinctl
 
 FROM ${BASE}
 COPY --from=build --chmod=755 /rtinctl /usr/local/bin/rtinctl

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes binaries, images and the chart.
+# A tag such as v0.1.0 publishes binaries, wheels, images and the chart.
 name: release
 
 on:
@@ -24,13 +24,31 @@ jobs:
         if: runner.os == 'Linux'
       - run: brew install protobuf
         if: runner.os == 'macOS'
-      - run: rustup toolchain install 1.95 --profile minimal && cargo +1.95 build --release --locked --features etcd
+      # The oldest that the module supports.
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.10"}
+      - name: Build the binary and its wheel, in one compilation
+        env: {RUSTUP_TOOLCHAIN: "1.95"}
+        run: |
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          python -m pip install "$(grep '^maturin==' tests/consumers/requirements.txt)"
+          maturin build --profile dist --features etcd --auditwheel check --out target/wheels
       - name: Check that the tag is this version
         run: |
-          test "$(target/release/rtinctl --version)" = "rtinctl ${GITHUB_REF_NAME#v}"
+          test "$(target/dist/rtinctl --version)" = "rtinctl ${GITHUB_REF_NAME#v}"
           grep -qx "version: ${GITHUB_REF_NAME#v}" helm/rtin/Chart.yaml
+      - name: Try the wheel in a new virtual environment
+        working-directory: ${{ runner.temp }}
+        run: |
+          python -m venv wheel
+          wheel/bin/pip install --no-index "$GITHUB_WORKSPACE"/target/wheels/*.whl
+          wheel/bin/rtinctl init
+          wheel/bin/python -c 'import rtinctl; result = rtinctl.run("fixture.toml"); assert result.rows; print(result)'
+          wheel/bin/rtinctl verify runs/fixture
       - uses: actions/upload-artifact@v4
-        with: {name: "${{ matrix.name }}", path: target/release/rtinctl}
+        with: {name: "${{ matrix.name }}", path: target/dist/rtinctl, if-no-files-found: error}
+      - uses: actions/upload-artifact@v4
+        with: {name: "wheel-${{ matrix.name }}", path: target/wheels/*.whl, if-no-files-found: error}
 
   images:
     needs: binaries
@@ -50,7 +68,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
-        with: {path: binaries}
+        with: {path: binaries, pattern: "linux-*"}
       - uses: docker/setup-buildx-action@v3
       - run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
@@ -73,10 +91,11 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with: {path: binaries, pattern: "{linux,macos}-*"}
+      - uses: actions/download-artifact@v4
+        with: {path: release, pattern: "wheel-*", merge-multiple: true}
       - name: Pack and publish
         run: |
           version=${GITHUB_REF_NAME#v}
-          mkdir release
           for folder in binaries/*; do
             chmod +x "$folder/rtinctl"
             tar -czf "release/rtinctl-$version-${folder#*/}.tar.gz" LICENSE -C "$folder" rtinctl
@@ -85,5 +104,5 @@ jobs:
           helm package helm/rtin --app-version "$version" --destination release
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"
           helm push "release/rtin-$version.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
-          (cd release && sha256sum -- *gz > SHA256SUMS)
+          (cd release && sha256sum -- *gz *.whl > SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" release/* --generate-notes
