@@ -1,16 +1,20 @@
 //! etcd and the object store, as flags name them, and `rebuild`.
 
-pub use self::flags::{home, rebuild};
-
+#[cfg(feature = "etcd")]
+pub use self::with_etcd::{home, rebuild};
 #[cfg(not(feature = "etcd"))]
-mod flags {
+pub use self::without_etcd::{home, rebuild};
+
+#[cfg_attr(feature = "etcd", expect(dead_code, reason = "it is compiled in every build, so that CI's checks it"))]
+mod without_etcd {
     use rtin_coordinator::Home;
     use rtin_proto::address::Trust;
+    use rtin_suite::command::bad_input;
 
     use crate::args::Storage;
 
     pub fn home(_: &Storage, _: Trust) -> anyhow::Result<Home> {
-        Err(crate::exit::bad_input(
+        Err(bad_input(
             "this rtinctl was built without etcd; use a release binary or the image, or install `protoc` and build with \
              `--features etcd`",
         ))
@@ -22,7 +26,7 @@ mod flags {
 }
 
 #[cfg(feature = "etcd")]
-mod flags {
+mod with_etcd {
     use rtin_analysis::figures::plain_table;
     use rtin_coordinator::Home;
     use rtin_coordinator::election::{Etcd, Shared};
