@@ -6,6 +6,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use rtin_core::sandbox::{Limits, Resource};
 use rustix::process::Pid;
 
@@ -37,11 +39,11 @@ impl Watch<'_> {
     pub fn exceeded_by_processes(&self) -> Option<Resource> {
         let all = fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         let members = all.filter(|id| is_in_group(*id, self.group));
-        let members: Vec<_> = members.filter_map(|id| procfs::process::Process::new(id).ok()?.stat().ok()).collect();
+        let members: Vec<_> = members.filter_map(|id| Stat::from_file(format!("/proc/{id}/stat")).ok()).collect();
         if members.iter().map(|stat| stat.num_threads).sum::<i64>() > self.limits.processes.into() {
             return Some(Resource::Processes);
         }
-        if members.iter().map(|stat| stat.rss).sum::<u64>() * procfs::page_size()
+        if members.iter().map(|stat| stat.rss).sum::<u64>() * rustix::param::page_size() as u64
             > u64::from(self.limits.memory_mib) << 20
         {
             return Some(Resource::Memory);
