@@ -5,9 +5,11 @@ mod commands;
 mod datasets;
 mod embedder;
 mod exit;
+mod gate;
 mod history;
 mod kubernetes;
 mod logging;
+mod loopback;
 mod models;
 mod open_files;
 mod progress;
@@ -27,7 +29,7 @@ use tracing::Level;
 use crate::args::{Command, LogFormat};
 use crate::commands::{
     benchmarks, bundle, credentials, doctor, eval, fetch, init, manual, plan, rate, reproduce, rescore, run, runs,
-    serve, storage, studies, submit,
+    serve, storage, studies, submit, view,
 };
 
 /// Rows are made on one thread and freed on another, which costs the system's allocator a sixth of a fast run.
@@ -52,6 +54,7 @@ async fn perform(matches: &ArgMatches) -> anyhow::Result<()> {
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Run(args) => run::run(args).await,
         Command::Report(args) => bundle::report(args),
+        Command::View(args) => view::view(args).await,
         Command::Register(args) => studies::register(args),
         Command::Review(args) => studies::review(args),
         Command::Publish(args) => bundle::publish(args),

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use rtin_analysis::receipt::ResultState;
+use rtin_analysis::report::gate::too_many_errors;
 use rtin_proto::address::Coordinators;
 use rtin_proto::connection::{ConnectError, Connection, Link};
 use rtin_proto::v1::run_service_client::RunServiceClient;
@@ -17,8 +18,6 @@ const REDRAW: Duration = Duration::from_secs(1);
 
 /// Longer than an election takes.
 const LEADER_PATIENCE: Duration = Duration::from_secs(15);
-
-const MOST_PERCENT_IN_ERROR: u64 = 5;
 
 pub type Client = RunServiceClient<Link>;
 
@@ -130,17 +129,14 @@ async fn follow_once(
 /// Fails unless the run came to a valid result. A refuted hypothesis is such a result.
 pub fn require_success(finished: &RunStatus) -> anyhow::Result<()> {
     let rows = row_counts(finished);
-    match finished.notes.first() {
-        Some(no_receipt) => bail!("{no_receipt}"),
-        None if finished.cancelled => bail!("the run was cancelled"),
-        None if rows.results() == 0 => bail!("every row ended in error"),
-        None if rows.error * 100 > rows.planned() * MOST_PERCENT_IN_ERROR => bail!(
-            "{} of {} rows ended in error, which is over {MOST_PERCENT_IN_ERROR}%; the same `run` command, or `rtinctl retry`, \
-     tries them again",
-            rows.error,
-            rows.planned()
-        ),
-        None if finished.result_state == ResultState::Invalid.name() => bail!("the run is invalid"),
-        None => Ok(()),
+    if let Some(no_receipt) = finished.notes.first() {
+        bail!("{no_receipt}");
     }
+    ensure!(!finished.cancelled, "the run was cancelled");
+    ensure!(rows.results() > 0, "every row ended in error");
+    if let Some(errors) = too_many_errors(&rows) {
+        bail!("{errors}");
+    }
+    ensure!(finished.result_state != ResultState::Invalid.name(), "the run is invalid");
+    Ok(())
 }

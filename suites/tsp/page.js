@@ -1,12 +1,18 @@
 // The page's evidence traces: each claim, followed back to the words that it cites.
 
-const CONTEXT_LETTERS = 180;
-// Bounds what the page unpacks unasked while it looks for a trace to show.
-const TASKS_SEARCHED = 40;
+/** @typedef {{via: string[], end: string, source: string, quote: string, span: number[], supports: boolean}} EvidencePath */
+/**
+ * @typedef {{subject: string, value: string, supported: boolean, recovered: boolean, contradicted: boolean,
+ *   links_unquoted: number, misstated_by?: string[], paths: EvidencePath[]}} Claim
+ */
+/** @typedef {{sources?: {id: string, text: string}[]}} SourcedTask */
 
-// Spans count UTF-8 bytes, where a string counts UTF-16 units.
+const CONTEXT_LETTERS = 180;
+
+/** Spans count UTF-8 bytes, where a string counts UTF-16 units. @param {string} text @param {number[]} span */
 function highlightedSpan(text, [start, end]) {
   const encoded = new TextEncoder().encode(text);
+  /** @param {number} from @param {number} [to] */
   const slice = (from, to) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(encoded.subarray(from, to));
   const [before, after] = [[...slice(0, start)], [...slice(end)]];
   return el(
@@ -19,6 +25,7 @@ function highlightedSpan(text, [start, end]) {
   );
 }
 
+/** @param {EvidencePath} path @param {SourcedTask} task */
 function evidencePath(path, task) {
   const via = path.via.length > 0 && `Through ${path.via.join(" → ")}. `;
   if (path.end === "summary") return note(via, "Ends at a summary, which is no evidence.");
@@ -33,6 +40,7 @@ function evidencePath(path, task) {
   ];
 }
 
+/** @param {Claim[]} claims @param {SourcedTask} task */
 function evidenceTrace(claims, task) {
   return claims.map((claim) =>
     el(
@@ -51,65 +59,59 @@ function evidenceTrace(claims, task) {
   );
 }
 
-const claimsOf = (row, stored) => stored?.rows[row.row]?.details?.evidence_trace ?? [];
+/** @type {(row: Row, stored: Maybe<StoredTask>) => Claim[]} */
+const claimsOf = (row, stored) => stored?.rows[row.row]?.details.evidence_trace ?? [];
+/** @param {Claim} claim */
 const hasSpan = (claim) => claim.paths.some((path) => path.end === "span");
 
-function tracesOfTask(index, stored) {
+/** @param {number} task */
+async function tracesOfTask(task) {
+  const stored = await loadTask(task);
   if (!stored) return leftOut();
-  const traced = rowsByTask.get(index).filter((row) => claimsOf(row, stored).length);
-  if (!traced.length) return el("p.empty", "No row of this task made a claim that could be traced.");
-  const withSpansFirst = distinct([...traced.filter((row) => claimsOf(row, stored).some(hasSpan)), ...traced]);
-  return chosenView([["Row", withSpansFirst.map((row) => [row, rowName(row)])]], (row) => [
-    el(
-      "p",
-      `${rowName(row)} `,
-      resultBadge(row),
-      " ",
-      button("Transcripts", () => showTask(row), "button.link"),
-    ),
-    fixtureLabel(),
-    el("div.claims", evidenceTrace(claimsOf(row, stored), stored.task)),
-  ]);
-}
-
-// The first task with a span to highlight, or else the first with any claim.
-async function firstTracedTask(indexes) {
-  let fallback;
-  for (const index of indexes.filter(taskBlock).slice(0, TASKS_SEARCHED)) {
-    const stored = await loadTask(index).catch(() => null);
-    const claims = rowsByTask.get(index).flatMap((row) => claimsOf(row, stored));
-    if (claims.some(hasSpan)) return index;
-    if (claims.length) fallback ??= index;
-  }
-  return fallback;
+  const traced = rowsOfTask(task).filter((row) => claimsOf(row, stored).length);
+  if (!traced.length) return empty("No row of this task made a claim that could be traced.");
+  const withSpansFirst = [...traced.filter((row) => claimsOf(row, stored).some(hasSpan)), ...traced];
+  const menu = menuOf(
+    "evidence-row",
+    "Row",
+    withSpansFirst.map((row) => String(row.row)),
+    (row) => rowName(allRows[Number(row)]),
+  );
+  return chosenView([menu], (value) => {
+    const row = allRows[Number(value)];
+    return [
+      el("p", `${rowName(row)} `, resultBadge(row), " ", link("Every call", { row: row.row, beside: null })),
+      fixtureLabel(),
+      el("div.claims", evidenceTrace(claimsOf(row, stored), stored.task)),
+    ];
+  });
 }
 
 async function evidenceBrowser() {
-  // The metrics tell which tasks are likely to have traces, without unpacking any.
-  const tasksWhere = (test) => allRows.filter(test).map((row) => row.task_index);
-  const indexes = distinct([
-    ...tasksWhere((row) => row.evidence_recoverability > 0),
-    ...tasksWhere((row) => known(row.unsupported_claim_rate) || known(row.evidence_recoverability)),
-    ...rowsByTask.keys(),
-  ]);
-  const first = await firstTracedTask(indexes);
-  const view = el("div");
-  const options = distinct(present([first, indexes])).map((index) => [index, rowsByTask.get(index)[0].task_id]);
-  const menu = chooser("Task", options, redraw);
-
-  async function redraw() {
-    const index = menu.value();
-    const traces = await loadTask(index).then((stored) => tracesOfTask(index, stored), unreadable);
-    if (index === menu.value()) fill(view, traces);
-  }
-
-  if (options.length) await redraw();
-  return [note("Each claim, followed back to the words that it cites."), el("div.controls", menu.node), view];
+  // The metrics tell which tasks have traces, without unpacking any.
+  const [recovered, unsupported] = await Promise.all(
+    ["evidence_recoverability", "unsupported_claim_rate"].map(metricColumn),
+  );
+  const traced = allRows.filter((row) => known(recovered[row.row]) || known(unsupported[row.row]));
+  if (!traced.length) return empty("No task of this run asks for claims with evidence.");
+  const withSpansFirst = [...traced.filter((row) => recovered[row.row]), ...traced];
+  const menu = menuOf(
+    "evidence-task",
+    "Task",
+    withSpansFirst.map((row) => String(row.task)),
+    (task) => taskIds[Number(task)],
+  );
+  return [
+    note("Each claim, followed back to the words that it cites."),
+    await chosenView([menu], (task) => tracesOfTask(Number(task))),
+  ];
 }
 
-suite.parts.push(["evidence", "Evidence", "Evidence traces", withRows(evidenceBrowser)]);
+suite.parts.push(["evidence", "Evidence", "Evidence traces", evidenceBrowser]);
 suite.rowFolds.push((row, stored) => {
   const claims = claimsOf(row, stored);
-  const title = `Evidence for ${count(claims.length, "claim")}`;
-  return claims.length > 0 && fold(title, () => evidenceTrace(claims, stored.task));
+  return (
+    claims.length > 0 &&
+    fold(`Evidence for ${count(claims.length, "claim")}`, () => evidenceTrace(claims, stored?.task ?? {}))
+  );
 });

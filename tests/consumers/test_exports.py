@@ -3,6 +3,7 @@
 import json
 import subprocess
 import urllib.request
+from xml.etree import ElementTree
 
 import duckdb
 import krippendorff
@@ -10,6 +11,7 @@ import pandas
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from inspect_ai.log import read_eval_log
+from markdown_it import MarkdownIt
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import VerificationError
 from securesystemslib.signer import SSlibKey
@@ -80,3 +82,17 @@ def test_alpha_is_the_krippendorff_packages(rtinctl, rows, tmp_path, environment
     assert ratings["disagreements"] == sum(one != two for one, two in zip(*scores, strict=True)) > 0
     assert ratings["alpha"] == pytest.approx(krippendorff.alpha(scores, level_of_measurement="ordinal"))
     assert "every figure recomputed" in rtinctl("verify out")
+
+
+def test_junit_and_markdown_keep_any_name_as_text(model, rtinctl, tmp_path):
+    model.write_study()
+    study = tmp_path / "study.toml"
+    name = '<b>"A" & @all</b> | *x* ]]>'
+    study.write_text(study.read_text().replace('"doubling"', f"'{name}'"))
+    rtinctl("run study.toml --out bundle --gate")
+    suite = ElementTree.fromstring(rtinctl("export bundle --format junit")).find("testsuite")
+    assert (suite.get("name"), suite.get("tests"), suite.get("failures")) == (name, "2", "0")
+    assert suite[1].get("name") == "Hypothesis 1: “careful” passes more tasks than “terse”"
+    html = MarkdownIt("commonmark").enable("table").render(rtinctl("export bundle --format markdown"))
+    assert html.count("<table>") == 2
+    assert not any(markup in html for markup in ["<b>", "<em>", "@all"])

@@ -1,218 +1,301 @@
-"""The result page and the rating page, driven in headless Chromium."""
+"""The result page, driven in headless Chromium."""
 
 import json
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from scripted import HOSTILE, QUOTE, SUMS, TSP_CONDITIONS, TWO_PROMPTS, assert_nothing_injected, write_tsp_study
 
-SECTIONS = {
-    "state",
-    "corpus",
-    "models",
-    "prompts",
-    "resources",
-    "rows",
-    "comparison",
-    "failures",
-    "evidence",
-    "checks",
-    "limitations",
-    "reproduce",
-    "receipt",
-}
-HOSTILE = (
-    "</script><script>window.injected = 1</script><!-- <img src=x onerror='window.injected = 1'>"
-    "<svg onload='window.injected = 1'><b class=injected>bold</b> &amp;"
+# The parts that TSP's protocol asks of a report.
+SECTIONS = (
+    "state corpus models prompts resources rows comparison failures evidence checks limitations reproduce receipt"
 )
-QUOTE = "The well at Sørby is 40 metres deep."
-CONDITIONS = ["C0", "C1", "C4"]
-SUMS = 5
-
-STUDY = f"""
-name = "pages"
-suite = "tsp"
-seed = 1
-conditions = {json.dumps(CONDITIONS)}
-
-[tasks]
-source = "tasks.jsonl"
-
-[model]
-id = "scripted"
-memory = {{ weights = "1 GiB", kv_per_token = "128 KiB" }}
-
-[model.runtime]
-kind = "fixture"
-script = "replies.toml"
-
-[[hypothesis]]
-condition = "C4"
-"""
+STORED = sorted(ledger.parent for ledger in (Path(__file__).parent.parent / "formats").glob("v*/*/ledger"))
+PHONE = {"width": 390, "height": 844}
 TOOL_STUDY = """
 name = "tools"
 suite = "heldout"
 seed = 1
-conditions = ["FULL", "SR-5", "ORACLE"]
+conditions = ["FULL", "SR-1", "ORACLE"]
 catalog_sizes = [30, 100]
 tasks = { source = "builtin:dev", limit = 12 }
 model = { id = "scripted", runtime = { kind = "fixture" } }
 retriever = { kind = "bm25" }
 """
-RUBRIC = """
-question = "Is it <b class=injected>right</b>?"
-scale = ["wrong", "partly right", "right"]
-guidance = "Judge the answer alone."
-"""
-TASKS = [
-    {"id": "markup", "input": f"Repeat this markup. {HOSTILE}", "target": "never said"},
-    {
-        "id": "well",
-        "family": "synthesis",
-        "input": "Report on the well.",
-        # Bytes, code points and UTF-16 units all differ before the quote.
-        "sources": [{"id": "survey", "text": f"Überblick 井戸 🪣 <b class=injected>. {QUOTE} It rained."}],
-        "requirements": [
-            {"id": "R1", "text": "its depth", "facts": [{"value": 40, "spans": [{"source": "survey", "quote": QUOTE}]}]}
-        ],
-    },
-    *({"id": f"sum-{n}", "input": f"What is {n} plus {7 - n}?", "target": "7"} for n in range(SUMS)),
-]
-ROWS = len(TASKS) * len(CONDITIONS)
-CLAIM = {"id": "c1", "subject": "R1", "value": "40", "evidence": [{"source": "survey", "quote": QUOTE}]}
-REPLIES = {
-    "Repeat this markup": f"Final answer: {HOSTILE}",
-    "Report on the well": json.dumps({"claims": [CLAIM], "unmet": []}),
-    " plus ": "Final answer: 7",
-}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield chromium
-        chromium.close()
+VOTING = TWO_PROMPTS.replace("[conditions.terse]", "[conditions.terse]\nsamples = 8")
+LADDER = '[conditions.terse]\n[conditions.careful]\nprompt = "Think carefully. {{ input }}"\n[[budget]]\nname = "ladder"\ntotal_tokens = [1200, 1600]\nspend = "fill"\n'
+JUDGED = '[scorer]\nkind = "judge"\nmodel = "grader"\n[models.grader]\nid = "grader"\nruntime = RUNTIME\n'
 
 
 @pytest.fixture
-def page(browser):
-    page = browser.new_page()
-    yield page
-    page.close()
+def study_page(model, rtinctl, open_report):
+    """Runs a study of the doubling tasks, and opens its page."""
+
+    def run_and_open(tables=TWO_PROMPTS, **options):
+        model.write_study(tables)
+        rtinctl("run study.toml --out bundle")
+        return open_report("bundle", **options)
+
+    return run_and_open
 
 
 @pytest.fixture
-def bundle(rtinctl, tmp_path):
-    rules = (
-        f"[[reply]]\nwhen = {json.dumps([when, 'the result.'])}\nsay = {json.dumps([say])}\n"
-        for when, say in REPLIES.items()
-    )
-    (tmp_path / "replies.toml").write_text("".join(rules))
-    (tmp_path / "tasks.jsonl").write_text("".join(json.dumps(task) + "\n" for task in TASKS))
-    (tmp_path / "study.toml").write_text(STUDY)
+def tsp_page(rtinctl, open_report, tmp_path):
+    write_tsp_study(tmp_path)
     rtinctl("run study.toml --out bundle")
-    return tmp_path / "bundle"
+    return open_report("bundle")
 
 
-@pytest.fixture
-def open_report(rtinctl, page):
-    """Opens a bundle's page. Whatever the test then does, the page must fetch nothing and log no error."""
-    requests, problems = [], []
-
-    def open_page(bundle, edit=lambda html: html):
-        rtinctl(f"report {bundle.name} --html")
-        path = bundle / "report.html"
-        path.write_text(edit(path.read_text(encoding="utf-8")), encoding="utf-8")
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.goto(path.as_uri())
-        page.wait_for_selector("html[data-ready=true]")
-        return page
-
-    yield open_page
-    assert problems == []
-    assert [url for url in requests if not url.endswith("/report.html")] == []
-
-
-@pytest.fixture
-def report(open_report, bundle):
-    return open_report(bundle)
-
-
-@pytest.fixture
-def rating_url(bundle, tmp_path, environment):
-    (tmp_path / "rubric.toml").write_text(RUBRIC)
-    command = ["rtinctl", "rate", bundle.name, "--rater", "ada", "--rubric", "rubric.toml"]
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.kill()
-
-
-def assert_nothing_injected(page):
-    assert page.evaluate("window.injected") is None
-    expect(page.locator("img, .injected, [onload]")).to_have_count(0)
+def assert_sound(page):
+    """Every part is drawn, in words, and nothing is wider than a phone."""
+    text = page.locator("main").inner_text()
+    assert not re.search(r"\b(undefined|NaN|null)\b|\[object|could not be drawn", text)
+    assert "NaN" not in page.locator("main").inner_html()
+    page.set_viewport_size(PHONE)
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('figure > svg')].every(svg => svg.viewBox.baseVal.width < 390)"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
 def open_task(page, task):
-    page.locator("#rows tbody tr", has_text=task).first.click()
+    page.locator("#rows").get_by_role("link", name=task, exact=True).first.click()
     return page.locator("dialog")
 
 
-def test_the_report_opens_with_its_answer_and_has_all_thirteen_parts(report, bundle):
-    assert set(report.locator("section").evaluate_all("parts => parts.map(part => part.id)")) == SECTIONS
-    html = (bundle / "report.html").read_text(encoding="utf-8")
-    summary = json.loads(re.search(r'id="summary">(.*?)</script>', html, re.DOTALL)[1])
-    expect(report.locator("h1")).to_have_text(summary["answer"][0])
-    receipt = json.loads((bundle / "receipt.json").read_text())
-    expect(report.locator("#receipt")).to_contain_text(receipt["receipt_digest"])
-    expect(report.locator("#checks tbody tr")).to_have_count(9)
-    expect(report.locator("#resources svg")).to_have_count(2)
-    assert not re.search(r"\b(undefined|NaN|null)\b|\[object", report.locator("main").inner_text())
+@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 720}, PHONE], ids=["laptop", "phone"])
+def test_the_first_screen_has_the_sides_their_rates_the_verdict_and_the_cost(page, study_page, viewport):
+    page.set_viewport_size(viewport)
+    answer = study_page().locator("#answer")
+    expect(answer.locator("h1")).to_have_text("Yes: “careful” passes more tasks than “terse”, for the same tokens.")
+    for words in ["90.0%", "50.0%", "100 tokens a task", "Think carefully.", "+40.0 points", "differ in the prompt"]:
+        expect(answer.get_by_text(words).first).to_be_in_viewport(ratio=1)
+    expect(answer).not_to_contain_text("VERIFIED")
+    expect(page.locator("#state")).to_contain_text("VERIFIED_MECHANISM")
+    assert_sound(page)
 
 
-def test_a_comparison_with_no_variation_says_so_and_draws_no_interval(report):
-    plot = report.get_by_role("img", name="Differences in pass rate")
-    for phrase in ["no variation", "registered", "exploratory"]:
-        expect(plot).to_contain_text(phrase)
+def test_a_suites_labels_are_explained_and_its_parts_are_all_there(tsp_page, tmp_path):
+    expect(tsp_page.locator(".side").first).to_contain_text(re.compile("C4.*Separate calls frame the task"))
+    expect(tsp_page.locator("#answer table")).to_contain_text(re.compile("C1.*planning first"))
+    assert set(tsp_page.locator("section").evaluate_all("parts => parts.map(part => part.id)")) > set(SECTIONS.split())
+    receipt = json.loads((tmp_path / "bundle/receipt.json").read_text())
+    expect(tsp_page.locator("#receipt")).to_contain_text(receipt["receipt_digest"])
+    expect(tsp_page.locator("#checks tbody tr")).to_have_count(9)
+    expect(tsp_page.locator("#resources figure > svg")).to_have_count(2)
+    assert_sound(tsp_page)
+
+
+def test_refuted_and_cancelled_do_not_look_alike(study_page, model, rtinctl, start, open_report):
+    def looks(page):
+        badge = page.locator("#answer .badge")
+        return badge.text_content(), *badge.evaluate(
+            "node => ['color', 'backgroundColor'].map(key => getComputedStyle(node)[key])"
+        )
+
+    page = study_page(TWO_PROMPTS.replace('condition = "careful"', 'condition = "terse"\nbaseline = "careful"'))
+    expect(page.locator("h1")).to_contain_text("No: “terse” passes fewer tasks than “careful”")
+    refuted = looks(page)
+
+    coordinator = start("coordinator --data data --listen 127.0.0.1:0")
+    address = next(found[0] for line in coordinator.stderr if (found := re.search(r"127\.0\.0\.1:\d+", line)))
+    run = rtinctl(f"submit study.toml --coordinator {address}").strip()
+    rtinctl(f"cancel {run} --coordinator {address}")
+    rtinctl(f"fetch --out cancelled --coordinator {address}")
+    page = open_report("cancelled")
+    expect(page.locator("h1")).to_have_text("This run was cancelled after 0 of 120 rows, and has no verdict.")
+    expect(page.locator("#answer")).not_to_contain_text("0.0%")
+    assert all(one != other for one, other in zip(refuted, looks(page), strict=True))
+    assert_sound(page)
+
+
+def test_an_unfinished_run_says_what_its_figures_rest_on(open_report):
+    page = open_report(next(bundle for bundle in STORED if bundle.name == "killed"))
+    expect(page.locator("h1")).to_contain_text("There is no answer yet")
+    expect(page.locator("#answer")).to_contain_text(re.compile(r"rest on the \d+ of \d+ rows that have run"))
+    expect(page.locator("#failures")).not_to_contain_text("not run")
+
+
+@pytest.mark.parametrize("bundle", STORED, ids=lambda bundle: f"{bundle.parent.name}-{bundle.name}")
+def test_every_stored_bundle_has_a_page(open_report, bundle):
+    page = open_report(bundle, address="#rows&row=0")
+    expect(page.locator("dialog .pane").first).to_contain_text("row 0")
+    expect(page.locator("#failures")).not_to_contain_text("not needed")
+    assert_sound(page)
+
+
+def test_a_single_condition_has_its_score_for_a_headline(study_page):
+    page = study_page("")
+    expect(page.locator("h1")).to_have_text("doubler passes 50.0% of 60 tasks.")
+    assert_sound(page)
+
+
+def test_a_bank_is_a_curve_and_its_card_has_the_point_that_was_judged(study_page, rtinctl):
+    page = study_page(VOTING)
+    points = json.loads(rtinctl("report bundle --json --no-html"))["curves"][0]["points"]
+    curve = page.get_by_role("img", name="Pass rate against cost")
+    expect(curve.locator(".series")).to_have_count(2)
+    expect(curve.locator(".series").first.locator(".marker")).to_have_count(8)
+    expect(curve).to_contain_text(f"terse, 8 samples: {points[7]['passed']:.1%} for 800 tokens")
+    expect(page.locator(".side").last).to_contain_text(
+        re.compile(f"{points[0]['passed']:.1%}.*100 tokens.*With 1 sample")
+    )
+    assert_sound(page)
+
+
+def test_budgets_are_the_columns_of_a_table(study_page, rtinctl):
+    page = study_page(LADDER)
+    arms = json.loads(rtinctl("report bundle --json --no-html"))["conditions"]
+    expect(page.locator("#cost th")).to_have_count(3)
+    for condition in ["terse", "careful"]:
+        rates = [f"{arm['metrics']['passed']['mean']:.1%}" for arm in arms if arm["condition"] == condition]
+        expect(page.locator("#cost tbody tr", has_text=condition).locator("strong")).to_have_text(rates)
+    assert_sound(page)
+
+
+def test_totals_are_by_any_field_and_lead_to_their_rows(study_page):
+    page = study_page()
+    totals = page.locator("#totals")
+    totals.get_by_label("Group tasks by").select_option("language")
+    expect(totals.locator("tbody td:first-child")).to_have_text(["en", "es", "ko", "All"])
+    totals.get_by_label("Group tasks by").select_option("size")
+    expect(totals.locator("tr", has_text="small").locator("a")).to_have_text(["50% 10/20", "90% 18/20"])
+    totals.get_by_role("link", name="18/20").click()
+    expect(page.locator("#rows").get_by_role("status")).to_have_text("1–20 of 20 rows")
+    expect(page.locator("#rows h2")).to_be_in_viewport()
+    totals.get_by_label("Columns").select_option("language")
+    expect(totals.locator("table")).to_have_count(2)
+
+
+def test_disagreements_have_both_replies_the_expected_answer_and_why(study_page):
+    part = study_page().locator("#disagreements")
+    expect(part).to_contain_text(
+        "careful did better on 27 tasks, and terse did better on 3 tasks. They did the same on 30."
+    )
+    part.get_by_label("Show").select_option("second")
+    expect(part.locator(".card")).to_have_count(3)
+    part.get_by_label("Search").fill("DOUBLE  20 ")
+    expect(part.locator(".card")).to_have_count(1)
+    expect(part.locator(".expected pre")).to_have_text("40")
+    careful, terse = part.locator(".reply").all()
+    expect(careful).to_contain_text(re.compile(r"failed.*read as “1\d+”, does not match.*The answer is 1\d+\."))
+    expect(terse).to_contain_text(re.compile(r"passed.*read as “40”, matches.*The answer is 40\."))
+    assert careful.bounding_box()["y"] == terse.bounding_box()["y"]
+
+
+def test_a_judges_reason_is_shown(model, tmp_path, rtinctl, open_report):
+    model.write_study(TWO_PROMPTS + JUDGED)
+    study = tmp_path / "study.toml"
+    study.write_text(study.read_text().replace("model = { id", "models.doubler = { id"))
+    rtinctl("run study.toml --out bundle")
+    page = open_report("bundle")
+    expect(page.locator("#disagreements .why").first).to_contain_text("The judge said: I checked the sum.")
+    assert_sound(page)
+
+
+def test_a_structured_task_names_the_requirement_that_was_missed(tsp_page):
+    part = tsp_page.locator("#disagreements")
+    part.get_by_label("With").select_option(label="C1")
+    expect(part.locator(".expected")).to_contain_text("R1 (its depth): 40")
+    expect(part.locator(".why")).to_contain_text(["meets every requirement", "does not meet R1 (its depth)"])
+
+
+def test_a_tool_use_run_shows_calls_retrieval_and_languages(open_report, rtinctl, tmp_path):
+    (tmp_path / "tools.toml").write_text(TOOL_STUDY)
+    rtinctl("run tools.toml --fixture --out tools")
+    page = open_report("tools", address="#totals&by=language")
+    expect(page.locator(".side").nth(1)).to_contain_text("The agent sees the 1 tool")
+    expect(page.get_by_role("img", name="Against catalog size").locator(".marker")).not_to_have_count(0)
+    expect(page.locator("#totals tr", has_text="ko")).to_contain_text("%")
+    page.locator("#rows").get_by_label("Search").fill("1. Call")
+    expect(page.locator("#rows tbody .badge").first).to_contain_text("failed")
+    page.locator("#rows tbody tr").first.click()
+    expect(page.locator("dialog .pane")).to_have_count(3)
+    expect(page.locator("dialog .expected")).to_contain_text(re.compile(r"1\. Call [\w.]+\("))
+    expect(page.locator("dialog .why").first).to_contain_text(re.compile("was not done|changed state"))
+    assert_sound(page)
+
+
+def test_filters_and_the_open_row_live_in_the_address(study_page, open_report):
+    page = study_page()
+    rows, status = page.locator("#rows"), page.locator("#rows").get_by_role("status")
+    rows.get_by_label("Condition").select_option("terse")
+    rows.get_by_role("button", name="Next").click()
+    expect(status).to_have_text("21–40 of 60 rows")
+    rows.get_by_label("Search").press_sequentially("double 1")
+    expect(status).to_have_text("1–11 of 11 rows")
+    expect(open_task(page, "t12")).to_contain_text("Double 12 please.")
+    address = page.evaluate("location.hash")
+
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    page.go_back()
+    expect(status).to_have_text("21–40 of 60 rows")
+    expect(rows.get_by_label("Search")).to_have_value("")
+
+    page = open_report("bundle", address=address)
+    expect(page.locator("dialog")).to_contain_text("Double 12 please.")
+    page.keyboard.press("Escape")
+    expect(status).to_have_text("1–11 of 11 rows")
+    expect(status).to_be_in_viewport()
+    page.wait_for_function("() => !location.hash.includes('row=')")
+    page = open_report("bundle", address="#%&row=999999&page=-3&side=nobody&first=x&by=%zz")
+    expect(status).to_have_text("1–20 of 120 rows")
+
+
+def test_the_keyboard_reaches_a_row_and_keeps_its_place(study_page):
+    page = study_page()
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_text("Answer")
+    page.get_by_role("navigation").get_by_text("Rows").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#rows").get_by_label("Search")).to_be_focused()
+    page.locator("#rows").get_by_role("button", name="Next").press("Enter")
+    expect(page.locator("#rows").get_by_role("status")).to_contain_text("21–40")
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_text("t10")
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog .pane")).to_have_count(2)
+    page.keyboard.press("Escape")
+    expect(page.locator(":focus")).to_have_text("t10")
+
+
+def test_it_reads_in_the_dark(page, study_page):
+    page.emulate_media(color_scheme="dark")
+    style = study_page().evaluate("['backgroundColor', 'color'].map(key => getComputedStyle(document.body)[key])")
+    paper, ink = (sum(map(int, re.findall(r"\d+", colour))) / 3 for colour in style)
+    assert paper < 50
+    assert ink > 200
+
+
+def test_a_comparison_with_no_variation_says_so_and_draws_no_interval(tsp_page):
+    plot = tsp_page.get_by_role("img", name="Primary hypothesis against its margin")
+    expect(plot).to_contain_text("no variation")
     expect(plot.locator(".interval")).to_have_count(0)
 
 
-def test_what_was_not_measured_is_unknown(report):
-    rows = report.locator("#rows")
-    rows.get_by_label("Metric shown").select_option("energy joules")
+def test_what_was_not_measured_is_unknown(tsp_page):
+    rows = tsp_page.locator("#rows")
+    rows.get_by_label("Metric shown").select_option("energy_joules")
     expect(rows.locator("tbody td.number").first).to_have_text("unknown")
 
 
-def test_rows_are_paged_and_filtered(report):
-    rows = report.locator("#rows")
-    rows.get_by_role("button", name="Next").click()
-    expect(rows.get_by_role("status")).to_have_text(f"21–{ROWS} of {ROWS} rows")
+def test_search_covers_a_tasks_text_and_sources(tsp_page):
+    rows = tsp_page.locator("#rows")
+    rows.get_by_label("Search").fill("井戸")
+    expect(rows.locator("tbody tr")).to_have_count(len(TSP_CONDITIONS))
     rows.get_by_label("Condition").select_option("C4")
-    expect(rows.locator("tbody tr")).to_have_count(len(TASKS))
-    rows.get_by_label("Search").fill("SUM-")
+    rows.get_by_label("Search").fill("PLUS")
     expect(rows.locator("tbody tr")).to_have_count(SUMS)
     rows.get_by_label("Result").select_option("failed")
     expect(rows).to_contain_text("No row matches")
 
 
-def test_rows_that_a_stop_skipped_are_no_failures(open_report, tmp_path):
-    stopped = shutil.copytree(Path(__file__).parent / "../formats/v2/stopped", tmp_path / "stopped")
-    report = open_report(stopped)
-    expect(report.locator("#failures")).to_contain_text("failed")
-    expect(report.locator("#failures")).not_to_contain_text("skipped")
-    assert report.locator("svg", has_text="40/40").count() == 1
-
-
-def test_a_row_opens_its_task_side_by_side(report):
-    panes = open_task(report, "sum-2").locator(".pane")
-    expect(panes.locator("option:checked")).to_have_text([f"{condition} (passed)" for condition in CONDITIONS])
+def test_a_row_opens_its_task_side_by_side(tsp_page):
+    panes = open_task(tsp_page, "sum-2").locator(".pane")
+    expect(panes.locator("option:checked")).to_have_text([f"{condition} (passed)" for condition in TSP_CONDITIONS])
     assert len({pane.bounding_box()["y"] for pane in panes.all()}) == 1
     expect(panes.first.locator(".call")).to_have_count(1)
     expect(panes.last.locator(".call")).to_have_count(3)
@@ -220,91 +303,31 @@ def test_a_row_opens_its_task_side_by_side(report):
     expect(panes.first).to_contain_text("What is 2 plus 5?")
 
 
-def test_a_task_left_out_of_the_page_points_to_show(open_report, bundle):
-    page = open_report(bundle, edit=lambda html: html.replace('id="task-0"', 'id="left-out"'))
-    expect(open_task(page, "markup")).to_contain_text("rtinctl show")
+def test_a_task_left_out_of_the_page_keeps_its_answers_and_points_to_show(study_page):
+    page = study_page(edit=lambda html: html.replace('data-block="tasks-0"', 'data-block="left-out"'))
+    expect(page.locator("#disagreements .reply").first).to_contain_text("read as")
+    expect(open_task(page, "t3")).to_contain_text("rtinctl show")
 
 
-def test_a_run_too_large_to_list_keeps_its_findings(open_report, bundle):
-    def without_rows(html):
-        html = html.replace('"lists_rows":true', '"lists_rows":false')
-        return re.sub(r'(id="rows">).*?(</script>)', r'\1{"columns":[],"rows":[]}\2', html, count=1, flags=re.DOTALL)
-
-    page = open_report(bundle, edit=without_rows)
-    expect(page.locator("#comparison table").first).to_contain_text("C4")
-    for part in ["#rows", "#failures", "#evidence"]:
-        expect(page.locator(part)).to_contain_text("rtinctl export")
+def test_the_cited_bytes_are_highlighted(tsp_page):
+    assert tsp_page.locator("#evidence mark").first.text_content() == QUOTE
 
 
-def test_the_cited_bytes_are_highlighted(report):
-    assert report.locator("#evidence mark").first.text_content() == QUOTE
-
-
-def test_markup_stays_text_in_the_report(report):
-    expect(report.locator("#failures pre").first).to_contain_text("</script><script>")
-    dialog = open_task(report, "markup")
+def test_markup_stays_text(tsp_page):
+    expect(tsp_page.locator("#failures pre").first).to_contain_text("</script><script>")
+    dialog = open_task(tsp_page, "markup")
     expect(dialog.locator(".call pre").first).to_contain_text(HOSTILE)
     dialog.evaluate("dialog => dialog.querySelectorAll('details').forEach(fold => fold.open = true)")
     expect(dialog.locator(".call details").first).to_contain_text(HOSTILE)
-    assert_nothing_injected(report)
+    assert_nothing_injected(tsp_page)
 
 
-def test_a_fixture_is_labelled_on_every_plot_and_table_of_figures(report):
-    figures = report.locator("svg, #comparison table:has-text('%'), #rows table, .figures, .card").all()
+def test_a_fixture_is_labelled_on_every_plot_and_table_of_figures(tsp_page):
+    figures = tsp_page.locator(
+        "figure > svg, #comparison table:has-text('%'), #rows table, .figures, .card, .side"
+    ).all()
     assert len(figures) > 10
     for figure in figures:
         expect(figure).to_contain_text("FIXTURE: not model performance")
-    report.locator("#receipt").scroll_into_view_if_needed()
-    expect(report.locator(".fixture-banner")).to_be_in_viewport()
-
-
-def test_a_tool_use_run_plots_retrieval_and_languages(open_report, rtinctl, tmp_path):
-    (tmp_path / "tools.toml").write_text(TOOL_STUDY)
-    rtinctl("run tools.toml --fixture --out tools")
-    page = open_report(tmp_path / "tools")
-    expect(page.get_by_role("img", name="Against catalog size").locator(".marker")).not_to_have_count(0)
-    expect(page.get_by_role("img", name="Pass rate by stratum and language")).to_contain_text("%")
-    page.locator("#rows tbody tr").first.click()
-    expect(page.locator("dialog .pane")).to_have_count(3)
-
-
-def test_rating_is_blind_keeps_markup_as_text_and_reaches_the_report(page, rating_url, open_report, bundle):
-    responses = []
-    page.on("response", lambda response: responses.append(response))
-    page.goto(rating_url)
-    expect(page.locator("#progress")).to_contain_text("0 of")
-    total = int(page.locator("#bar").get_attribute("max"))
-    answers = []
-    for done in range(1, total + 1):
-        answers.append(page.locator("#answer").text_content())
-        assert_nothing_injected(page)
-        page.keyboard.press("3")
-        expect(page.locator("#progress")).to_have_text(f"{done} of {total} rated")
-    assert any(HOSTILE in answer for answer in answers)
-
-    assert len(responses) > total
-    for response in responses:
-        sent = f"{response.headers}\n{response.text()}"
-        assert not re.search(rf"\b({'|'.join(CONDITIONS)}|scripted)\b", sent), response.url
-
-    page.get_by_role("button", name="Finish").click()
-    expect(page.locator("#finish")).to_be_hidden()
-    expect(open_report(bundle).locator("#comparison")).to_contain_text("Human ratings")
-    assert_nothing_injected(page)
-
-
-def test_a_refused_rating_loses_nothing(page, rating_url):
-    page.goto(rating_url)
-    note = page.get_by_label("Note")
-    note.press_sequentially("2 doubts")
-    page.route("**/rating", lambda route: route.fulfill(status=500, body="the disk is full"), times=1)
-    page.get_by_role("button", name="partly right").click()
-    expect(page.get_by_role("alert")).to_have_text("the disk is full")
-    expect(note).to_have_value("2 doubts")
-    expect(page.locator("#progress")).to_contain_text(re.compile("^0 of"))
-
-    with page.expect_request("**/rating") as sent:
-        page.keyboard.press("2")
-    assert sent.value.post_data_json.items() >= {"score": 2, "note": "2 doubts"}.items()
-    expect(page.locator("#progress")).to_contain_text(re.compile("^1 of"))
-    expect(page.get_by_role("alert")).to_be_hidden()
+    tsp_page.locator("#receipt").scroll_into_view_if_needed()
+    expect(tsp_page.locator(".fixture-banner")).to_be_in_viewport()

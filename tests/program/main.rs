@@ -23,6 +23,7 @@ mod false_findings;
 mod findings;
 mod folders;
 mod formats;
+mod gate;
 mod golden;
 #[cfg(target_os = "linux")]
 mod gpus;

@@ -26,3 +26,15 @@ fn the_schemas_are_what_the_program_prints() {
         assert!(printed == std::fs::read_to_string(path).unwrap(), "run `rtinctl reference --schema {kind}` into it");
     }
 }
+
+#[test]
+fn help_lists_every_command_once_under_its_purpose() {
+    let machine = Machine::new();
+    let help = machine.ok("--help").stdout;
+    assert!(help.contains("\n\nEveryday:\n  init "), "{help}");
+    for heading in machine.ok("reference").stdout.lines().filter_map(|line| line.strip_prefix("### ")) {
+        let name = heading.split(' ').next().unwrap();
+        assert_eq!(help.matches(&format!("\n  {name} ")).count(), 1, "{name}");
+    }
+    assert!(help.lines().take_while(|line| *line != "Options:").all(|line| line.chars().count() <= 100), "{help}");
+}

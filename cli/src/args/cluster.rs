@@ -185,6 +185,8 @@ pub struct Submit {
     #[arg(long, value_name = "TEXT")]
     pub id: Option<String>,
     #[command(flatten)]
+    pub gate: super::Gate,
+    #[command(flatten)]
     pub query: Query,
 }
 

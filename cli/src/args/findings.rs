@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Query, Report};
+use super::{Address, Gate, Query, Report};
 use rtin_suite::command::Json;
 
 #[derive(Args)]
@@ -52,6 +52,20 @@ pub struct PrintReport {
     /// Write no page
     #[arg(long, conflicts_with = "html")]
     pub no_html: bool,
+    #[command(flatten)]
+    pub gate: Gate,
+}
+
+#[derive(Args)]
+pub struct View {
+    /// A run's folder, or the id of a run on a cluster [default: the cluster's newest run]
+    #[arg(value_name = "DIR|RUN")]
+    pub run: Option<String>,
+    /// On loopback [default: any free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    #[command(flatten)]
+    pub address: Address,
 }
 
 #[derive(Args)]
@@ -118,9 +132,9 @@ pub struct Rate {
     /// A TOML file with `question` and `scale`. The first rating freezes it [default: wrong, partly right, right]
     #[arg(long, value_name = "FILE")]
     pub rubric: Option<PathBuf>,
-    /// Rate only this many tasks, the same for every rater
-    #[arg(long, value_name = "TASKS", value_parser = clap::value_parser!(u32).range(1..))]
-    pub sample: Option<u32>,
+    /// Rate only this many tasks. The first rating freezes it for every rater
+    #[arg(long, value_name = "TASKS")]
+    pub sample: Option<std::num::NonZeroU32>,
     /// On loopback [default: any free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     pub port: u16,

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod findings;
+pub mod groups;
 
 use std::path::PathBuf;
 
@@ -18,16 +19,19 @@ pub fn command_line() -> clap::Command {
     for suite in crate::suites::ALL {
         rtinctl = suite.add_commands(rtinctl);
     }
-    rtinctl
+    groups::with_grouped_help(rtinctl)
 }
 
+const FIRST_STEPS: &str =
+    "Start with `rtinctl init`, then `rtinctl run quickstart.toml`. `rtinctl help COMMAND` explains a command.";
+
 #[derive(Parser)]
-#[command(name = "rtinctl", version, about, after_help = "Start with `rtinctl init`, then `rtinctl run fixture.toml`.")]
+#[command(name = "rtinctl", version, about, after_help = FIRST_STEPS)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// How to write warnings and a server's log, on stderr
-    #[arg(long, global = true, env = "RTIN_LOG_FORMAT", value_enum, default_value = "text", help_heading = "Logging")]
+    #[arg(long, global = true, env = "RTIN_LOG_FORMAT", value_enum, default_value = "text", display_order = 100)]
     pub log_format: LogFormat,
 }
 
@@ -39,39 +43,41 @@ pub enum LogFormat {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Score a model on a benchmark, or compare models, with no study file
+    /// Score or compare models on a benchmark, with no study file
     Eval(Box<Eval>),
     /// List the benchmarks that a study or `eval` can name
     Benchmarks(Json),
     /// Write the example studies into a folder
     Init(Init),
-    /// Check a study, and show its rows, tokens and precision. Calls no model
+    /// Check a study, and show what it will cost and can detect. Calls no model
     Plan(Plan),
-    /// Check GPUs, driver, runtime, model fit, sandbox and coordinator, and say how to mend each
+    /// Check GPUs, model fit, sandbox and coordinator. Says how to mend each
     Doctor(Doctor),
-    /// Put a study's hypotheses on record in this machine's history, before any run
+    /// Record a study's hypotheses on this machine, before any run
     Register(Register),
     /// Sign a review of a frozen study
     Review(Review),
     /// Run a study on this machine. The same command resumes it
     Run(Run),
-    /// Print a bundle's result, and write its page to DIR/report.html
+    /// Print a run's result, and write its page to DIR/report.html
     Report(PrintReport),
-    /// Print one row's calls, packets and verdicts, and each claim's path to its source
+    /// Serve a run's page on this machine, live while the run goes on
+    View(View),
+    /// Print one row's prompts, replies and scores
     Show(ShowRow),
     /// Draw one row's trace as a waterfall
     Trace(Trace),
-    /// Check a bundle's signatures, chain, completeness and figures, offline
+    /// Check a bundle's signatures, rows and figures, offline
     Verify(Verify),
-    /// Write a bundle's rows, or its tables
+    /// Write a bundle's rows, its tables, or a summary for CI
     Export(Export),
     /// Write a bundle's page into a folder, with its rows and receipts
     Publish(Publish),
-    /// Compare two runs on the tasks that they share, and say what differs in their pins
+    /// Compare two runs on the tasks that they share. Lists what differs in their settings
     Compare(Compare),
     /// Run a bundle's frozen study again, and judge whether the runs agree
     Reproduce(Reproduce),
-    /// Score a bundle's outputs again, and sign a receipt that cites the old. Calls no model but a judge
+    /// Score a bundle's stored replies again. Calls no model but a judge
     Rescore(Rescore),
     /// Rate a bundle's answers blind, in a browser
     Rate(Rate),
@@ -99,7 +105,7 @@ pub enum Command {
     Revoke(Revoke),
     /// Make a cluster's certificates, tokens and signing key
     Credentials(Credentials),
-    /// Remember a cluster's address, token and authority in the settings file
+    /// Remember a cluster's address, token and certificate authority
     Login(Login),
     /// Restore etcd's heads from the object store, after etcd was lost
     Rebuild(Storage),
@@ -114,6 +120,13 @@ pub enum Command {
         #[arg(long, value_enum, value_name = "KIND")]
         schema: Option<crate::schemas::Kind>,
     },
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Gate {
+    /// Exit 0 only if the run is finished and valid, and every hypothesis holds
+    #[arg(long = "gate")]
+    pub is_on: bool,
 }
 
 #[derive(Args)]
@@ -151,6 +164,8 @@ pub struct Eval {
     /// The bundle's folder. Several sources each get a folder in it [default: runs/ and the source's name]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub gate: Gate,
     #[command(flatten)]
     pub json: Json,
 }
@@ -200,6 +215,8 @@ pub struct Run {
     /// Rehearse with scripted replies in place of every model
     #[arg(long)]
     pub fixture: bool,
+    #[command(flatten)]
+    pub gate: Gate,
     #[command(flatten)]
     pub json: Json,
 }
@@ -257,10 +274,12 @@ pub enum ExportFormat {
     Parquet,
     /// A JSON log for Inspect
     Inspect,
-    /// The report's tables
+    /// A summary for a pull request, with the report's tables
     Markdown,
-    /// The same, for the booktabs package
+    /// The tables, for the booktabs package
     Latex,
+    /// The gate's checks, as JUnit XML
+    Junit,
 }
 
 #[derive(Args)]

@@ -30,21 +30,31 @@ pub fn print_report(report: &Report, as_json: bool) -> io::Result<()> {
 
 pub fn report(args: args::PrintReport) -> anyhow::Result<()> {
     let bundle = Bundle::open(&args.report.bundle, suites::analysers())?;
+    // A gate must not pass on rows that someone changed.
+    if args.gate.is_on && bundle.has_receipt() {
+        rtin_analysis::verify::verify(&bundle, &[])?;
+    }
     let page = Page::of(&bundle)?;
     let path = args.html.clone().flatten().unwrap_or_else(|| bundle.path(PAGE));
     let write = || write_to(&bundle, Some(&path), |out| page.write(BufWriter::new(out)));
-    if args.html.is_some() {
+    let printed = if args.html.is_some() {
         write()?;
-        return Ok(if path.is_file() { print(path.display()) } else { Ok(()) }?);
+        if path.is_file() { print(path.display()) } else { Ok(()) }
+    } else {
+        let printed = print_report(&page.report, args.report.json.wanted);
+        match (!args.no_html).then(write) {
+            None => {}
+            Some(Ok(())) => say(format_args!("The page is {}. Open it in a browser.", path.display())),
+            // Someone else's bundle may be read-only.
+            Some(Err(error)) => tracing::warn!("the page was not written: {error}; --html FILE writes it elsewhere"),
+        }
+        printed
+    };
+    args.gate.check(&page.report)?;
+    if args.gate.is_on && !bundle.has_receipt() {
+        anyhow::bail!("the gate fails: the bundle has no receipt; the command that made it finishes it");
     }
-    print_report(&page.report, args.report.json.wanted)?;
-    match (!args.no_html).then(write) {
-        None => {}
-        Some(Ok(())) => say(format_args!("The page is {}.", path.display())),
-        // Someone else's bundle may be read-only.
-        Some(Err(error)) => tracing::warn!("the page was not written: {error}; --html FILE writes it elsewhere"),
-    }
-    Ok(())
+    Ok(printed?)
 }
 
 pub fn compare(args: args::Compare) -> anyhow::Result<()> {
@@ -148,6 +158,7 @@ pub fn export(args: args::Export) -> anyhow::Result<()> {
         (ExportFormat::Inspect, _) => Format::Inspect,
         (ExportFormat::Markdown, _) => Format::Markdown,
         (ExportFormat::Latex, _) => Format::Latex,
+        (ExportFormat::Junit, _) => Format::Junit,
     };
     let bundle = Bundle::open(&args.bundle, suites::analysers())?;
     write_to(&bundle, args.to.as_deref(), |out| rtin_analysis::export::export(&bundle, format, BufWriter::new(out)))

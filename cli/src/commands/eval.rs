@@ -108,6 +108,7 @@ fn check_flags(args: &Eval) -> anyhow::Result<()> {
     let rules = [
         (args.file.is_some() && args.sources.len() > 1, "--file goes with one benchmark"),
         (args.margin.is_some() && args.models.len() == 1, "--margin needs a second --model to compare"),
+        (args.gate.is_on && args.models.len() == 1, "--gate needs a second --model to compare"),
     ];
     rules.into_iter().find(|(is_broken, _)| *is_broken).map_or(Ok(()), |(_, rule)| Err(bad_input(rule)))
 }
@@ -159,17 +160,19 @@ pub async fn eval(args: Eval) -> anyhow::Result<()> {
             .and_then(|()| fs_err::write(folder.join(STUDY), &draft.file.text))
             .map_err(bad_input)?;
         let (report, finished) = run::run_study(draft, Purpose::Run, &folder, 1, None).await?;
-        if !args.json.wanted {
-            print(&report)?;
+        let printed = if args.json.wanted { Ok(()) } else { print(&report) };
+        // A reader that has gone counts as success, and a gate must still be asked.
+        if !args.gate.is_on {
+            printed?;
         }
         run::say_where(&folder);
-        outcome = outcome.and(remote::require_success(&finished));
+        outcome = outcome.and(remote::require_success(&finished).and_then(|()| args.gate.check(&report)));
         reports.push(report);
     }
-    match &reports[..] {
-        [only] if args.json.wanted => print_json(only)?,
-        all if args.json.wanted => print_json(&all)?,
-        _ => {}
-    }
-    outcome
+    let printed = match &reports[..] {
+        [only] if args.json.wanted => print_json(only),
+        all if args.json.wanted => print_json(&all),
+        _ => Ok(()),
+    };
+    outcome.and(printed.map_err(Into::into))
 }

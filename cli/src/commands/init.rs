@@ -13,6 +13,7 @@ macro_rules! examples {
 pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
     let examples = examples![
         "quickstart.toml",
+        "curve.toml",
         "capitals.csv",
         "quickstart-tasks.jsonl",
         "fixture.toml",

@@ -24,30 +24,54 @@ fn line(argument: &Arg) -> String {
     format!("- `{argument}` {}", said.join(". ")).trim_end().to_owned()
 }
 
-fn sections(command: &Command, into: &mut Vec<String>) {
-    for command in command.get_subcommands() {
-        if command.has_subcommands() {
-            sections(command, into);
-            continue;
+/// The commands that can be run, at or below this one.
+fn leaves(command: &Command) -> Vec<&Command> {
+    if command.has_subcommands() { command.get_subcommands().flat_map(leaves).collect() } else { vec![command] }
+}
+
+fn own_arguments(command: &Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help")
+}
+
+/// A flag in `shared` is only named, since the page's top explains it.
+fn section(command: &Command, shared: &[String]) -> String {
+    let usage = command.clone().render_usage().to_string();
+    let name = command.get_bin_name().unwrap_or_default().trim_start_matches("rtinctl ");
+    let (usage, about) = (usage.trim_start_matches("Usage: rtinctl "), command.get_about().unwrap_or_default());
+    let (mut lines, mut named) = (Vec::new(), Vec::new());
+    for argument in own_arguments(command) {
+        match argument.get_long().filter(|_| shared.contains(&line(argument))) {
+            Some(long) => named.push(format!("`--{long}`")),
+            None => lines.push(line(argument)),
         }
-        let usage = command.clone().render_usage().to_string();
-        let arguments =
-            command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help");
-        into.extend([
-            format!("## {}", command.get_bin_name().unwrap_or_default().trim_start_matches("rtinctl ")),
-            format!("`{}`\n\n{}.", usage.trim_start_matches("Usage: "), command.get_about().unwrap_or_default()),
-            arguments.map(line).collect::<Vec<_>>().join("\n"),
-        ]);
     }
+    lines.extend((!named.is_empty()).then(|| format!("- {}", named.join(", "))));
+    format!("### {name}\n\n`{}`: {about}.\n\n{}", usage.replace(" [OPTIONS]", ""), lines.join("\n"))
+        .trim_end()
+        .to_owned()
 }
 
 pub fn reference() -> anyhow::Result<()> {
     let mut root = crate::args::command_line().disable_help_subcommand(true);
     root.build();
+    let flags: Vec<_> =
+        leaves(&root).into_iter().flat_map(own_arguments).filter(|argument| !argument.is_positional()).collect();
+    let mut shared = Vec::new();
+    for flag in &flags {
+        let is_repeated = flags.iter().filter(|other| line(other) == line(flag)).count() > 1;
+        let is_name_taken = shared.iter().any(|listed: &&Arg| listed.get_long() == flag.get_long());
+        if is_repeated && !is_name_taken {
+            shared.push(*flag);
+        }
+    }
+    let shared: Vec<_> = shared.into_iter().map(line).collect();
     let mut parts =
-        vec!["# Command reference\n\n`rtinctl reference` prints this page. Every command also takes:".to_owned()];
+        vec!["# Command reference\n\n`rtinctl reference` prints this page. Every command takes:".to_owned()];
     parts.extend(root.get_arguments().filter(|argument| argument.is_global_set()).map(line));
-    sections(&root, &mut parts);
-    parts.retain(|part| !part.is_empty());
+    parts.extend(["Where a command only names a flag, it means this:".to_owned(), shared.join("\n")]);
+    for (heading, commands) in crate::args::groups::grouped(&root) {
+        parts.push(format!("## {heading}"));
+        parts.extend(commands.into_iter().flat_map(leaves).map(|command| section(command, &shared)));
+    }
     Ok(print(parts.join("\n\n"))?)
 }

@@ -17,3 +17,4 @@ pub mod serve;
 pub mod storage;
 pub mod studies;
 pub mod submit;
+pub mod view;

@@ -8,13 +8,12 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use rtin_analysis::Bundle;
 use rtin_analysis::receipt::RECEIPT;
-use rtin_analysis::report::Report;
+use rtin_analysis::report::{Report, Terms};
 use rtin_analysis::stored::Stored as StoredRows;
 use rtin_coordinator::{Coordinator, Home, Tokens, create_run};
 use rtin_core::Digest;
 use rtin_core::keys::random_hex;
 use rtin_core::manifest::Manifest;
-use rtin_core::metric::MetricSpec;
 use rtin_core::sandbox::Sandbox;
 use rtin_core::study::{NamedModel, RuntimeKind, secret_names};
 use rtin_core::text::counted;
@@ -51,18 +50,22 @@ pub async fn run(args: Run) -> anyhow::Result<()> {
     let (file, purpose) = (TomlFile::read(&args.study)?, if args.fixture { Purpose::Rehearse } else { Purpose::Run });
     let draft = Draft::of(file, purpose, suites::planners(), None)?;
     warn_of(&draft.warnings);
+    args.gate.admit(&draft)?;
     let mut name = args.study.file_stem().unwrap_or_default().to_owned();
     name.push(if args.fixture { "-fixture" } else { "" });
     let folder = args.out.unwrap_or_else(|| Path::new("runs").join(name));
     let (report, finished) = run_study(draft, purpose, &folder, args.workers.into(), args.reuse.as_deref()).await?;
-    print_report(&report, args.json.wanted)?;
+    let printed = print_report(&report, args.json.wanted);
     say_where(&folder);
-    remote::require_success(&finished)
+    remote::require_success(&finished)?;
+    args.gate.check(&report)?;
+    // A reader that has gone, as with `| head`, counts as success, so it must not hide a failure.
+    Ok(printed?)
 }
 
 pub fn say_where(folder: &Path) {
     say(format_args!(
-        "The bundle is in {0}. Check it with `rtinctl verify {0}`; `rtinctl report {0}` makes its page.",
+        "The bundle is in {0}. `rtinctl report {0}` writes its page, and `rtinctl verify {0}` checks it.",
         folder.display()
     ));
 }
@@ -76,11 +79,11 @@ pub async fn run_study(
 ) -> anyhow::Result<(Report, RunStatus)> {
     let bundle = Bundle::at(folder, suites::analysers());
     let earlier_receipt = bundle.read(RECEIPT).ok();
-    let (finished, metrics) = holding(folder, run_to_end(draft, purpose, &bundle, workers, reuse)).await?;
+    let (finished, terms) = holding(folder, run_to_end(draft, purpose, &bundle, workers, reuse)).await?;
     let report = if earlier_receipt == bundle.read(RECEIPT).ok() {
         Report::of(&bundle)
     } else {
-        Report::of_checked(&bundle, &metrics)
+        Report::of_checked(&bundle, terms)
     };
     Ok((report?, finished))
 }
@@ -96,14 +99,13 @@ pub async fn holding<T>(folder: &Path, work: impl Future<Output = anyhow::Result
     outcome
 }
 
-/// Also returns the run's metrics.
 async fn run_to_end(
     mut draft: Draft,
     purpose: Purpose,
     bundle: &Bundle,
     workers: usize,
     reuse: Option<&Path>,
-) -> anyhow::Result<(RunStatus, Vec<MetricSpec>)> {
+) -> anyhow::Result<(RunStatus, Terms)> {
     let stored = resume::stored_run(bundle)?;
     if let Some(Stored { run, .. }) = &stored {
         if run.manifest().corpus.digest != draft.layout().manifest().corpus.digest {
@@ -123,7 +125,7 @@ async fn run_to_end(
         warn_of(&History::open()?.warnings_for(&manifest));
     }
     let finished = local.run(stored, freeze).await?;
-    Ok((finished, manifest.metrics))
+    Ok((finished, Terms::of(&manifest, bundle.suites)))
 }
 
 /// One start of a run on this machine.

@@ -172,6 +172,16 @@ pub async fn runs(Runs { local, archive, out, query }: Runs) -> anyhow::Result<(
     Ok(print(plain_table(&["run", "name", "phase", "rows", "state"], runs.iter().map(row)))?)
 }
 
+pub fn worker_state(worker: &WorkerStatus) -> &'static str {
+    if worker.benched {
+        "benched"
+    } else if worker.connected {
+        "connected"
+    } else {
+        "out of touch"
+    }
+}
+
 fn worker_json(worker: &WorkerStatus) -> Value {
     let pins = worker.models.iter().filter_map(|pin| rtin_core::pin::Pin::try_from(pin.clone()).ok());
     json!({
@@ -195,15 +205,8 @@ pub async fn workers(query: Query) -> anyhow::Result<()> {
     }
     let row = |worker: &WorkerStatus| {
         let models: Vec<_> = worker.models.iter().map(|pin| format!("{} ({})", pin.model_id, pin.runtime)).collect();
-        let link = if worker.benched {
-            "benched"
-        } else if worker.connected {
-            "connected"
-        } else {
-            "out of touch"
-        };
         let counts = [worker.slots.into(), worker.leased_rows, worker.reported_rows].map(grouped);
-        [worker.name.clone(), link.to_owned(), models.join(", ")].into_iter().chain(counts).collect()
+        [worker.name.clone(), worker_state(worker).to_owned(), models.join(", ")].into_iter().chain(counts).collect()
     };
     Ok(print(plain_table(&["worker", "link", "models", "slots", "holds", "reported"], workers.iter().map(row)))?)
 }

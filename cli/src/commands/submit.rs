@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rtin_analysis::Bundle;
-use rtin_analysis::report::Report;
+use rtin_analysis::report::{Report, Terms};
 use rtin_core::Digest;
 use rtin_core::keys::random_hex;
 use rtin_core::study::worker_models;
@@ -69,6 +69,7 @@ impl Ticket {
 pub async fn submit(args: Submit) -> anyhow::Result<()> {
     let draft = Draft::read(&args.study, Purpose::Submit, suites::planners())?;
     warn_of(&draft.warnings);
+    args.gate.admit(&draft)?;
     let coordinators = settings::coordinators(&args.query.address)?;
     if let Some(taken) = args.out.as_ref().filter(|folder| Bundle::open(folder, suites::analysers()).is_ok()) {
         return Err(bad_input(format!("{} holds another run; choose another --out", taken.display())));
@@ -86,7 +87,7 @@ async fn send(args: Submit, mut draft: Draft, coordinators: Coordinators) -> any
     args.reuse.iter().try_for_each(|folder| crate::reuse::add_to(&mut draft, folder))?;
     let frozen = draft.layout().manifest();
     let study = Digest::of_parts([frozen.study_digest.0, frozen.corpus.digest.0]);
-    let metrics = frozen.metrics.clone();
+    let terms = Terms::of(frozen, suites::analysers());
     let Frozen { manifest, blobs } = draft.freeze(&commits)?;
 
     let ticket = if args.id.is_none() { Ticket::take(study, &coordinators) } else { None };
@@ -106,7 +107,7 @@ async fn send(args: Submit, mut draft: Draft, coordinators: Coordinators) -> any
     let submitted = remote::persist(&coordinators, send).await?.into_inner();
     ticket.into_iter().try_for_each(|ticket| fs_err::remove_file(ticket.path))?;
     let run_id = &submitted.run_id;
-    if !args.wait && args.out.is_none() {
+    if !args.wait && !args.gate.is_on && args.out.is_none() {
         say(format_args!("Submitted. Follow it with `rtinctl watch {run_id} --coordinator {coordinators}`."));
         return Ok(if args.query.json.wanted { print_json(&status_json(&submitted)) } else { print(run_id) }?);
     }
@@ -116,6 +117,9 @@ async fn send(args: Submit, mut draft: Draft, coordinators: Coordinators) -> any
     let scratch = tempfile::tempdir()?;
     let bundle = Bundle::at(args.out.as_deref().unwrap_or(scratch.path()), suites::analysers());
     download(&coordinators, run_id, &bundle).await?;
-    print_report(&Report::of_checked(&bundle, &metrics)?, args.query.json.wanted)?;
-    remote::require_success(&finished)
+    let report = Report::of_checked(&bundle, terms)?;
+    let printed = print_report(&report, args.query.json.wanted);
+    remote::require_success(&finished)?;
+    args.gate.check(&report)?;
+    Ok(printed?)
 }

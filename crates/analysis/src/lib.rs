@@ -6,6 +6,7 @@
 // Plain helpers.
 pub mod blinding;
 mod error;
+pub mod explanation;
 pub mod figures;
 pub mod statistics;
 

@@ -6,18 +6,26 @@ use serde_json::Value;
 
 use crate::AnalysisError;
 use crate::blinding::Labels;
+use crate::explanation::texts_in;
 use crate::stored::Stored;
 
 pub struct Item {
     pub row: u32,
     pub task: String,
+    pub requirements: Vec<String>,
+    /// The task's accepted answers, if it lists any.
+    pub targets: Vec<String>,
     pub answer: String,
 }
 
 /// What was scored, since the reasoning around it would give the condition away.
 fn answer_of(stored: &Stored, record: &RowRecord) -> Result<String, AnalysisError> {
-    let answer = record.answer.clone().unwrap_or_default();
-    let of_suite = stored.suite.answer_to_rate(&answer, &stored.transcript(record)?.output.unwrap_or_default());
+    let (recorded, output) =
+        (record.answer.as_deref().unwrap_or(""), stored.transcript(record)?.output.unwrap_or_default());
+    // A row keeps only the start of a long answer, and the scorer read it all.
+    let start = recorded.strip_suffix('…').and_then(|start| output.find(start));
+    let answer = start.map_or(recorded, |start| output[start..].trim_end()).to_owned();
+    let of_suite = stored.suite.answer_to_rate(recorded, &output);
     let Some(mut structured) = of_suite.or_else(|| serde_json::from_str(&answer).ok().filter(Value::is_object)) else {
         return Ok(answer);
     };
@@ -26,15 +34,32 @@ fn answer_of(stored: &Stored, record: &RowRecord) -> Result<String, AnalysisErro
     Ok(format!("{structured:#}"))
 }
 
-fn task_text(stored: &Stored, task: &Value) -> String {
-    [vec![stored.suite.question(task)], stored.suite.context(task)].concat().join("\n\n")
+fn item(stored: &Stored, labels: &Labels<'_>, task: &Value, record: &RowRecord) -> Result<Item, AnalysisError> {
+    let mut requirements = shared_instructions(stored);
+    requirements.extend(stored.suite.requirements(task));
+    Ok(Item {
+        row: record.index,
+        task: [vec![stored.suite.question(task).to_owned()], stored.context_of(task)].concat().join("\n\n"),
+        requirements,
+        targets: texts_in(&task["target"]).map(str::to_owned).collect(),
+        answer: labels.hide(&answer_of(stored, record)?, task),
+    })
+}
+
+/// The system prompt and the prompt, where every condition has the same. One that differs would give it away.
+fn shared_instructions(stored: &Stored) -> Vec<String> {
+    let conditions = &stored.state().manifest().conditions;
+    let is_shared =
+        |text: &&str| conditions.iter().all(|condition| condition.templates.texts().any(|own| own == *text));
+    conditions.iter().take(1).flat_map(|first| first.templates.texts()).filter(is_shared).map(str::to_owned).collect()
 }
 
 /// The scored answers to `tasks` seeded tasks, which are the same for every rater, in this rater's own seeded order.
 pub fn items(stored: &Stored, rater: &str, tasks: Option<u32>) -> Result<Vec<Item>, AnalysisError> {
     let manifest = stored.state().manifest();
     let (labels, seed, lines) = (Labels::of(manifest), manifest.seed.to_string(), stored.tasks()?);
-    let mut chosen: Vec<usize> = (0..lines.len()).collect();
+    // A run that stopped early has no answers to its later tasks.
+    let mut chosen: Vec<usize> = (0..stored.task_count() as usize).collect();
     chosen.sort_by_cached_key(|task| Digest::of_parts([&seed, &manifest.corpus.tasks[*task].id]));
     chosen.truncate(tasks.map_or(usize::MAX, |tasks| tasks as usize));
     chosen.sort_unstable();
@@ -44,9 +69,7 @@ pub fn items(stored: &Stored, rater: &str, tasks: Option<u32>) -> Result<Vec<Ite
         let Some((record, _)) = winner.filter(|(ended, _)| is_chosen && ended.outcome == Outcome::Completed) else {
             return Ok(());
         };
-        let answer = answer_of(stored, &record)?;
-        let task = task_text(stored, &serde_json::from_str(&lines[row.task_index as usize])?);
-        items.push(Item { row: row.index, task, answer: labels.hide(&answer) });
+        items.push(item(stored, &labels, &serde_json::from_str(&lines[row.task_index as usize])?, &record)?);
         Ok(())
     })?;
     items.sort_by_cached_key(|item| Digest::of_parts([&seed, rater, &item.row.to_string()]));

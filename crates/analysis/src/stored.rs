@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rtin_core::manifest::{Layout, Row};
 use rtin_core::program::Program;
 use rtin_core::row::RowRecord;
+use rtin_core::text::has_phrase;
 use rtin_core::transcript::Transcript;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, Standing, replay};
 use rtin_ledger::{BlobReader, RunState};
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::analysis::Analysis;
@@ -20,6 +20,11 @@ use crate::{AnalysisError, Bundle};
 
 /// The attempt that ended a row, and the name of its worker.
 pub type Winner = (RowRecord, String);
+
+/// What stands between a template's braces.
+fn jinja_tags(template: &str) -> impl Iterator<Item = &str> {
+    template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+}
 
 pub struct Stored {
     pub(crate) table: Table,
@@ -50,6 +55,11 @@ impl Stored {
         self.state().layout()
     }
 
+    /// Those on which the figures rest.
+    pub fn task_count(&self) -> u32 {
+        self.table.task_count()
+    }
+
     pub fn notes(&self) -> &[Note] {
         &self.table.run.notes
     }
@@ -60,12 +70,20 @@ impl Stored {
 
     /// Each task's frozen line, in the manifest's order.
     pub fn tasks(&self) -> Result<Vec<String>, AnalysisError> {
-        let mut tasks = Vec::new();
-        for page in &self.state().manifest().corpus.pages {
-            tasks.extend(String::from_utf8_lossy(&self.blob(page.digest)?).lines().map(str::to_owned));
+        self.table.tasks()
+    }
+
+    /// What a task gives besides its question, with the fields that some condition's prompt shows.
+    pub(crate) fn context_of(&self, task: &Value) -> Vec<String> {
+        let mut texts = self.suite.context(task);
+        let conditions = &self.state().manifest().conditions;
+        for (name, value) in task["fields"].as_object().into_iter().flatten() {
+            let mut tags = conditions.iter().flat_map(|condition| condition.templates.texts()).flat_map(jinja_tags);
+            if tags.any(|tag| has_phrase(tag, name)) {
+                texts.push(format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+            }
         }
-        tasks.resize(self.state().manifest().corpus.tasks.len(), "null".to_owned());
-        Ok(tasks)
+        texts
     }
 
     /// Where the run's frozen material holds a secret, which a run of format 1 could.
@@ -85,11 +103,11 @@ impl Stored {
     }
 
     pub fn transcript(&self, record: &RowRecord) -> Result<Transcript, AnalysisError> {
-        self.transcript_as(record)
+        Ok(serde_json::from_slice(&self.transcript_bytes(record)?)?)
     }
 
-    pub(crate) fn transcript_as<T: DeserializeOwned>(&self, record: &RowRecord) -> Result<T, AnalysisError> {
-        Ok(serde_json::from_slice(&self.blobs.borrow_mut().joined(&self.table.run.chain, &record.transcript)?)?)
+    pub(crate) fn transcript_bytes(&self, record: &RowRecord) -> Result<Vec<u8>, AnalysisError> {
+        Ok(self.blobs.borrow_mut().joined(&self.table.run.chain, &record.transcript)?)
     }
 
     /// Like [`Self::each_row`], with each row's task.

@@ -9,12 +9,26 @@ use rtin_ledger::RunState;
 use serde_json::{Map, Value};
 
 use crate::contrasts::Pairing;
+use crate::explanation::{self, texts_in};
 use crate::findings::{Findings, Grouping};
 use crate::receipt::ModelRecord;
 use crate::statistics::Design;
 use crate::table::Table;
 
+/// One of a suite's solvers, for a reader who has never heard of it.
+pub struct SolverDescription {
+    /// A few words that can stand for it in a sentence.
+    pub title: String,
+    /// A sentence or two.
+    pub how: String,
+}
+
 pub trait SuiteAnalysis: SuiteName {
+    /// `None` for a solver that is not the suite's.
+    fn describe(&self, _solver: &str) -> Option<SolverDescription> {
+        None
+    }
+
     /// Metrics that need other rows: each name with a row and its value.
     fn derived_metrics(&self, _table: &Table) -> Vec<(&'static str, u32, f64)> {
         Vec::new()
@@ -64,9 +78,24 @@ pub trait SuiteAnalysis: SuiteName {
         task["input"].as_str().unwrap_or("")
     }
 
-    /// The other texts that a rater needs to judge an answer to the task.
-    fn context<'a>(&self, task: &'a Value) -> Vec<&'a str> {
-        task["choices"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+    /// What else the task gives, such as its choices or sources.
+    fn context(&self, task: &Value) -> Vec<String> {
+        ordinary_context(task)
+    }
+
+    /// What an answer must do, as the model was told.
+    fn requirements(&self, _task: &Value) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What passes, in lines for a reader.
+    fn expected(&self, task: &Value) -> Vec<String> {
+        texts_in(&task["target"]).map(str::to_owned).collect()
+    }
+
+    /// Why a completed row passed or failed.
+    fn explain(&self, task: &Value, record: &RowRecord) -> String {
+        explanation::of_scorer(task, record)
     }
 
     /// What a rater is shown in place of the row's answer, where that would give its condition away.
@@ -83,6 +112,20 @@ pub trait SuiteAnalysis: SuiteName {
     fn page_script(&self) -> &'static str {
         ""
     }
+}
+
+/// A task's earlier messages, and its lettered choices.
+pub fn ordinary_context(task: &Value) -> Vec<String> {
+    let mut texts = Vec::new();
+    for message in task["history"].as_array().into_iter().flatten() {
+        texts.extend(
+            message["role"].as_str().zip(message["content"].as_str()).map(|(role, said)| format!("{role}: {said}")),
+        );
+    }
+    let choices: Vec<_> =
+        ('A'..='Z').zip(texts_in(&task["choices"])).map(|(letter, text)| format!("{letter}. {text}")).collect();
+    texts.extend((!choices.is_empty()).then(|| choices.join("\n")));
+    texts
 }
 
 struct NoSuite;
@@ -104,6 +147,11 @@ impl SuiteAnalysis for NoSuite {}
 pub struct Analysers(pub &'static [&'static dyn SuiteAnalysis]);
 
 impl Analysers {
+    /// An ordinary study may use any suite's solver.
+    pub fn describe(self, solver: &str) -> Option<SolverDescription> {
+        self.0.iter().find_map(|suite| suite.describe(solver))
+    }
+
     /// A suite that this build lacks adds nothing, and its runs still open.
     pub fn of(self, id: &str) -> &'static dyn SuiteAnalysis {
         self.0.iter().copied().find(|suite| suite.id() == id).unwrap_or(&NoSuite)

@@ -147,6 +147,9 @@ pub struct Rubric {
     /// Worst first.
     pub scale: Vec<String>,
     pub guidance: Option<String>,
+    /// How many tasks are rated. `None` in a rubric that was frozen without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<std::num::NonZeroU32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,5 @@
 //! The held-out tool-use protocol: do a few retrieved tools serve an agent as well as the whole catalog?
-//! `docs/heldout.md` describes it.
+//! `suites/heldout/README.md` describes it.
 
 mod agent;
 mod analysis;

@@ -1,4 +1,4 @@
-//! The metrics that the held-out suite adds to the meter's. `docs/heldout.md` defines them.
+//! The metrics that the held-out suite adds to the meter's. `suites/heldout/README.md` defines them.
 
 use rtin_core::metric::MetricGroup::{Diagnostic, Primary, Resource, Topology, Verdict};
 use rtin_core::metric::Scale::{Amount, BadRate, GoodRate};

@@ -1,4 +1,4 @@
-//! The TSP protocol: does phased inference beat one pass? `docs/tsp.md` describes it.
+//! The TSP protocol: does phased inference beat one pass? `suites/tsp/README.md` describes it.
 
 mod analysis;
 mod brief;

@@ -5,6 +5,7 @@ use crate::{Verdicts, peer, thrice, timed};
 
 const MOST_SECONDS: f64 = 120.0;
 const MOST_MEGABYTES: f64 = 150.0;
+const MOST_SECONDS_TO_WRITE: f64 = 5.0;
 const MOST_SECONDS_TO_OPEN: f64 = 2.0;
 
 pub fn measure(verdicts: &mut Verdicts) {
@@ -27,14 +28,14 @@ pub fn measure(verdicts: &mut Verdicts) {
             ),
         );
     }
-    let seconds = timed(machine.start("report second")).seconds;
+    let (writing, writings) = thrice(|| timed(machine.start("report second")).seconds);
     let megabytes = machine.path("second/report.html").metadata().unwrap().len() as f64 / 1e6;
     let (opening, openings) =
         thrice(|| peer(&machine, "open_page second/report.html").ended.stdout.trim().parse().unwrap());
     verdicts.judge(
-        opening < MOST_SECONDS_TO_OPEN,
+        writing < MOST_SECONDS_TO_WRITE && opening < MOST_SECONDS_TO_OPEN,
         format!(
-            "its page of {megabytes:.1} MB, written in {seconds:.0} s, opens in {openings:.2?} s; the reach is {MOST_SECONDS_TO_OPEN} s"
+            "its page of {megabytes:.1} MB, written in {writings:.1?} s, opens in {openings:.2?} s; the reach is {MOST_SECONDS_TO_WRITE} s and {MOST_SECONDS_TO_OPEN} s"
         ),
     );
 }

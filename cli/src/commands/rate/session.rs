@@ -1,9 +1,10 @@
 //! One rater's items. Ratings wait in a journal outside the bundle, and enter the ledger together.
 
 use std::collections::HashSet;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use rtin_analysis::blinding::{self, MOST_LEVELS};
 use rtin_analysis::rating::{self, Item};
 use rtin_analysis::stored::Stored;
@@ -65,7 +66,26 @@ fn read_rubric(path: &Path) -> anyhow::Result<Rubric> {
 
 fn usual_rubric() -> Rubric {
     let scale = ["Wrong or no use", "Partly right", "Right"].map(str::to_owned).into();
-    Rubric { question: "How well does the answer do what the task asks?".into(), scale, guidance: None }
+    Rubric { question: "How well does the answer do what the task asks?".into(), scale, guidance: None, sample: None }
+}
+
+/// The rubric and the sample that the first rating froze, or else those that are asked for. A rater who could choose the
+/// sample afterwards could stop at a result that pleases.
+fn settle_rubric(stored: &Stored, args: &Rate) -> anyhow::Result<Rubric> {
+    let given = args.rubric.as_deref().map(read_rubric).transpose()?;
+    let all_tasks = NonZeroU32::new(stored.task_count());
+    let asked = args.sample.or(given.as_ref().and_then(|given| given.sample)).min(all_tasks);
+    let Some(frozen) = blinding::rubric(stored.notes()) else {
+        return Ok(Rubric { sample: asked.or(all_tasks), ..given.unwrap_or_else(usual_rubric) });
+    };
+    if given.is_some_and(|given| Rubric { sample: frozen.sample, ..given } != *frozen) {
+        return Err(bad_input("the run's rubric is frozen, and this one differs; leave --rubric out"));
+    }
+    if let Some((tasks, _)) = frozen.sample.zip(asked).filter(|(tasks, asked)| tasks != asked) {
+        let tasks = counted(tasks.get().into(), "task");
+        return Err(bad_input(format!("the first rating froze the sample at {tasks}; leave --sample out")));
+    }
+    Ok(Rubric { sample: frozen.sample.or(asked), ..frozen.clone() })
 }
 
 impl RatingSession {
@@ -74,25 +94,19 @@ impl RatingSession {
         if !(1..=NAME_CHARS).contains(&rater.chars().count()) {
             return Err(bad_input(format!("--rater needs a name of at most {NAME_CHARS} characters")));
         }
-        let (given, key) = (args.rubric.as_deref().map(read_rubric).transpose()?, settings::signer()?);
+        let key = settings::signer()?;
         sealing::ready_to_amend(&bundle, &key)?;
         let stored = Stored::open(&bundle)?;
-        let items = rating::items(&stored, &rater, args.sample)?;
+        let rubric = settle_rubric(&stored, args)?;
+        let items = rating::items(&stored, &rater, rubric.sample.map(NonZeroU32::get))?;
         if items.is_empty() {
             return Err(bad_input("the run has no completed row to rate"));
         }
-        let rubric = match (blinding::rubric(stored.notes()), given) {
-            (Some(frozen), Some(given)) if *frozen != given => {
-                return Err(bad_input("the run's rubric is frozen, and this one differs; leave --rubric out"));
-            }
-            (Some(frozen), _) => frozen.clone(),
-            (None, given) => given.unwrap_or_else(usual_rubric),
-        };
         let is_frozen = blinding::rubric(stored.notes()).is_some();
         let folder = settings::state_folder()?.join("ratings");
         fs_err::create_dir_all(&folder)?;
-        let journal =
-            folder.join(Digest::of_parts([stored.state().run_id(), &rater, &json!(rubric).to_string()]).hex());
+        let wording = json!(Rubric { sample: None, ..rubric.clone() }).to_string();
+        let journal = folder.join(Digest::of_parts([stored.state().run_id(), &rater, &wording]).hex());
         let mut pending: Vec<Rating> =
             if journal.exists() { serde_json::from_slice(&fs_err::read(&journal)?)? } else { Vec::new() };
         let own = blinding::ratings(stored.notes()).into_iter().filter(|rating| rating.rater == rater);
@@ -107,13 +121,17 @@ impl RatingSession {
 
     /// All that the browser is sent. An item goes by its place in this rater's order, never by its row.
     pub fn next(&self) -> Value {
-        let item = |position: usize| json!({"position": position, "task": self.items[position].task, "answer": self.items[position].answer});
+        let item = |position: usize| {
+            let Item { task, requirements, targets, answer, .. } = &self.items[position];
+            json!({"position": position, "task": task, "requirements": requirements, "targets": targets, "answer": answer})
+        };
         json!({
             "question": self.rubric.question,
             "scale": self.rubric.scale,
             "guidance": self.rubric.guidance,
             "done": self.items.iter().filter(|item| self.rated.contains(&item.row)).count(),
             "total": self.items.len(),
+            "can_undo": !self.pending.is_empty(),
             "item": self.position().map(item),
         })
     }
@@ -139,6 +157,18 @@ impl RatingSession {
         self.rated.insert(*row);
         self.pending.push(rating);
         Ok(())
+    }
+
+    /// Takes back the last rating that has yet to enter the ledger. Its answer is then due again, with its note.
+    pub fn undo(&mut self) -> anyhow::Result<Value> {
+        let (last, earlier) = self.pending.split_last().context("There is no rating to take back.")?;
+        write_durably(&self.journal, &serde_json::to_vec(earlier)?)?;
+        let undone = json!({"score": last.score, "note": last.comment});
+        self.rated.remove(&last.row);
+        self.pending.pop();
+        let mut state = self.next();
+        state["undone"] = undone;
+        Ok(state)
     }
 
     pub fn commit(&mut self) -> anyhow::Result<String> {

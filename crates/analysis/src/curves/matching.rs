@@ -31,7 +31,7 @@ pub struct Matching<'a> {
     pub corrections: Vec<f64>,
 }
 
-fn mixed(samples: f64, value: impl Fn(usize) -> Option<f64>) -> Option<f64> {
+pub(super) fn mixed(samples: f64, value: impl Fn(usize) -> Option<f64>) -> Option<f64> {
     let (lower, share) = (samples as usize, samples.fract());
     Some(if share == 0.0 { value(lower)? } else { (1.0 - share) * value(lower)? + share * value(lower + 1)? })
 }

@@ -54,6 +54,15 @@ fn point(bank: &Bank<'_>, design: &Design, samples: usize) -> Option<Point> {
     })
 }
 
+/// The pass rate and cost at which a hypothesis was judged, if these arms have a curve.
+pub(crate) fn point_at(table: &Table, arms: &[usize], samples: f64) -> Option<(f64, Option<f64>)> {
+    let bank = Some(Bank::of(table, arms, false)).filter(|bank| !bank.is_empty())?;
+    let overall = |value: &dyn Fn(u32, usize) -> Option<f64>| {
+        mean(bank.by_task(|row| matching::mixed(samples, |count| value(row, count))).into_iter().flatten())
+    };
+    Some((overall(&|row, count| bank.passed(row, count))?, overall(&|row, count| bank.cost(row, count))))
+}
+
 pub(crate) fn all(table: &Table, design: &Design) -> Vec<Curve> {
     let (design, mut curves) = (design.quick(), Vec::new());
     for series in table.series() {

@@ -48,7 +48,7 @@ pub struct ExportedRow<'a> {
     transcript: Option<Transcript>,
 }
 
-/// `task` is the row's frozen line, or null where its `input` and `target` are not wanted.
+/// `task` is the row's frozen line.
 pub(crate) fn row_fields(stored: &Stored, row: Row<'_>, task: &Value, winner: Option<&Winner>) -> Map<String, Value> {
     let (table, state) = (&stored.table, stored.state());
     let targets = task["target"].as_array().map_or(&[][..], Vec::as_slice);

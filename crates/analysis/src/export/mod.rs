@@ -2,6 +2,7 @@
 
 mod fields;
 mod inspect;
+mod junit;
 mod parquet;
 
 use std::io::Write;
@@ -23,9 +24,10 @@ pub enum Format {
     Parquet,
     /// Inspect's JSON log.
     Inspect,
-    /// These two hold the report's tables, and no rows.
+    /// These three hold the report's findings, and no rows.
     Markdown,
     Latex,
+    Junit,
 }
 
 pub fn export(bundle: &Bundle, format: Format, mut out: impl Write + Send) -> Result<(), AnalysisError> {
@@ -35,6 +37,7 @@ pub fn export(bundle: &Bundle, format: Format, mut out: impl Write + Send) -> Re
         Format::Parquet => parquet::write(&Stored::open(bundle)?, &mut out)?,
         Format::Inspect => inspect::write(&Stored::open(bundle)?, &Report::of(bundle)?, &mut out)?,
         Format::Markdown => out.write_all(tables::markdown(&Report::of(bundle)?).as_bytes())?,
+        Format::Junit => out.write_all(junit::junit(&Report::of(bundle)?).as_bytes())?,
         Format::Latex => out.write_all(tables::latex(&Report::of(bundle)?).as_bytes())?,
     }
     Ok(out.flush()?)

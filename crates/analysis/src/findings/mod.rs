@@ -14,7 +14,7 @@ pub(crate) use self::arms::summarise;
 pub use self::arms::{Arm, Summary};
 pub(crate) use self::breakdowns::break_down;
 pub use self::breakdowns::{Breakdown, Grouping};
-pub use self::ratings::{RatedArm, Ratings};
+pub use self::ratings::{RatedArm, RatingNote, Ratings};
 pub use self::stopping::Stopping;
 pub use self::totals::Totals;
 use crate::contrasts::{Comparison, Pair, Views};

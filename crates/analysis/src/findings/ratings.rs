@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rtin_ledger::note::Rating;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,37 @@ pub struct Ratings {
     /// Krippendorff's, for ordinal scores.
     pub alpha: Option<f64>,
     pub conditions: Vec<RatedArm>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<RatingNote>,
+}
+
+/// What a rater wrote beside a score.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RatingNote {
+    pub rater: String,
+    pub row: u32,
+    pub task_id: String,
+    pub model: String,
+    pub condition: String,
+    pub budget: Option<String>,
+    pub score: u32,
+    pub note: String,
+}
+
+impl RatingNote {
+    fn of(table: &Table, rating: &Rating) -> Option<Self> {
+        let key = table.state().layout().row(rating.row).filter(|_| !rating.comment.trim().is_empty())?.key();
+        Some(Self {
+            rater: rating.rater.clone(),
+            row: rating.row,
+            task_id: key.task_id,
+            model: key.model,
+            condition: key.condition,
+            budget: key.budget,
+            score: rating.score,
+            note: rating.comment.clone(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,6 +97,7 @@ impl Ratings {
             disagreements: by_row.values().filter(|scores| scores.iter().any(|score| *score != scores[0])).count(),
             alpha: agreement::alpha(by_row.values().map(Vec::as_slice), rubric.scale.len().min(blinding::MOST_LEVELS)),
             conditions: table.series().into_iter().filter_map(arm).collect(),
+            notes: ratings.iter().filter_map(|rating| RatingNote::of(table, rating)).collect(),
         })
     }
 }

@@ -1,35 +1,45 @@
 //! `report.html`: one file with its data, style and script. The script draws it, and sets text only as text.
 
+mod blocks;
+mod rows;
+mod sides;
+mod tasks;
 mod transcripts;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rtin_core::Digest;
 use rtin_core::program::Program;
-use rtin_core::text::excerpt;
 use rtin_ledger::run::Depth;
 use serde_json::{Value, json};
 
-use crate::export::row_fields;
-use crate::report::Report;
+use crate::report::{Report, Terms};
 use crate::stored::Stored;
+use crate::suite::Analysers;
 use crate::{AnalysisError, Bundle, Receipt};
 
 const STYLE: &str = include_str!("assets/report.css");
 /// The suite's script goes between these two.
 const PIECES: &str = concat!(
     include_str!("assets/dom.js"),
-    include_str!("assets/charts.js"),
+    include_str!("assets/format.js"),
+    include_str!("assets/data.js"),
+    include_str!("assets/address.js"),
+    include_str!("assets/plots.js"),
+    include_str!("assets/opening.js"),
+    include_str!("assets/live.js"),
+    include_str!("assets/curves.js"),
+    include_str!("assets/disagreements.js"),
+    include_str!("assets/totals.js"),
     include_str!("assets/rows.js"),
     include_str!("assets/transcripts.js"),
+    include_str!("assets/statistics.js"),
+    include_str!("assets/resources.js"),
+    include_str!("assets/provenance.js"),
 );
 const LAYOUT: &str = include_str!("assets/report.js");
-/// A larger run's page has its findings alone.
-const MOST_ROWS: u32 = 50_000;
-/// Later tasks' transcripts are left to `rtinctl show`.
-const MOST_TRANSCRIPT_BYTES: usize = 40 << 20;
-const ANSWER_CHARS: usize = 200;
 
 /// JSON in which no text can end the block.
 fn inert(value: &Value) -> String {
@@ -62,32 +72,29 @@ fn prompts_and_programs(stored: &Stored) -> Result<Value, AnalysisError> {
 /// A run's result, read once for both the terminal and the page.
 pub struct Page {
     pub report: Report,
+    /// Set for a page that is served. It then asks its server for newer versions.
+    pub version: Option<String>,
     receipt: Receipt,
     stored: Stored,
+    suites: Analysers,
 }
 
 impl Page {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
         let (receipt_digest, analysis) = (bundle.receipt_digest()?, bundle.analyse(Depth::Transcripts)?);
-        let receipt = analysis.receipt()?;
+        let (receipt, terms) = (analysis.receipt()?, Terms::of(analysis.table.state().manifest(), bundle.suites));
         Ok(Self {
-            report: Report::of_receipt(
-                bundle,
-                &analysis.table.state().manifest().metrics,
-                receipt.clone(),
-                receipt_digest,
-            ),
+            report: Report::of_receipt(bundle, terms, receipt.clone(), receipt_digest),
+            version: None,
             receipt,
             stored: Stored::of(analysis),
+            suites: bundle.suites,
         })
     }
 
-    fn lists_rows(&self) -> bool {
-        self.stored.layout().row_count() <= MOST_ROWS
-    }
-
-    fn summary(&self) -> Result<Value, AnalysisError> {
-        let (Self { report, receipt, stored }, manifest) = (self, self.stored.state().manifest());
+    fn summary(&self, workers: BTreeMap<String, u64>) -> Result<Value, AnalysisError> {
+        let Self { report, receipt, stored, .. } = self;
+        let (table, manifest) = (&stored.table, stored.state().manifest());
         let mut settings = manifest.clone();
         settings.corpus.tasks.clear();
         settings.choices.clear();
@@ -98,12 +105,20 @@ impl Page {
             .models
             .iter()
             .any(|model| model.pin.as_ref().is_none_or(|pin| !pin.is_fixture() && pin.runtime != "embedded"));
+        let sides = sides::all(table, &report.findings, self.suites);
         Ok(json!({
             "receipt": receipt,
             "receipt_digest": report.receipt_digest,
             "answer": report.answer(),
+            "compared": sides::compared(table, &report.findings, &sides).unwrap_or_default(),
+            "sides": sides,
+            "cost": {"metric": manifest.cost.metric(), "unit": manifest.cost.in_words()},
             "is_fixture": report.uses_fixture(),
-            "lists_rows": self.lists_rows(),
+            "is_judge_corrected": table.fewest_labels.is_some(),
+            "results": rows::RESULTS,
+            "workers": workers,
+            "updated_at": table.run.updated_at,
+            "version": self.version,
             "manifest": settings,
             "prompts": prompts_and_programs(stored)?,
             "reproduce": ["rtinctl verify BUNDLE", if is_served { "rtinctl reproduce BUNDLE --config MODELS.toml" } else { "rtinctl reproduce BUNDLE" }],
@@ -111,9 +126,10 @@ impl Page {
     }
 
     pub fn write(&self, mut out: impl Write) -> Result<(), AnalysisError> {
-        let (stored, summary) = (&self.stored, inert(&self.summary()?));
+        let stored = &self.stored;
         let source = [PIECES, stored.suite.page_script(), LAYOUT].concat();
         let [script, style] = [&source, STYLE].map(|text| BASE64_STANDARD.encode(Digest::of(text).0));
+        let connect = if self.version.is_some() { "; connect-src 'self'" } else { "" };
         let title = stored.state().manifest().name.replace('&', "&amp;").replace('<', "&lt;");
         let fixture = if stored.state().uses_fixture() { "Fixture run: " } else { "" };
         write!(
@@ -121,48 +137,21 @@ impl Page {
             r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; script-src 'sha256-{script}'; style-src 'sha256-{style}'{connect}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
 <title>{fixture}{title}</title>
 <style>{STYLE}</style>
 <body>
-<main id="report"></main>
+<main></main>
 <noscript>This page is drawn by its own script. <code>rtinctl report</code> prints the same result.</noscript>
-<script type="application/json" id="summary">{summary}</script>
 "#
         )?;
-
-        let rows =
-            if self.lists_rows() { write_tasks(stored, &mut out)? } else { r#"{"columns":[],"rows":[]}"#.into() };
-        writeln!(out, r#"<script type="application/json" id="rows">{rows}</script>"#)?;
+        let lines = stored.table.tasks()?;
+        tasks::write(stored, &lines, &mut out)?;
+        let workers = rows::write(stored, &lines, &mut out)?;
+        writeln!(out, r#"<script type="application/json" id="summary">{}</script>"#, inert(&self.summary(workers)?))?;
         writeln!(out, "<script>{source}</script>")?;
         Ok(out.flush()?)
     }
-}
-
-/// Writes each task's transcripts. Returns the table of rows.
-fn write_tasks(stored: &Stored, out: &mut impl Write) -> Result<String, AnalysisError> {
-    let tasks = stored.tasks()?;
-    let (mut columns, mut rows, mut of_task, mut room) =
-        (Vec::new(), Vec::new(), serde_json::Map::new(), MOST_TRANSCRIPT_BYTES);
-    stored.each_row(|row, winner| {
-        let mut fields = row_fields(stored, row, &Value::Null, winner.as_ref());
-        fields["answer"] = json!(fields["answer"].as_str().map(|answer| excerpt(answer, ANSWER_CHARS)));
-        fields.insert("language".into(), json!(row.group.labels.get("language")));
-        fields.insert("task_index".into(), row.task_index.into());
-        if row.index == 0 {
-            columns.extend(fields.keys().cloned());
-        }
-        rows.push(inert(&fields.into_values().collect()));
-        if let Some((record, _)) = winner.filter(|_| room > 0) {
-            of_task.insert(row.index.to_string(), transcripts::of_row(&record, stored.transcript_as(&record).ok()));
-        }
-        if room > 0 && stored.layout().row(row.index + 1).is_none_or(|next| next.task_index != row.task_index) {
-            let packed = transcripts::pack(&tasks[row.task_index as usize], std::mem::take(&mut of_task))?;
-            room = room.saturating_sub(packed.len());
-            writeln!(out, r#"<script type="text/plain" id="task-{}">{packed}</script>"#, row.task_index)?;
-        }
-        Ok(())
-    })?;
-    Ok(format!(r#"{{"columns":{},"rows":[{}]}}"#, inert(&columns.into()), rows.join(",\n")))
 }

@@ -2,16 +2,21 @@
 
 mod answer;
 mod curves;
+pub mod gate;
+mod hypotheses;
 mod resources;
 pub mod tables;
 mod terminal;
+mod terms;
 
 use rtin_core::Digest;
-use rtin_core::metric::MetricSpec;
 use rtin_ledger::event::Ending;
 use rtin_ledger::run::Depth;
 use serde::Serialize;
 
+pub use self::answer::{Answer, Conclusion};
+pub use self::gate::GateCheck;
+pub use self::terms::Terms;
 use crate::findings::Findings;
 use crate::receipt::{ANALYSIS_VERSION, Check, ModelRecord, ResultState};
 use crate::suite::SuiteAnalysis;
@@ -33,7 +38,7 @@ pub struct Report {
     /// `None` until the bundle has a receipt.
     pub receipt_digest: Option<Digest>,
     #[serde(skip)]
-    metrics: Vec<MetricSpec>,
+    terms: Terms,
     #[serde(skip)]
     suite: &'static dyn SuiteAnalysis,
 }
@@ -42,23 +47,19 @@ impl Report {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
         let receipt_digest = bundle.receipt_digest()?;
         let analysis = bundle.analyse(Depth::Transcripts)?;
-        Ok(Self::of_receipt(bundle, &analysis.table.state().manifest().metrics, analysis.receipt()?, receipt_digest))
+        let terms = Terms::of(analysis.table.state().manifest(), bundle.suites);
+        Ok(Self::of_receipt(bundle, terms, analysis.receipt()?, receipt_digest))
     }
 
-    /// Spares a reading of the ledger, where the stored receipt was just made or verified. `metrics` are the manifest's.
-    pub fn of_checked(bundle: &Bundle, metrics: &[MetricSpec]) -> Result<Self, AnalysisError> {
+    /// Spares a reading of the ledger, where the stored receipt was just made or verified.
+    pub fn of_checked(bundle: &Bundle, terms: Terms) -> Result<Self, AnalysisError> {
         match bundle.stored_receipt().ok().filter(|stored| stored.analysis_version == ANALYSIS_VERSION) {
-            Some(stored) => Ok(Self::of_receipt(bundle, metrics, stored, bundle.receipt_digest()?)),
+            Some(stored) => Ok(Self::of_receipt(bundle, terms, stored, bundle.receipt_digest()?)),
             None => Self::of(bundle),
         }
     }
 
-    pub(crate) fn of_receipt(
-        bundle: &Bundle,
-        metrics: &[MetricSpec],
-        derived: Receipt,
-        receipt_digest: Option<Digest>,
-    ) -> Self {
+    pub(crate) fn of_receipt(bundle: &Bundle, terms: Terms, derived: Receipt, receipt_digest: Option<Digest>) -> Self {
         Self {
             earlier_runs: derived.earlier_runs,
             run_id: derived.run_id,
@@ -71,7 +72,7 @@ impl Report {
             invalid_conditions_checked: derived.invalid_conditions_checked,
             known_limitations: derived.known_limitations,
             receipt_digest,
-            metrics: metrics.to_vec(),
+            terms,
             suite: bundle.suites.of(&derived.suite_id),
         }
     }

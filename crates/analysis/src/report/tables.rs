@@ -1,4 +1,4 @@
-//! The two main tables, for a paper or a pull request.
+//! The two main tables, for a paper, or under a summary for a pull request.
 
 use rtin_core::metric;
 use rtin_core::text::printable;
@@ -94,16 +94,41 @@ fn escaped(text: &str, escape: fn(char) -> Option<String>) -> String {
         .collect()
 }
 
-pub fn markdown(report: &Report) -> String {
-    let inert = |text: &String| {
-        escaped(text, |character| "\\`*_[]<>|&~$!#".contains(character).then(|| format!("\\{character}")))
+fn inert(text: &str) -> String {
+    let escape = |character| match character {
+        // A forge would notify whoever has that name.
+        '@' => Some("@\u{2060}".to_owned()),
+        _ => "\\`*_[]<>|&~$!#".contains(character).then(|| format!("\\{character}")),
     };
-    let line = |cells: &Vec<String>| format!("| {} |\n", cells.iter().map(inert).collect::<Vec<_>>().join(" | "));
+    escaped(text, escape)
+}
+
+/// The answer, and the gate's checks if there is a hypothesis to gate on.
+fn summary(report: &Report) -> String {
+    let (answer, checks) = (report.answer(), report.gate());
+    let sentences = [answer.advice, answer.difference, answer.contrast, Some(answer.basis)];
+    let said = inert(&sentences.into_iter().flatten().collect::<Vec<_>>().join(" "));
+    let mut text =
+        format!("### {}: {}\n\n**{}**\n\n{said}\n", inert(&report.name), answer.label, inert(&answer.headline));
+    if !report.findings.hypotheses.is_empty() {
+        let has_passed = checks.iter().all(|check| check.has_passed);
+        text += if has_passed { "\nThe gate **passes**.\n\n" } else { "\nThe gate **fails**.\n\n" };
+        for check in &checks {
+            let sign = if check.has_passed { '✅' } else { '❌' };
+            text += &format!("- {sign} {} — {}\n", inert(&check.name), inert(&check.detail));
+        }
+    }
+    text
+}
+
+pub fn markdown(report: &Report) -> String {
+    let line =
+        |cells: &Vec<String>| format!("| {} |\n", cells.iter().map(|cell| inert(cell)).collect::<Vec<_>>().join(" | "));
     let table = |(caption, cells): (String, Cells)| {
         let body: String = cells[1..].iter().map(line).collect();
         format!("{}\n\n{}|{}\n{body}", inert(&caption), line(&cells[0]), " --- |".repeat(cells[0].len()))
     };
-    tables(report).into_iter().map(table).collect::<Vec<_>>().join("\n")
+    [summary(report)].into_iter().chain(tables(report).into_iter().map(table)).collect::<Vec<_>>().join("\n")
 }
 
 /// Needs the booktabs package.

@@ -9,8 +9,8 @@ use rtin_core::text::{counted, grouped, printable};
 use super::Report;
 use super::resources::write_resources;
 use crate::contrasts::{Pair, Views};
-use crate::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, plain_table, points};
-use crate::findings::{Arm, Breakdown, RatedArm, Ratings, Summary};
+use crate::figures::{UNKNOWN, amount, bytes, interval, or_unknown, percent, plain_table, points, quoted};
+use crate::findings::{Arm, Breakdown, RatedArm, RatingNote, Ratings, Summary};
 use crate::table::Cost;
 use crate::verdict::Judgement;
 
@@ -52,9 +52,10 @@ impl Report {
     fn write(&self, out: &mut String) -> fmt::Result {
         let findings = &self.findings;
         writeln!(out, "{} (run {})", self.name, self.run_id)?;
+        writeln!(out, "{}", self.answer().headline)?;
         writeln!(out, "{}: {}", self.result_state.name(), self.result_reason)?;
         let of_suite: Vec<_> =
-            self.models.iter().filter_map(|model| self.suite.tables(model, findings, &self.metrics)).collect();
+            self.models.iter().filter_map(|model| self.suite.tables(model, findings, &self.terms.metrics)).collect();
         *out += &of_suite.concat();
         for section in self.sections().iter().filter(|_| of_suite.is_empty()) {
             self.write_section(out, section)?;
@@ -146,7 +147,7 @@ impl Report {
         let summaries = |name: &str| Vec::from_iter(section.arms.iter().filter_map(|(_, arm)| arm.metrics.get(name)));
         let mut rows = Vec::new();
         for spec in
-            self.metrics.iter().filter(|spec| spec.scale.is_rate() && !SHOWN_BY_CONDITION.contains(&&*spec.name))
+            self.terms.metrics.iter().filter(|spec| spec.scale.is_rate() && !SHOWN_BY_CONDITION.contains(&&*spec.name))
         {
             if summaries(&spec.name).iter().any(|summary| summary.mean.is_some()) {
                 rows.push([spec.name.clone()].into_iter().chain(summaries(&spec.name).into_iter().map(rate)).collect());
@@ -211,7 +212,11 @@ fn write_ratings(out: &mut String, ratings: &Ratings) -> fmt::Result {
         ratings.disagreements,
         counted(ratings.rows_rated_twice as u64, "row"),
         ratings.alpha.map_or("unknown".to_owned(), |alpha| format!("{alpha:.2}"))
-    )
+    )?;
+    for RatingNote { rater, task_id, condition, score, note, .. } in &ratings.notes {
+        writeln!(out, "  {rater} gave {task_id}/{condition} a {score}, and noted:\n{}", quoted(note))?;
+    }
+    Ok(())
 }
 
 /// Tables for each way of grouping tasks, with a column for each comparison.

@@ -20,7 +20,7 @@ use rtin_core::metric::{self, Metric};
 use rtin_core::row::Outcome;
 use rtin_ledger::note::Note;
 use rtin_ledger::run::{Attempt, Depth, Replayed, replay};
-use rtin_ledger::{RunState, Store};
+use rtin_ledger::{BlobReader, RunState, Store};
 
 pub use self::cost::{Cost, Ratio};
 use self::gather::{ArmTally, Gathered, Offences, Provenance, Unread, arm_of};
@@ -163,6 +163,17 @@ impl Table {
 
     pub fn state(&self) -> &RunState {
         &self.run.state
+    }
+
+    /// Each task's frozen line, in the manifest's order.
+    pub fn tasks(&self) -> Result<Vec<String>, AnalysisError> {
+        let (corpus, mut blobs, mut tasks) = (&self.state().manifest().corpus, BlobReader::default(), Vec::new());
+        for page in &corpus.pages {
+            tasks
+                .extend(String::from_utf8_lossy(&blobs.read(&self.run.chain, page.digest)?).lines().map(str::to_owned));
+        }
+        tasks.resize(corpus.tasks.len(), "null".to_owned());
+        Ok(tasks)
     }
 
     /// The tasks on which the figures rest: all, or the first so many of a run that stopped.

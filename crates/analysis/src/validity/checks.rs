@@ -120,7 +120,12 @@ fn tuning(table: &Table) -> Finding {
 
 fn blinding(table: &Table) -> Finding {
     let (labels, ratings) = (Labels::of(table.state().manifest()), blinding::ratings(&table.run.notes));
-    match ratings.iter().find(|rating| labels.occur_in(&rating.shown)) {
+    let tasks = if ratings.is_empty() { Vec::new() } else { table.tasks().unwrap_or_default() };
+    let names_a_condition = |row: u32, shown: &String| {
+        let line = tasks.get((row / table.state().layout().rows_per_task()) as usize);
+        labels.hide(shown, &line.and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default()) != *shown
+    };
+    match ratings.iter().find(|rating| names_a_condition(rating.row, &rating.shown)) {
         Some(rating) => (CheckStatus::Tripped, format!("the answer shown for row {} names a condition", rating.row)),
         None if ratings.is_empty() => stated(CheckStatus::NotApplicable, "the run has no ratings"),
         None => stated(CheckStatus::Passed, "no answer that was shown names a condition"),

@@ -43,7 +43,7 @@ fn a_fixture_that_claims_to_be_a_model_trips_check_4_and_is_still_labelled() {
     let run = run_on(Pin::named(MODEL, "fixture", Assurance::Verified), study(30), baseline_is_worse);
     assert!(run.receipt.result_reason.starts_with("check 4"));
     assert_eq!(run.receipt.metric_records.hypotheses[0].verdict, Verdict::Undecided);
-    assert!(Report::of(&run.bundle).unwrap().answer()[0].starts_with("Fixture run"));
+    assert!(Report::of(&run.bundle).unwrap().answer().headline.starts_with("Fixture run"));
 }
 
 #[test]
@@ -62,8 +62,12 @@ fn ratings_keep_disagreement_and_one_that_showed_a_label_trips_check_7() {
         let at = jiff::Timestamp::UNIX_EPOCH;
         Note::Rated(Rating { rater: rater.into(), row, score, comment: String::new(), shown: shown.into(), at })
     };
-    let rubric =
-        Note::Rubric(Rubric { question: "Good?".into(), scale: vec!["no".into(), "yes".into()], guidance: None });
+    let rubric = Note::Rubric(Rubric {
+        question: "Good?".into(),
+        scale: vec!["no".into(), "yes".into()],
+        guidance: None,
+        sample: None,
+    });
     let notes = vec![rubric, rated("a", 0, 1, "C40"), rated("b", 0, 2, "C40"), rated("b", 0, 1, "C40")];
     let receipt = amend(&run.bundle, notes, Vec::new(), &key()).unwrap();
     let ratings = receipt.metric_records.ratings.as_ref().unwrap();

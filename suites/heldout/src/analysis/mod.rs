@@ -6,25 +6,33 @@ mod gate;
 #[cfg(test)]
 mod tests;
 mod text;
+mod words;
 
 use rtin_analysis::contrasts::Pairing;
 use rtin_analysis::findings::Findings;
 use rtin_analysis::receipt::ModelRecord;
 use rtin_analysis::statistics::Design;
-use rtin_analysis::suite::SuiteAnalysis;
+use rtin_analysis::suite::{SolverDescription, SuiteAnalysis};
 use rtin_analysis::table::Table;
 use rtin_core::manifest::Manifest;
 use rtin_core::metric::MetricSpec;
 use rtin_core::pin::{Assurance, SERVER};
+use rtin_core::row::RowRecord;
 use rtin_core::text::{counted, grouped};
 use rtin_ledger::RunState;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 pub use self::findings::ToolUseFindings;
 use crate::HeldoutSuite;
+use crate::corpus::Task;
 use crate::frozen::ToolUse;
 
 impl SuiteAnalysis for HeldoutSuite {
+    fn describe(&self, solver: &str) -> Option<SolverDescription> {
+        words::describe(solver)
+    }
+
     fn findings(&self, table: &Table, design: &Design, pairings: &[Pairing<'_>]) -> Map<String, Value> {
         Map::from_iter(
             ToolUseFindings::of(table, design, pairings).map(|found| (ToolUse::KEY.to_owned(), json!(found))),
@@ -51,8 +59,17 @@ impl SuiteAnalysis for HeldoutSuite {
         task["query"].as_str().unwrap_or("")
     }
 
-    fn context<'a>(&self, task: &'a Value) -> Vec<&'a str> {
-        Vec::from_iter(task["context"].as_str())
+    fn context(&self, task: &Value) -> Vec<String> {
+        Vec::from_iter(task["context"].as_str().map(str::to_owned))
+    }
+
+    fn expected(&self, task: &Value) -> Vec<String> {
+        Task::deserialize(task).map(|task| words::expected(&task)).unwrap_or_default()
+    }
+
+    fn explain(&self, task: &Value, record: &RowRecord) -> String {
+        let failure = record.details.get("failure").and_then(Value::as_str);
+        failure.or_else(|| Some(words::success(&Task::deserialize(task).ok()?))).unwrap_or_default().to_owned()
     }
 
     fn answer_to_rate(&self, _: &str, output: &str) -> Option<Value> {

@@ -3,13 +3,14 @@
 mod details;
 mod splits;
 pub mod tune;
+mod words;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use rtin_analysis::contrasts::Pairing;
 use rtin_analysis::findings::Grouping;
-use rtin_analysis::suite::SuiteAnalysis;
+use rtin_analysis::suite::{SolverDescription, SuiteAnalysis, ordinary_context};
 use rtin_analysis::table::Table;
 use rtin_core::row::RowRecord;
 use rtin_core::secret;
@@ -21,6 +22,7 @@ use crate::TspSuite;
 use crate::evidence::{PATCH_RECEIPT, TRACE};
 use crate::metrics::{CHILD_CELLS, FAILED_CHILDREN, MERGE_CONFLICTS};
 use crate::recursion::SIGNALS;
+use crate::task::Task;
 
 const PRESSURE: &str = SIGNALS[0];
 /// Each band's upper bound. Their names sort in this order.
@@ -29,7 +31,15 @@ const BANDS: [(f64, &str); 4] =
 /// How the scored answer of a synthesis task begins.
 const CLAIMS: &str = r#"{"claims":"#;
 
+fn read(line: &Value) -> Task {
+    Task::deserialize(line).unwrap_or_default()
+}
+
 impl SuiteAnalysis for TspSuite {
+    fn describe(&self, solver: &str) -> Option<SolverDescription> {
+        words::describe(solver)
+    }
+
     fn derived_metrics(&self, table: &Table) -> Vec<(&'static str, u32, f64)> {
         splits::derive(table)
     }
@@ -57,9 +67,25 @@ impl SuiteAnalysis for TspSuite {
         details::write(out, record)
     }
 
-    fn context<'a>(&self, task: &'a Value) -> Vec<&'a str> {
-        let listed = |key: &str| task[key].as_array().into_iter().flatten();
-        listed("choices").chain(listed("sources").map(|source| &source["text"])).filter_map(Value::as_str).collect()
+    fn context(&self, line: &Value) -> Vec<String> {
+        let (task, mut texts) = (read(line), ordinary_context(line));
+        let files = task.repository.iter().flat_map(|repository| repository.shown());
+        texts.extend(
+            task.sources.iter().cloned().chain(files).map(|source| format!("[{}]\n{}", source.id, source.text)),
+        );
+        texts
+    }
+
+    fn requirements(&self, line: &Value) -> Vec<String> {
+        words::requirements(&read(line))
+    }
+
+    fn expected(&self, line: &Value) -> Vec<String> {
+        words::expected(&read(line))
+    }
+
+    fn explain(&self, line: &Value, record: &RowRecord) -> String {
+        words::explain(&read(line), line, record)
     }
 
     fn answer_to_rate(&self, answer: &str, output: &str) -> Option<Value> {

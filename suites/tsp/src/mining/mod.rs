@@ -1,4 +1,4 @@
-//! Mines a git clone for repository tasks. `docs/mining.md` describes it.
+//! Mines a git clone for repository tasks. `suites/tsp/mining.md` describes it.
 
 mod change;
 mod edits;

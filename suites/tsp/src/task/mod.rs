@@ -1,4 +1,4 @@
-//! A task with its hidden key. `docs/tasks.md` describes the format.
+//! A task with its hidden key. `suites/tsp/tasks.md` describes the format.
 
 mod repository;
 mod rules;

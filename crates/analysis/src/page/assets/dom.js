@@ -1,29 +1,20 @@
-// The page's data, and the pieces it is built from. Text only ever becomes a text node, since any of it may be hostile.
+// The pieces that the page is built from. Text only ever becomes a text node, since any of it may be hostile.
 "use strict";
-
-// The block is removed once read, since a section may need its id.
-function takeBlock(id) {
-  const block = document.getElementById(id);
-  block.remove();
-  return JSON.parse(block.textContent);
-}
-
-const summary = takeBlock("summary");
-const { receipt, manifest } = summary;
-const records = receipt.metric_records;
-const metricSpecs = new Map(manifest.metrics.map((spec) => [spec.name, spec]));
 
 const UNKNOWN = "unknown";
 const FIXTURE_LABEL = "FIXTURE: not model performance";
 
+/** @type {<T>(value: T) => value is NonNullable<T>} */
 const known = (value) => value !== null && value !== undefined;
+/** @type {<T>(values: T[]) => T[]} */
 const distinct = (values) => [...new Set(values)];
-const words = (identifier) => String(identifier).replaceAll("_", " ");
-const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+/** @type {<T>(values: (T | false | null | undefined)[]) => T[]} */
+const present = (values) => /** @type {any[]} */ (values.filter((value) => known(value) && value !== false));
+/** @param {unknown} value */
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-const present = (children) => children.flat(Infinity).filter((child) => known(child) && child !== false);
 
-function groupBy(items, keyOf) {
+/** @type {<T, K>(items: T[], keyOf: (item: T) => K) => Map<K, T[]>} */
+const groupBy = (items, keyOf) => {
   const groups = new Map();
   for (const item of items) {
     const key = keyOf(item);
@@ -31,16 +22,31 @@ function groupBy(items, keyOf) {
     groups.get(key).push(item);
   }
   return groups;
+};
+
+/** @param {Element} node @param {Child} child */
+function append(node, child) {
+  if (Array.isArray(child)) child.forEach((each) => append(node, each));
+  else if (known(child) && child !== false) node.append(child instanceof Node ? child : String(child));
 }
 
-// Replaces a node's children. Null and false are skipped, so that a child can be conditional.
+/** Replaces a node's children. @template {Element} T @param {T} node @param {...Child} children */
 function fill(node, ...children) {
   node.replaceChildren();
-  for (const child of present(children)) node.append(child);
+  append(node, children);
   return node;
 }
 
-// `el("p.note", ...)` is a paragraph of class "note".
+/** Like `fill`, and gives the keyboard's focus to the control that takes the place of the one that had it.
+ * @param {HTMLElement} node @param {Child} children */
+function refill(node, children) {
+  const focused = document.activeElement;
+  const key = focused instanceof HTMLElement && node.contains(focused) && focused.dataset.key;
+  fill(node, children);
+  if (key) /** @type {Maybe<HTMLElement>} */ (node.querySelector(`[data-key="${CSS.escape(key)}"]`))?.focus();
+}
+
+/** `el("p.note", ...)` is a paragraph of class "note". @param {string} selector @param {...Child} children */
 function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
@@ -48,148 +54,74 @@ function el(selector, ...children) {
   return fill(node, children);
 }
 
-const withProps = (node, props) => Object.assign(node, props);
+/** @template {Element} T @param {T} node @param {Record<string, string | number>} attributes */
+function withAttributes(node, attributes) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, String(value));
+  return node;
+}
+
+/** @param {...Child} children */
 const note = (...children) => el("p.note", children);
+/** @param {...Child} children */
+const empty = (...children) => el("p.empty", children);
+/** @param {Maybe<string>} text */
 const code = (text) => (known(text) ? el("code", text) : UNKNOWN);
-const pre = (value) => withProps(el("pre", asText(value)), { tabIndex: 0 });
+/** It scrolls, so the keyboard must reach it. @param {unknown} value */
+const pre = (value) => withAttributes(el("pre", asText(value)), { tabindex: 0, dir: "auto" });
+/** @param {Child[]} items */
 const list = (items) =>
   el(
     "ul",
     items.map((item) => el("li", item)),
   );
-const button = (label, onclick, selector = "button") => withProps(el(selector, label), { type: "button", onclick });
 
-const numberFormat = (options) => new Intl.NumberFormat("en-US", options).format;
-const wholeNumber = numberFormat({ maximumFractionDigits: 0 });
-const threeDigits = numberFormat({ maximumSignificantDigits: 3 });
-const oneDecimal = numberFormat({ minimumFractionDigits: 1, maximumFractionDigits: 1 });
-
-function number(value) {
-  if (!known(value)) return UNKNOWN;
-  return (Math.abs(value) >= 100 ? wholeNumber : threeDigits)(value);
-}
-
-const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-const percent = (rate) => (known(rate) ? `${oneDecimal(rate * 100)}%` : UNKNOWN);
-const byteUnit = (size) => Math.max(0, Math.min(4, Math.floor(Math.log2(Math.abs(size) || 1) / 10)));
-
-function bytes(size) {
-  if (!known(size)) return UNKNOWN;
-  const unit = byteUnit(size);
-  return `${number(size / 1024 ** unit)} ${["B", "KiB", "MiB", "GiB", "TiB"][unit]}`;
-}
-
-const isRate = (metric) => (metricSpecs.get(metric)?.scale ?? "amount") !== "amount";
-const METRIC_NAMES = { passed: "pass rate", peak_kv_bytes: "peak KV cache", peak_needed_bytes: "peak memory needed" };
-const metricName = (metric) => METRIC_NAMES[metric] ?? words(metric);
-
-function metricValue(metric, value) {
-  if (isRate(metric)) return percent(value);
-  return metric.endsWith("_bytes") ? bytes(value) : number(value);
-}
-
-// Rates differ by percentage points.
-function difference(metric, value) {
-  if (!known(value)) return UNKNOWN;
-  const size = isRate(metric) ? oneDecimal(Math.abs(value) * 100) : metricValue(metric, Math.abs(value));
-  return `${value > 0 ? "+" : value < 0 ? "−" : ""}${size}`;
-}
-
-// What a record was run under, leaving out whatever the whole study shares.
-function settingOf(record) {
-  return present([
-    manifest.models.length > 1 && record.model,
-    known(record.budget) && manifest.budgets.length > 1 && `budget ${record.budget}`,
-    known(record.catalog_size) && manifest.catalog_sizes.length > 1 && `${number(record.catalog_size)} tools`,
-  ]);
-}
-
-const armName = (record) => [record.condition, ...settingOf(record)].join(" · ");
-
-// Each tone has its own sign, so that none depends on colour.
-const SIGNS = { good: "✓", bad: "✕", open: "?", plain: "–" };
+/** Each tone has its own sign, so that none depends on colour. @type {Record<Tone, string>} */
+const SIGNS = { good: "✓", bad: "✕", open: "?", plain: "–", stopped: "■" };
+/** @param {Tone} tone @param {string} label */
 const badge = (tone, label) => el(`span.badge.${tone}`, `${SIGNS[tone]} ${label}`);
 const fixtureLabel = () => summary.is_fixture && el("span.fixture-label", FIXTURE_LABEL);
 
-// A heading that begins with "#" marks a column of numbers.
+/** A heading that begins with "#" marks a column of numbers. @param {string[]} headings @param {Child[][]} body */
 function table(headings, body, { figures = true } = {}) {
+  /** @param {string} tag @param {number} column @param {Child} content */
   const cell = (tag, column, content) => el(headings[column].startsWith("#") ? `${tag}.number` : tag, content);
-  const grid = el(
-    "table",
-    figures && summary.is_fixture && el("caption", fixtureLabel()),
+  const head = el(
+    "tr",
+    headings.map((heading, column) => cell("th", column, heading.replace(/^[# ]/, ""))),
+  );
+  const lines = body.map((cells) =>
     el(
-      "thead",
-      el(
-        "tr",
-        headings.map((heading, column) => cell("th", column, heading.replace(/^#/, ""))),
-      ),
-    ),
-    el(
-      "tbody",
-      body.map((cells) =>
-        el(
-          "tr",
-          cells.map((content, column) => cell("td", column, content ?? UNKNOWN)),
-        ),
-      ),
+      "tr",
+      cells.map((content, column) => cell("td", column, content ?? UNKNOWN)),
     ),
   );
-  return el(figures ? "div.scroll.figures" : "div.scroll", grid);
+  const caption = figures && summary.is_fixture && el("caption", fixtureLabel());
+  return el(figures ? "div.scroll.figures" : "div.scroll", el("table", caption, el("thead", head), el("tbody", lines)));
 }
 
-function facts(pairs) {
-  return el(
+/** @param {([string, Child] | false)[]} pairs */
+const facts = (pairs) =>
+  el(
     "dl.facts",
-    pairs.filter(Boolean).map(([term, value]) => [el("dt", term), el("dd", value ?? UNKNOWN)]),
+    present(pairs).map(([term, value]) => [el("dt", term), el("dd", value ?? UNKNOWN)]),
   );
-}
 
-// Built when first opened, which keeps a large run quick to load.
+/** Built when first opened, which keeps a large run quick to load.
+ * @param {Child} title @param {() => Child | Promise<Child>} build */
 function fold(title, build) {
   const node = el("details", el("summary", title));
-  node.addEventListener("toggle", () => node.append(...present([build()])), { once: true });
+  node.addEventListener("toggle", async () => append(node, await build()), { once: true });
   return node;
 }
 
-// A menu of `[value, label]` pairs. With nothing to choose between, it stays hidden.
-function chooser(label, options, onchange) {
-  const menu = withProps(
-    el(
-      "select",
-      options.map(([, text]) => el("option", text)),
-    ),
-    { onchange },
-  );
-  menu.setAttribute("aria-label", label);
-  const node = withProps(el("label", el("span", label), menu), { hidden: options.length < 2 });
-  return { node, value: () => options[menu.selectedIndex]?.[0] };
-}
-
-// Menus over a view that is drawn again from their values whenever one changes.
-function chosenView(menus, draw) {
-  const view = el("div");
-  const redraw = () => fill(view, draw(...choosers.map((menu) => menu.value())));
-  const choosers = menus.map(([label, options]) => chooser(label, options, redraw));
-  redraw();
-  return el(
-    "div",
-    el(
-      "div.controls",
-      choosers.map((menu) => menu.node),
-    ),
-    view,
-  );
-}
-
-const metricMenu = (metrics) => ["Metric", distinct(metrics).map((metric) => [metric, metricName(metric)])];
-const menuOf = (title, values) => [title, distinct(values).map((value) => [value, String(value ?? "all")])];
-
-// The baseline's own model and budget are named where they are not the condition's.
-function pairName(record) {
-  const model = record.baseline_model !== record.model && ` on ${record.baseline_model}`;
-  const budget = record.baseline_budget !== record.budget && ` at ${record.baseline_budget ?? "no budget"}`;
-  return present([`${record.condition} − ${record.baseline}`, model, budget]).join("");
-}
-
-// What a suite's own script adds to the page.
-const suite = { parts: [], comparisons: [], rowFolds: [] };
+/** What a suite's own script adds to the page. */
+const suite = {
+  /** @type {Part[]} */
+  parts: [],
+  /** @type {(() => Child | Promise<Child>)[]} */
+  comparisons: [],
+  /** @type {((row: Row, stored: Maybe<StoredTask>) => Child)[]} */
+  rowFolds: [],
+  /** Shows what was scored. @type {(output: string) => Child} */
+  outputView: pre,
+};

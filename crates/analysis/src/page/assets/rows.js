@@ -3,181 +3,152 @@
 const ROWS_PER_PAGE = 20;
 const FAILURES_PER_PAGE = 6;
 
-// Rows stay the arrays they were parsed as, read through shared getters: copying every cell would slow the opening.
-function readRows() {
-  const { columns, rows } = takeBlock("rows");
-  const cells = Symbol("cells");
-  class Row {
-    constructor(values) {
-      this[cells] = values;
-    }
-  }
-  columns.forEach((column, index) => {
-    Object.defineProperty(Row.prototype, column, {
-      configurable: true,
-      get() {
-        return this[cells][index];
-      },
-    });
-  });
-  return rows.map((values) => new Row(values));
+/** @typedef {Menu & {valueOf: (row: Row) => Maybe<string | number>}} RowFilter */
+
+/** @param {string} key @param {string} title @param {Maybe<string | number>[]} values
+ * @param {RowFilter["valueOf"]} valueOf @returns {RowFilter} */
+function rowFilter(key, title, values, valueOf) {
+  const choices = distinct(values).filter(known).map(String);
+  return { ...menuOf(key, title, choices.length > 1 ? ["", ...choices] : [""], (value) => value || "all"), valueOf };
 }
 
-const allRows = readRows();
-const rowsByTask = groupBy(allRows, (row) => row.task_index);
-const rowName = (row) => armName(row) + (manifest.repeats > 1 ? ` · repeat ${row.repeat}` : "");
-
-function withRows(build) {
-  const absent = "This run has more rows than a page holds. `rtinctl export` writes them, and `rtinctl show` prints one.";
-  return summary.lists_rows ? build : () => el("p.empty", absent);
+/** @param {Row[]} rows @param {RowFilter[]} filters */
+function filtered(rows, filters) {
+  const wanted = filters.map((filter) => ({ filter, value: chosen(filter) })).filter(({ value }) => value);
+  return rows.filter((row) => wanted.every(({ filter, value }) => String(filter.valueOf(row)) === value));
 }
 
-// A stratum may end in its language, which the page shows apart.
-function stratumOf({ stratum, language }) {
-  const suffix = `/${language}`;
-  return words(known(language) && stratum.endsWith(suffix) ? stratum.slice(0, -suffix.length) : (stratum ?? UNKNOWN));
+function rowFilters() {
+  const names = records.conditions.map(sideName);
+  return [
+    rowFilter("side", "Condition", names, (row) => names[row.arm]),
+    rowFilter(
+      "result",
+      "Result",
+      allRows.map((row) => row.result),
+      (row) => row.result,
+    ),
+    rowFilter("catalog", "Catalog size", manifest.catalog_sizes, (row) => row.catalog_size),
+    ...[...taskFields].map(([field, values]) =>
+      rowFilter(`field-${field}`, words(field), [...values].sort(), (row) => values[row.task]),
+    ),
+  ];
 }
 
-function resultOf(row) {
-  if (row.outcome !== "completed") return words(row.outcome);
-  if (!known(row.passed)) return "no verdict";
-  return row.passed ? "passed" : "failed";
+/** The changes to the address that show every row. @returns {Changes} */
+function withoutRowFilters() {
+  const keys = [
+    "side",
+    "result",
+    "catalog",
+    "search",
+    "page",
+    ...[...taskFields.keys()].map((field) => `field-${field}`),
+  ];
+  return Object.fromEntries(keys.map((key) => [key, null]));
 }
 
-function resultBadge(row) {
-  const isUnanswered = row.outcome === "error" || !known(row.passed);
-  return badge(row.passed ? "good" : isUnanswered ? "open" : "bad", resultOf(row));
-}
-
-// A menu whose value is a test of a row.
-function rowFilter(title, rows, valueOf) {
-  const values = distinct(rows.map(valueOf)).filter(known);
-  const choices = values.length > 1 ? values.map((value) => [(row) => valueOf(row) === value, String(value)]) : [];
-  return [title, [[() => true, "all"], ...choices]];
-}
-
-function paged(items, size, noun, draw) {
-  const view = el("div");
-  const position = withProps(el("span.position"), { role: "status" });
-  let start = 0;
-  const turn = (pages) => {
-    start += pages * size;
-    const end = Math.min(start + size, items.length);
-    fill(view, draw(items.slice(start, end)));
-    fill(position, `${number(start + 1)}–${number(end)} of ${count(items.length, noun)}`);
-    previous.disabled = start === 0;
-    next.disabled = end === items.length;
-  };
-  const previous = button("Previous", () => turn(-1));
-  const next = button("Next", () => turn(1));
-  if (!items.length) return el("p.empty", `No ${noun} matches.`);
-  turn(0);
-  return [view, el("div.pager", position, previous, next)];
-}
-
-function rowPage(rows, metric) {
+/** @param {Row[]} rows @param {string} metric */
+async function rowPage(rows, metric) {
+  const [values, answers, reasons, questions] = await Promise.all([
+    metricColumn(metric),
+    texts("answer"),
+    texts("why"),
+    texts("question"),
+  ]);
+  /** @param {Row} row */
   const cellsOf = (row) => [
-    String(row.row),
-    // It gives the keyboard a way in. Its click reaches the row's handler.
-    button(row.task_id, null, "button.link"),
+    [link(taskIds[row.task], { row: row.row, beside: null }), el("span.clip", shorten(questions[row.task] ?? "", 120))],
     rowName(row),
     resultBadge(row),
-    metricValue(metric, row[metric]),
-    el("span.clip", row.answer ?? row.reason ?? "–"),
+    el("span.clip", answers[row.row] ?? reasons[row.row] ?? "–"),
+    metricValue(metric, values[row.row]),
   ];
-  const node = table(["Row", "Task", "Condition", "Result", `#${metricName(metric)}`, "Answer"], rows.map(cellsOf));
+  const node = table(["Task", "Condition", "Result", "Answer", `#${metricName(metric)}`], rows.map(cellsOf));
   node.classList.add("clickable");
-  node.querySelectorAll("tbody tr").forEach((tr, index) => tr.addEventListener("click", () => showTask(rows[index])));
+  for (const tr of node.querySelectorAll("tbody tr")) {
+    const opener = tr.querySelector("a");
+    tr.addEventListener("click", (event) => event.target !== opener && opener?.click());
+  }
   return node;
 }
 
-function rowTable() {
-  const view = el("div");
-  const search = withProps(el("input"), { type: "search", placeholder: "task, answer or reason", oninput: redraw });
-  const filters = [
-    rowFilter("Condition", allRows, (row) => row.condition),
-    rowFilter("Result", allRows, resultOf),
-    rowFilter("Model", allRows, (row) => row.model),
-    rowFilter("Budget", allRows, (row) => row.budget),
-    rowFilter("Catalog size", allRows, (row) => row.catalog_size),
-    rowFilter("Stratum", allRows, stratumOf),
-    rowFilter("Language", allRows, (row) => row.language),
-  ].map(([title, options]) => chooser(title, options, redraw));
-  const metrics = distinct(["total_tokens", ...metricSpecs.keys()]).filter((name) => name !== "passed");
-  const metric = chooser(
-    "Metric shown",
-    metrics.map((name) => [name, metricName(name)]),
-    redraw,
-  );
-
-  function redraw() {
-    const tests = filters.map((filter) => filter.value());
-    const sought = search.value.trim().toLowerCase();
-    const mentions = (row) =>
-      [row.task_id, row.answer, row.reason].some((text) => text?.toLowerCase().includes(sought));
-    const matches = allRows.filter((row) => tests.every((test) => test(row)) && (!sought || mentions(row)));
-    fill(
-      view,
-      paged(matches, ROWS_PER_PAGE, "row", (rows) => rowPage(rows, metric.value())),
-    );
-  }
-
-  redraw();
-  const menus = [...filters, metric].map((menu) => menu.node);
-  return [el("div.controls", el("label", el("span", "Search"), search), menus), view];
+async function rowsPart() {
+  const [filters, firstPage] = [rowFilters(), { page: null }];
+  const metrics = ["total_tokens", ...metricNames()].filter((name) => name !== "passed");
+  const metric = { ...metricMenu("shown", metrics), title: "Metric shown" };
+  const view = await addressedView([...filters.map((filter) => filter.key), "shown", "search", "page"], async () => {
+    const matches = filtered(allRows, filters).filter(await rowSearch(param("search")));
+    return paged("page", matches, ROWS_PER_PAGE, "row", (rows) => rowPage(rows, chosen(metric)));
+  });
+  return [
+    note("A row is one try at one task under one condition. Open one to read its prompts and replies."),
+    el(
+      "div.controls",
+      searchBox("search", firstPage),
+      filters.map((filter) => chooser(filter, firstPage)),
+      chooser(metric),
+    ),
+    view,
+  ];
 }
 
-// Deals from each group in turn, so that the first page is not one condition's failures alone.
+/** Deals from each group in turn, so that the first page is not one condition's failures alone. @param {Row[][]} groups */
 function interleave(groups) {
   const dealt = groups.flatMap((members) => members.map((item, rank) => ({ item, rank })));
   return dealt.sort((a, b) => a.rank - b.rank).map(({ item }) => item);
 }
 
-function failureCard(row) {
+/** @param {Row} row */
+async function failureCard(row) {
+  const [questions, answers, reasons] = await Promise.all(["question", "answer", "why"].map(texts));
   const passedUnder = distinct(
-    rowsByTask
-      .get(row.task_index)
+    rowsOfTask(row.task)
       .filter((other) => other.passed)
       .map(armName),
   );
+  const [answer, reason] = [answers[row.row], reasons[row.row]];
   return el(
     "article.card",
     el("header", el("strong", rowName(row)), resultBadge(row)),
     fixtureLabel(),
-    el("p", "Task ", code(row.task_id)),
-    known(row.reason) && el("p", shorten(row.reason, 300)),
-    known(row.answer) && pre(row.answer),
+    el("p", shorten(questions[row.task] ?? "", 160)),
+    known(answer) && pre(answer),
+    known(reason) && el("p.why", sentence(reason)),
     note(
       passedUnder.length ? `Passed under ${shorten(passedUnder.join(", "), 90)}.` : "No condition passed this task.",
     ),
-    button("Transcripts", () => showTask(row)),
+    link(["Open task ", code(taskIds[row.task])], { row: row.row, beside: null }),
   );
 }
 
-function failureGallery() {
+async function failuresPart() {
   const failures = allRows.filter((row) => row.passed === false);
-  if (!failures.length) return el("p.empty", "No row that ran failed.");
-  const dealt = interleave([...groupBy(failures, (row) => `${row.outcome} ${row.condition}`).values()]);
-  const menus = [rowFilter("Condition", failures, (row) => row.condition), rowFilter("Kind", failures, resultOf)];
-  return [
-    note("Every failure, not a selection: each condition and kind takes a turn, in the plan's order."),
-    chosenView(menus, (...tests) => {
-      const matches = dealt.filter((row) => tests.every((test) => test(row)));
-      return paged(matches, FAILURES_PER_PAGE, "failure", (rows) => el("div.cards", rows.map(failureCard)));
-    }),
+  if (!failures.length) return empty("No row that ran failed.");
+  const dealt = interleave([...groupBy(failures, (row) => `${row.result} ${row.condition}`).values()]);
+  const filters = [
+    rowFilter(
+      "failed-under",
+      "Condition",
+      failures.map((row) => row.condition),
+      (row) => row.condition,
+    ),
+    rowFilter(
+      "failed-as",
+      "Kind",
+      failures.map((row) => row.result),
+      (row) => row.result,
+    ),
   ];
-}
-
-function strataMap() {
-  if (!allRows.some((row) => known(row.language))) {
-    const settings = groupBy(allRows, (row) => settingOf(row).join(" · "));
-    const menu = ["Setting", [...settings].map(([setting, rows]) => [rows, setting])];
-    return chosenView([menu], (rows = []) =>
-      heatMap("Pass rate by stratum and condition", rows, (row) => row.condition),
-    );
-  }
-  const arms = groupBy(allRows, armName);
-  return chosenView([menuOf("Condition", [...arms.keys()])], (arm) =>
-    heatMap(`Pass rate by stratum and language: ${arm}`, arms.get(arm), (row) => row.language ?? UNKNOWN),
-  );
+  /** @param {Row[]} rows */
+  const cards = async (rows) => el("div.cards", await Promise.all(rows.map(failureCard)));
+  const draw = () => paged("failure-page", filtered(dealt, filters), FAILURES_PER_PAGE, "failure", cards);
+  return [
+    note("Every failure, not a selection: each condition and kind takes a turn."),
+    el(
+      "div.controls",
+      filters.map((filter) => chooser(filter, { "failure-page": null })),
+    ),
+    await addressedView([...filters.map((filter) => filter.key), "failure-page"], draw),
+  ];
 }

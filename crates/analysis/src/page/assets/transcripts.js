@@ -1,36 +1,41 @@
-// What is stored for each task, unpacked on demand: transcripts side by side.
+// One task in full: its question, and each condition's reply and calls side by side.
 
 const PANES = 3;
 
-const taskBlock = (index) => document.getElementById(`task-${index}`);
+const leftOut = () =>
+  empty("This task's calls were left out to keep the page small. ", code("rtinctl show"), " prints them.");
 
-// Null when the task was left out of the page.
-async function loadTask(index) {
-  const block = taskBlock(index);
-  if (!block) return null;
-  const packed = Uint8Array.from(atob(block.textContent.trim()), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+/** @param {number} task */
+async function questionView(task) {
+  const [question, context, expected] = (await Promise.all(["question", "context", "expected"].map(texts))).map(
+    (column) => column[task],
+  );
+  return [
+    pre(question ?? ""),
+    known(context) && (context.length > 400 ? fold("What else the task gives", () => pre(context)) : pre(context)),
+    known(expected) && el("div.expected", el("h5", "Expected"), pre(expected)),
+  ];
 }
 
-const leftOut = () =>
-  el(
-    "p.empty",
-    "This task's transcripts were left out to keep the page small. ",
-    code("rtinctl show"),
-    " prints them.",
-  );
-const unreadable = (error) => el("p.empty", `This task could not be unpacked: ${error.message}`);
+/** Why the row passed or failed, and what was scored. @param {Row} row @param {Maybe<StoredTask>} stored */
+async function replyView(row, stored) {
+  const entry = stored?.rows[row.row];
+  const [answer, reason] = [(await texts("answer"))[row.row], entry?.why ?? (await texts("why"))[row.row]];
+  const output = known(entry?.output) ? suite.outputView(entry.output) : known(answer) && pre(answer);
+  return [known(reason) && el("p.why", sentence(reason)), output];
+}
 
+/** @param {Call} call @param {number} index */
 function callView(call, index) {
   const promptOf = () => [
     call.earlier_messages > 0 && note(`After the first ${count(call.earlier_messages, "message")} of the call before.`),
-    call.messages.map((message) => [el("h5", message.role), pre(message.content ?? "")]),
+    call.messages.map((message) => [el("h5", message.role), pre(message.content)]),
     call.tools > 0 && note(`${count(call.tools, "tool")} offered.`),
   ];
   const time = known(call.served_ms) ? `${number(call.served_ms)} ms` : "time unknown";
   return el(
     "div.call",
-    el("h5", `${index + 1}. ${call.step}`, call.sample > 0 && `, sample ${call.sample}`),
+    el("h5", `Call ${index + 1}: ${call.step}`, call.sample > 0 && `, sample ${call.sample}`),
     note(`${call.model} · tokens in ${number(call.input_tokens)}, out ${number(call.output_tokens)} · ${time}`),
     fold("Prompt", promptOf),
     known(call.reasoning) && fold("Reasoning", () => pre(call.reasoning)),
@@ -39,68 +44,91 @@ function callView(call, index) {
   );
 }
 
-function transcriptView(row, stored) {
+/** @param {Row} row @param {Maybe<StoredTask>} stored */
+async function transcriptView(row, stored) {
   const entry = stored?.rows[row.row];
-  const measured = [...metricSpecs.keys()].filter((metric) => metric !== "passed");
-  const metricsOf = () =>
+  /** @param {string} metric */
+  const cellsOf = async (metric) => [metricName(metric), metricValue(metric, (await metricColumn(metric))[row.row])];
+  const metricsOf = async () =>
     table(
       ["Metric", "#Value"],
-      measured.map((metric) => [metricName(metric), metricValue(metric, row[metric])]),
+      await Promise.all(
+        metricNames()
+          .filter((name) => name !== "passed")
+          .map(cellsOf),
+      ),
     );
-  const output = entry?.output ?? row.answer;
   return [
-    el("header", resultBadge(row), el("span.note", `row ${row.row} · total tokens ${number(row.total_tokens)}`)),
+    el(
+      "header",
+      resultBadge(row),
+      el("span.note", `row ${row.row} · ${cost((await metricColumn(summary.cost.metric))[row.row])}`),
+    ),
     fixtureLabel(),
-    known(row.reason) && el("p", row.reason),
-    known(output) && [el("h5", "Output"), pre(output)],
+    await replyView(row, stored),
     fold("Metrics", metricsOf),
-    known(entry?.details) && fold("Scoring details", () => pre(entry.details)),
+    entry && Object.keys(entry.details).length > 0 && fold("Scoring details", () => pre(entry.details)),
     suite.rowFolds.map((build) => build(row, stored)),
-    entry ? entry.calls.map(callView) : stored && el("p.empty", "This row has no recorded attempt."),
+    entry ? entry.calls.map(callView) : stored && empty("This row has no recorded attempt."),
   ];
 }
 
-function taskView(task) {
-  return [
-    pre(task.input ?? task.query ?? task),
-    known(task.target) && el("p", "Expected: ", code(asText(task.target))),
-    fold("The whole task", () => pre(task)),
-  ];
-}
+/** The row that the address names under `key`. @param {string} key @returns {Maybe<Row>} */
+const addressedRow = (key) => (/^\d+$/.test(param(key)) ? allRows[Number(param(key))] : null);
 
-// The chosen row beside its baseline, then other conditions under the same settings. Each pane can show any row.
-function sideBySide(chosen, stored) {
-  const siblings = rowsByTask.get(chosen.task_index);
-  const isAlike = (row) => ["catalog_size", "repeat"].every((key) => row[key] === chosen[key]);
-  const hasSetting = (row) => row.model === chosen.model && row.budget === chosen.budget;
-  const alike = siblings.filter(isAlike);
-  const shown = distinct([chosen, ...alike.filter(hasSetting), ...alike, ...siblings])
-    .slice(0, PANES)
-    .sort((a, b) => a.row - b.row);
-  const pane = (first) => {
-    const options = distinct([first, ...siblings]).map((row) => [row, `${rowName(row)} (${resultOf(row)})`]);
-    const view = chosenView([["Condition", options]], (row) => transcriptView(row, stored));
-    return el("article.pane", options.length < 2 && el("strong", rowName(first)), view);
+/** The opened row, then other conditions under the same settings. Each pane can show any row of the task.
+ * @param {Row} opened @param {Maybe<StoredTask>} stored */
+async function sideBySide(opened, stored) {
+  const siblings = rowsOfTask(opened.task);
+  const alike = siblings.filter((row) => row.catalog_size === opened.catalog_size && row.repeat === opened.repeat);
+  const nearest = alike.filter((row) => row.model === opened.model && row.budget === opened.budget);
+  const keys = ["row", "beside", "third"];
+  const asked = keys
+    .map(addressedRow)
+    .filter(known)
+    .filter((row) => row.task === opened.task);
+  const shown = [
+    ...asked,
+    ...distinct([...nearest, ...alike, ...siblings]).filter((row) => !asked.includes(row)),
+  ].slice(0, Math.min(PANES, siblings.length));
+  /** @param {Row} row @param {number} position */
+  const pane = async (row, position) => {
+    const options = siblings.map(
+      (other) => new Option(`${rowName(other)} (${other.result})`, String(other.row), false, other === row),
+    );
+    const select = withAttributes(fill(document.createElement("select"), options), {
+      "aria-label": `Condition in pane ${position + 1}`,
+      "data-key": keys[position],
+    });
+    const now = Object.fromEntries(shown.map((each, index) => [keys[index], each.row]));
+    select.addEventListener("change", () => go({ ...now, [keys[position]]: select.value }, select, { replace: true }));
+    return el("article.pane", select, await transcriptView(row, stored));
   };
-  return el("div.panes", shown.map(pane));
+  return el("div.panes", await Promise.all(shown.map(pane)));
 }
 
-async function showTask(row) {
-  const body = await loadTask(row.task_index).then(
-    (stored) => [stored ? taskView(stored.task) : leftOut(), sideBySide(row, stored)],
-    unreadable,
-  );
-  document.querySelector("dialog")?.remove();
-  const heading = el(
-    "header",
-    el("h3", "Task ", code(row.task_id)),
-    fixtureLabel(),
-    button("Close", () => dialog.close()),
-  );
-  const dialog = el("dialog", heading, el("div.body", body));
-  dialog.setAttribute("aria-label", `Transcripts of task ${row.task_id}`);
-  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-  document.body.append(dialog);
-  dialog.showModal();
+/** Open while the address names a row. */
+async function taskDialog() {
+  const dialog = document.createElement("dialog");
+  const close = () => go({ row: null, beside: null, third: null }, dialog);
+  const closer = withAttributes(el("button", "Close"), { "data-key": "close" });
+  closer.addEventListener("click", close);
+  dialog.addEventListener("click", (event) => event.target === dialog && close());
+  dialog.addEventListener("close", () => !dialog.open && addressedRow("row") && close());
+  const title = el("h3");
+  const draw = async () => {
+    const row = addressedRow("row");
+    if (!row) {
+      dialog.close();
+      return null;
+    }
+    fill(title, "Task ", code(taskIds[row.task]));
+    dialog.setAttribute("aria-label", `Task ${taskIds[row.task]}`);
+    if (!dialog.open) dialog.showModal();
+    const stored = await loadTask(row.task);
+    const whole = stored ? fold("The whole task", () => pre(stored.task)) : leftOut();
+    return el("div.body", await questionView(row.task), whole, await sideBySide(row, stored));
+  };
+  document.body.append(fill(dialog, el("header", title, fixtureLabel(), closer)));
+  dialog.append(await addressedView(["row", "beside", "third"], draw));
 }
-
