@@ -68,6 +68,15 @@ pub fn add_to(draft: &mut Draft, folder: &Path) -> anyhow::Result<()> {
     if replies.is_empty() {
         return Err(bad_input(format!("{} has no reply to any of this study's tasks", folder.display())));
     }
+    let earlier_names: Vec<_> = stored.layout().arms().map(|row| (&row.lineup.model, &row.condition.label)).collect();
+    if !draft.layout().arms().any(|row| earlier_names.contains(&(&row.lineup.model, &row.condition.label))) {
+        let names: Vec<_> = earlier_names.iter().map(|(model, condition)| format!("{condition} on {model}")).collect();
+        return Err(bad_input(format!(
+            "no reply of {} can be reused: a row's seed comes from its names, so keep those of {}",
+            folder.display(),
+            names.join(", ")
+        )));
+    }
     say(format_args!("Run {} offers {}.", verified.run_id, counted(replies.len() as u64, "model call")));
     let reused = Reused { run_id: verified.run_id, receipt: verified.receipt_digest, tries };
     Ok(draft.reuse(reused, serde_json::to_vec(&replies)?)?)

@@ -10,7 +10,7 @@ const FATES = {
   done: ["good", "an expected call"],
   failed_once: ["plain", "right, but the tool failed once"],
   repeated: ["plain", "a repeat"],
-  stray: ["open", "not an expected call"],
+  stray: ["open", "not the tool or the arguments that were due"],
   invalid: ["bad", "blocked: its arguments are invalid"],
   invisible: ["bad", "blocked: it was not shown this tool"],
 };

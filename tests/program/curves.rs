@@ -189,4 +189,8 @@ fn reuse_pays_only_for_what_is_new_and_counts_as_another_try() {
     machine.edit("study.toml", "Hello.", "Good day.");
     machine.ok("run study.toml --out third --reuse second");
     assert_eq!(paid() - before, 12);
+
+    machine.write("study.toml", machine.read("study.toml").replace("[conditions.", "[conditions.renamed-"));
+    machine.write("study.toml", machine.read("study.toml").replace("condition = \"", "condition = \"renamed-"));
+    machine.run("run study.toml --out fourth --reuse second").exits(2).says("keep those of");
 }

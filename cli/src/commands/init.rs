@@ -40,7 +40,7 @@ pub fn init(Init { folder, prompts }: Init) -> anyhow::Result<()> {
     }
     let [fixture, quickstart] = ["fixture.toml", "quickstart.toml"].map(|name| folder.join(name).display().to_string());
     say(format_args!(
-        "Try `rtinctl run {fixture}` for scripted replies, or `rtinctl run {quickstart}` for a real model."
+        "Try `rtinctl run {quickstart}` for a small real model, or `rtinctl run {fixture}` for scripted replies."
     ));
     Ok(())
 }

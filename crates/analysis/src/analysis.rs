@@ -25,12 +25,15 @@ pub struct Analysis {
 impl Analysis {
     /// At [`Depth::Fold`] it cannot tell whether the run is valid.
     pub fn of(store: Arc<dyn Store>, depth: Depth, suites: Analysers) -> Result<Self, AnalysisError> {
-        let mut table = Table::of(store, depth)?;
+        Ok(Self::of_table(Table::of(store, depth)?, suites))
+    }
+
+    pub(crate) fn of_table(mut table: Table, suites: Analysers) -> Self {
         let suite = suites.of(&table.state().manifest().suite.id);
         for (name, row, value) in suite.derived_metrics(&table) {
             table.set(name, row, value);
         }
-        Ok(Self { table, suite })
+        Self { table, suite }
     }
 
     fn checks(&self) -> Vec<Check> {

@@ -35,7 +35,10 @@ fn of_answer(task: &Value, record: &RowRecord) -> String {
     let has_target = texts_in(&task["target"]).next().is_some() && task["match"] != "command";
     let was_cut_off = record.metrics.get(metric::CUT_OFF_RATE).and_then(Metric::value) == Some(1.0);
     let cut = if was_cut_off { "the reply was cut off, and " } else { "" };
-    match (record.answer.as_deref().map(|answer| excerpt(answer.trim_end_matches('.'), ANSWER_CHARS)), has_passed(record)) {
+    match (
+        record.answer.as_deref().map(|answer| excerpt(answer.trim_end_matches('.'), ANSWER_CHARS)),
+        has_passed(record),
+    ) {
         (_, true) if !has_target => "the scorer passed it".to_owned(),
         (_, false) if !has_target => format!("{cut}the scorer failed it"),
         (Some(answer), true) => format!("its answer, read as “{answer}”, matches what was expected"),

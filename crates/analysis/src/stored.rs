@@ -12,10 +12,11 @@ use rtin_ledger::note::Note;
 use rtin_ledger::run::{Depth, Standing, replay};
 use rtin_ledger::{BlobReader, RunState};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::analysis::Analysis;
 use crate::suite::SuiteAnalysis;
-use crate::table::{Rescoring, Table};
+use crate::table::{Rescoring, Table, abridge};
 use crate::{AnalysisError, Bundle};
 
 /// The attempt that ended a row, and the name of its worker.
@@ -106,8 +107,14 @@ impl Stored {
         Ok(serde_json::from_slice(&self.transcript_bytes(record)?)?)
     }
 
-    pub(crate) fn transcript_bytes(&self, record: &RowRecord) -> Result<Vec<u8>, AnalysisError> {
-        Ok(self.blobs.borrow_mut().joined(&self.table.run.chain, &record.transcript)?)
+    fn transcript_bytes(&self, record: &RowRecord) -> Result<Vec<u8>, AnalysisError> {
+        Ok(self.blobs.borrow_mut().chunks(&self.table.run.chain, &record.transcript)?.joined())
+    }
+
+    /// The table's copy or, past the room that it had for them, a new one.
+    pub(crate) fn abridged(&self, record: &RowRecord) -> Option<Box<RawValue>> {
+        let kept = self.table.abridged.get(&(record.index, record.attempt)).cloned();
+        kept.or_else(|| abridge(&self.transcript_bytes(record).ok()?))
     }
 
     /// Like [`Self::each_row`], with each row's task.

@@ -74,7 +74,7 @@ impl Waterfall {
         let mut spans = Vec::new();
         for (record, worker, committed_at) in &attempts {
             let Transcript { calls, .. } =
-                serde_json::from_slice(&BlobReader::default().joined(&run.chain, &record.transcript)?)?;
+                serde_json::from_slice(&BlobReader::default().chunks(&run.chain, &record.transcript)?.joined())?;
             let of_attempt = attempt_spans(record, &calls);
             let signed_at = of_attempt.first().map_or(record.started_at, |attempt| attempt.end);
             for span in of_attempt {

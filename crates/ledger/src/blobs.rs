@@ -1,5 +1,6 @@
 //! Reads many blobs without unpacking a segment once for each.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -9,6 +10,28 @@ use crate::chain::BlobHandle;
 use crate::{Blob, Chain, LedgerError};
 
 const GENERATION_BYTES: usize = 48 << 20;
+
+/// A transcript's pieces, which are not copied until they are read.
+pub struct Chunks(Vec<Arc<[u8]>>);
+
+impl Chunks {
+    pub fn joined(&self) -> Vec<u8> {
+        self.0.concat()
+    }
+
+    /// Joins them in the thread's own buffer. Fresh memory for each transcript would cost more than reading it.
+    pub(crate) fn read<T>(&self, read: fn(&[u8]) -> T) -> T {
+        thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+        let mut buffer = BUFFER.take();
+        buffer.clear();
+        for chunk in &self.0 {
+            buffer.extend_from_slice(chunk);
+        }
+        let result = read(&buffer);
+        BUFFER.set(buffer);
+        result
+    }
+}
 
 /// Keeps two generations. A blob that is read again moves to the young one, so shared chunks stay.
 #[derive(Default)]
@@ -47,7 +70,7 @@ impl BlobReader {
         self.young.get(&digest).cloned().ok_or(LedgerError::MissingBlob(digest))
     }
 
-    pub fn joined(&mut self, chain: &Chain, chunks: &[Digest]) -> Result<Vec<u8>, LedgerError> {
-        Ok(chunks.iter().map(|chunk| self.read(chain, *chunk)).collect::<Result<Vec<_>, _>>()?.concat())
+    pub fn chunks(&mut self, chain: &Chain, digests: &[Digest]) -> Result<Chunks, LedgerError> {
+        Ok(Chunks(digests.iter().map(|digest| self.read(chain, *digest)).collect::<Result<_, _>>()?))
     }
 }

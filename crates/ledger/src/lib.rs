@@ -19,7 +19,7 @@ pub mod segment;
 pub mod shared;
 pub mod store;
 
-pub use blobs::BlobReader;
+pub use blobs::{BlobReader, Chunks};
 pub use chain::Chain;
 pub use error::LedgerError;
 pub use event::Event;

@@ -12,12 +12,13 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rtin_core::Digest;
 use rtin_core::program::Program;
-use rtin_ledger::run::Depth;
 use serde_json::{Value, json};
 
+use crate::analysis::Analysis;
 use crate::report::{Report, Terms};
 use crate::stored::Stored;
 use crate::suite::Analysers;
+use crate::table::Table;
 use crate::{AnalysisError, Bundle, Receipt};
 
 const STYLE: &str = include_str!("assets/report.css");
@@ -81,7 +82,8 @@ pub struct Page {
 
 impl Page {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
-        let (receipt_digest, analysis) = (bundle.receipt_digest()?, bundle.analyse(Depth::Transcripts)?);
+        let receipt_digest = bundle.receipt_digest()?;
+        let analysis = Analysis::of_table(Table::for_page(bundle.store())?, bundle.suites);
         let (receipt, terms) = (analysis.receipt()?, Terms::of(analysis.table.state().manifest(), bundle.suites));
         Ok(Self {
             report: Report::of_receipt(bundle, terms, receipt.clone(), receipt_digest),

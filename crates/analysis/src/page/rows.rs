@@ -74,9 +74,8 @@ pub fn write(stored: &Stored, lines: &[String], page: &mut impl Write) -> Result
         answers.push(record.answer.as_deref().map(|answer| excerpt(answer, EXCERPT_CHARS)))?;
         reasons.push(excerpt(&why, EXCERPT_CHARS))?;
         if packer.keeps_task() {
-            // An unreadable transcript has tripped a check, which the page must still be able to show.
-            let bytes = stored.transcript_bytes(&record).unwrap_or_default();
-            packer.add(RowTranscript { row: row.index, why, details: record.details, bytes });
+            let abridged = stored.abridged(&record);
+            packer.add(row.index, RowTranscript { why, details: record.details, abridged });
         }
         Ok(())
     })?;

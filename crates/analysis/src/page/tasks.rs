@@ -54,21 +54,23 @@ impl Fields {
         }
     }
 
-    /// Those that put the tasks into several groups, of which some hold more than one task. The fewest groups come first.
-    fn into_groupings(self) -> Vec<(String, Vec<Option<String>>)> {
+    /// Those that put the tasks into several groups, and do not just name each task. The first is the page's default, so
+    /// those that every task has come first, and then those with the fewest groups.
+    fn into_groupings(self, tasks: usize) -> Vec<(String, Vec<String>)> {
         let mut kept = Vec::new();
-        let tasks = self.0.values().flatten().map(|field| field.values.len()).max().unwrap_or(0);
         for (name, field) in self.0 {
             let Some(Field { mut values, distinct }) = field else { continue };
             values.resize(tasks, None);
             let given = values.iter().flatten().count();
             let groups = distinct.len() + usize::from(given < tasks);
-            if groups > 1 && distinct.len() < given && kept.iter().all(|(_, _, other)| *other != values) {
-                kept.push((groups, name, values));
+            let names_tasks = distinct.len() == given && !["stratum", "language"].contains(&name.as_str());
+            let values: Vec<_> = values.into_iter().map(|value| value.unwrap_or_else(|| "(none)".to_owned())).collect();
+            if groups > 1 && !names_tasks {
+                kept.push((given < tasks, groups, name, values));
             }
         }
         kept.sort();
-        kept.into_iter().map(|(_, name, values)| (name, values)).collect()
+        kept.into_iter().map(|(.., name, values)| (name, values)).collect()
     }
 }
 
@@ -104,5 +106,26 @@ pub fn write(stored: &Stored, lines: &[String], page: &mut impl Write) -> Result
     for column in [ids, questions, contexts, expected] {
         column.write(page)?;
     }
-    Ok(page.write_all(packed("task-fields", &fields.into_groupings())?.as_bytes())?)
+    Ok(page.write_all(packed("task-fields", &fields.into_groupings(lines.len()))?.as_bytes())?)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_field_groups_tasks_unless_it_is_constant_or_names_each() {
+        let mut fields = Fields::default();
+        for task in 0..4 {
+            let rare = (task < 2).then_some("yes");
+            let line =
+                json!({"url": task, "kind": "same", "rare": rare, "meta": {"even": task % 2 == 0}, "stratum": task});
+            fields.set_all(task, "", line.as_object().unwrap(), true);
+        }
+        let groupings = fields.into_groupings(4);
+        assert_eq!(Vec::from_iter(groupings.iter().map(|(name, _)| name)), ["meta.even", "stratum", "rare"]);
+        assert_eq!(groupings[2].1, ["yes", "yes", "(none)", "(none)"]);
+    }
 }

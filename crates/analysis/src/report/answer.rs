@@ -1,6 +1,6 @@
 //! The result in plain words, for someone who has not read the manual.
 
-use rtin_core::manifest::{CostView, Direction, Hypothesis};
+use rtin_core::manifest::{CostView, Direction, Factor, Hypothesis};
 use rtin_core::metric;
 use rtin_core::text::{counted, grouped};
 use rtin_ledger::event::Ending;
@@ -157,9 +157,13 @@ impl Report {
         self.wording(claim).claim
     }
 
-    fn cost_clause(&self, Judgement { hypothesis: claim, cost_ratio, .. }: &Judgement) -> String {
+    fn cost_clause(&self, Judgement { hypothesis: claim, cost_ratio, contrast, .. }: &Judgement) -> String {
         let unit = if claim.view == Some(CostView::Memory) { "memory" } else { self.findings.cost.in_words() };
+        let is_incomparable = claim.view != Some(CostView::Memory)
+            && contrast.varies.contains(&Factor::Model)
+            && !self.findings.cost.spans_models();
         match cost_ratio {
+            Some(ratio) if is_incomparable => format!(", with {ratio:.2} times as many of its own {unit}"),
             Some(ratio) if (ratio - 1.0).abs() < 0.005 => format!(", for the same {unit}"),
             Some(ratio) => format!(", for {ratio:.2} times the {unit}"),
             None => String::new(),

@@ -62,7 +62,7 @@ pub(super) fn write_curves(out: &mut String, findings: &Findings) -> fmt::Result
             out,
             "\n{}",
             plain_table(
-                &["judge on", "it passed", "labels", "agreement", "kappa"],
+                &["judged condition", "judge's pass rate", "labels", "agreement", "kappa"],
                 findings.judge_agreement.iter().map(row)
             )
         )?;

@@ -109,7 +109,7 @@ fn summary(report: &Report) -> String {
     let sentences = [answer.advice, answer.difference, answer.contrast, Some(answer.basis)];
     let said = inert(&sentences.into_iter().flatten().collect::<Vec<_>>().join(" "));
     let mut text =
-        format!("### {}: {}\n\n**{}**\n\n{said}\n", inert(&report.name), answer.label, inert(&answer.headline));
+        format!("### Study “{}”: {}\n\n**{}**\n\n{said}\n", inert(&report.name), answer.label, inert(&answer.headline));
     if !report.findings.hypotheses.is_empty() {
         let has_passed = checks.iter().all(|check| check.has_passed);
         text += if has_passed { "\nThe gate **passes**.\n\n" } else { "\nThe gate **fails**.\n\n" };

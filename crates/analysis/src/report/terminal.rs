@@ -81,10 +81,12 @@ impl Report {
             let usd = reused.usd.map(|usd| format!(", ${usd:.4}")).unwrap_or_default();
             writeln!(out, "  Of that, an earlier run paid for {}{tokens}{usd}.", counted(reused.calls, "call"))?;
         }
+        // Rows that were under way at an early stop are no fault.
+        let unused = if findings.rows.skipped > 0 { "Begun and not used, of" } else { "Wasted by" };
         for arm in findings.conditions.iter().filter(|arm| arm.waste.attempts > 0) {
             let budget = arm.budget.as_ref().map_or(String::new(), |budget| format!(", budget {budget}"));
             let size = arm.catalog_size.map_or(String::new(), |size| format!(", catalog {size}"));
-            writeln!(out, "  Wasted by {} on {}{budget}{size}: {}.", arm.condition, arm.model, cost(&arm.waste))?;
+            writeln!(out, "  {unused} {} on {}{budget}{size}: {}.", arm.condition, arm.model, cost(&arm.waste))?;
         }
         if !self.known_limitations.is_empty() {
             writeln!(out, "\nLimitations")?;

@@ -6,6 +6,9 @@ use rayon::prelude::*;
 use rtin_core::Digest;
 use rtin_core::manifest::Statistics;
 
+/// Replicates that are summed side by side, since each sum must wait for its own last addition.
+const LANES: usize = 4;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Cluster {
     sum: f64,
@@ -58,22 +61,37 @@ impl Sample {
         self.strata.iter().flatten().map(|cluster| cluster.sum.powi(2)).sum::<f64>().sqrt() / f64::from(self.tasks)
     }
 
+    /// The means of the replicates numbered from `first`.
+    fn replicates(&self, key: [u8; 32], first: u32) -> [f64; LANES] {
+        let streams: [Vec<u8>; LANES] = std::array::from_fn(|lane| {
+            let (mut random, mut bytes) = (ChaCha8Rng::from_seed(key), vec![0; 4 * self.clusters()]);
+            random.set_stream(u64::from(first) + lane as u64);
+            random.fill_bytes(&mut bytes);
+            bytes
+        });
+        let draws = streams.each_ref().map(|bytes| bytes.as_chunks::<4>().0);
+        let (mut deviations, mut tasks, mut position) = ([0.0; LANES], [0.0; LANES], 0);
+        for stratum in &self.strata {
+            for _ in 0..stratum.len() {
+                for lane in 0..LANES {
+                    let draw = u64::from(u32::from_le_bytes(draws[lane][position]));
+                    let drawn = stratum[((draw * stratum.len() as u64) >> 32) as usize];
+                    deviations[lane] += drawn.sum;
+                    tasks[lane] += drawn.tasks;
+                }
+                position += 1;
+            }
+        }
+        std::array::from_fn(|lane| self.mean + deviations[lane] / tasks[lane])
+    }
+
     /// Each replicate has a random stream of its own, so the result does not depend on the number of threads.
     pub fn percentiles(&self, settings: Statistics, tail: f64) -> (f64, f64) {
         let key = Digest::of(settings.seed.to_le_bytes()).0;
-        let replicate = |number: u32| {
-            let mut random = ChaCha8Rng::from_seed(key);
-            random.set_stream(number.into());
-            let (mut deviation, mut tasks) = (0.0, 0.0);
-            for stratum in &self.strata {
-                for _ in 0..stratum.len() {
-                    let drawn = stratum[((u64::from(random.next_u32()) * stratum.len() as u64) >> 32) as usize];
-                    (deviation, tasks) = (deviation + drawn.sum, tasks + drawn.tasks);
-                }
-            }
-            self.mean + deviation / tasks
-        };
-        let mut replicates: Vec<f64> = (0..settings.iterations).into_par_iter().map(replicate).collect();
+        let groups = (0..settings.iterations.div_ceil(LANES as u32)).into_par_iter();
+        let mut replicates: Vec<f64> =
+            groups.flat_map_iter(|group| self.replicates(key, group * LANES as u32)).collect();
+        replicates.truncate(settings.iterations as usize);
         replicates.sort_unstable_by(f64::total_cmp);
         let last = replicates.len() - 1;
         let outer = (last as f64 * tail) as usize;

@@ -10,10 +10,13 @@ use rtin_core::model::ServedAs;
 use rtin_core::row::{Reason, RowRecord};
 use rtin_ledger::RunState;
 use rtin_ledger::run::{Attempt, Standing};
+use serde_json::value::RawValue;
 
 use super::cost::{Cost, Ratio};
 use super::handicap::Handicap;
-use super::recount::{Answered, Recount};
+use super::recount::{Answered, Outline, Recount};
+
+const MOST_ABRIDGED_BYTES: usize = 128 << 20;
 
 /// What the attempts of one arm add up to.
 #[derive(Clone, Default)]
@@ -46,6 +49,8 @@ pub(super) struct Gathered {
     pub banks: HashMap<u32, Vec<SampleScore>>,
     /// Rows from here on were skipped, whatever they had done by then.
     pub first_skipped: Option<u32>,
+    pub abridged: HashMap<(u32, u32), Box<RawValue>>,
+    abridged_bytes: usize,
     briefs: Vec<Option<Digest>>,
     pub offences: Offences,
     pub unread: Unread,
@@ -88,13 +93,22 @@ impl Gathered {
         self.briefs.resize(manifest.corpus.tasks.len(), None);
     }
 
-    pub fn add(&mut self, state: &RunState, Attempt { record, standing, transcript, .. }: Attempt<'_>) {
+    pub fn add(
+        &mut self,
+        state: &RunState,
+        Attempt { record, standing, mut transcript, .. }: Attempt<'_, Option<Outline>>,
+    ) {
         let layout = state.layout();
         self.prepare(layout);
         let standing =
             if self.first_skipped.is_some_and(|first| record.index >= first) { Standing::Superseded } else { standing };
         if standing == Standing::Won {
             self.winners[record.index as usize] = record.attempt;
+            let abridged = transcript.as_mut().and_then(|outline| outline.as_mut()?.abridged.take());
+            if let Some(abridged) = abridged.filter(|_| self.abridged_bytes < MOST_ABRIDGED_BYTES) {
+                self.abridged_bytes += abridged.get().len();
+                self.abridged.insert((record.index, record.attempt), abridged);
+            }
         }
         let arm = &mut self.arms[arm_of(layout, record.index)];
         let mut recount = transcript.map(|transcript| Recount::of(state, record, transcript)).unwrap_or_default();

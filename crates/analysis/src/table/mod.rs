@@ -3,6 +3,7 @@
 //! An arm is one model, condition, budget and catalog size. Values are kept by row and summed in the plan's order, so
 //! no figure depends on the order in which rows arrived.
 
+mod abridged;
 mod cost;
 mod gather;
 mod handicap;
@@ -19,13 +20,16 @@ use rtin_core::manifest::Row;
 use rtin_core::metric::{self, Metric};
 use rtin_core::row::Outcome;
 use rtin_ledger::note::Note;
-use rtin_ledger::run::{Attempt, Depth, Replayed, replay};
+use rtin_ledger::run::{Attempt, Depth, Replayed, replay_reading};
 use rtin_ledger::{BlobReader, RunState, Store};
+use serde_json::value::RawValue;
 
+pub(crate) use self::abridged::abridge;
 pub use self::cost::{Cost, Ratio};
 use self::gather::{ArmTally, Gathered, Offences, Provenance, Unread, arm_of};
 pub use self::handicap::Handicap;
 pub use self::labels::JudgeAgreement;
+use self::recount::Outline;
 pub use self::rescoring::{Rescoring, Scores};
 use crate::AnalysisError;
 use crate::statistics::Design;
@@ -42,6 +46,8 @@ pub struct Table {
     pub judge_agreement: Vec<JudgeAgreement>,
     /// `None` unless `passed` is corrected by labels.
     pub fewest_labels: Option<usize>,
+    /// By row and attempt, if they were asked for and as far as there was room.
+    pub(crate) abridged: HashMap<(u32, u32), Box<RawValue>>,
     /// While a look is taken, its number of tasks.
     look: Option<u32>,
     banks: HashMap<u32, Vec<SampleScore>>,
@@ -70,10 +76,19 @@ impl Series<'_> {
 impl Table {
     /// At [`Depth::Fold`] it cannot tell whether the run is valid.
     pub(crate) fn of(store: Arc<dyn Store>, depth: Depth) -> Result<Self, AnalysisError> {
+        Self::read(store, depth, Outline::read)
+    }
+
+    /// Also keeps abridged transcripts.
+    pub(crate) fn for_page(store: Arc<dyn Store>) -> Result<Self, AnalysisError> {
+        Self::read(store, Depth::Transcripts, Outline::read_and_abridge)
+    }
+
+    fn read(store: Arc<dyn Store>, depth: Depth, outline: fn(&[u8]) -> Option<Outline>) -> Result<Self, AnalysisError> {
         let pass = |rescoring: &Rescoring, first_skipped| {
             let mut gathered = Gathered::default();
             gathered.first_skipped = first_skipped;
-            let run = replay(Arc::clone(&store), depth, |state, attempt| {
+            let run = replay_reading(Arc::clone(&store), depth, outline, |state, attempt| {
                 gathered.add(state, Attempt { record: &rescoring.applied_to(attempt.record), ..attempt })
             });
             run.map(|run| (gathered, run))
@@ -89,7 +104,9 @@ impl Table {
         for row in run.state.unreported_attempts() {
             gathered.arms[arm_of(run.state.layout(), row)].waste.add_lost();
         }
-        let Gathered { arms, offences, unread, provenance, handicaps, winners, columns, wholes, banks, .. } = gathered;
+        let Gathered {
+            arms, offences, unread, provenance, handicaps, winners, columns, wholes, banks, abridged, ..
+        } = gathered;
         let passed = run.state.manifest().metrics.iter().position(|spec| spec.name == metric::PASSED);
         let verdicts = passed.map(|passed| columns[passed].clone()).unwrap_or_default();
         let (judge_agreement, fewest_labels, look) = Default::default();
@@ -103,6 +120,7 @@ impl Table {
             provenance,
             judge_agreement,
             fewest_labels,
+            abridged,
             look,
             banks,
             verdicts,

@@ -9,7 +9,9 @@ use rtin_core::row::{Outcome, RowRecord};
 use rtin_core::transcript::Packet;
 use rtin_ledger::RunState;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::abridge;
 use super::handicap::Handicap;
 
 /// The one cell that code fills, from its children's packets.
@@ -17,12 +19,26 @@ const MERGE: &str = "merge";
 
 /// Of a transcript. Prompts are passed over, which is most of its size.
 #[derive(Deserialize)]
-struct Outline {
+pub struct Outline {
     calls: Vec<Call>,
     #[serde(default)]
     packets: Vec<Packet>,
     #[serde(default)]
     output: Option<String>,
+    #[serde(skip)]
+    pub abridged: Option<Box<RawValue>>,
+}
+
+impl Outline {
+    pub fn read(transcript: &[u8]) -> Option<Self> {
+        serde_json::from_slice(transcript).ok()
+    }
+
+    pub fn read_and_abridge(transcript: &[u8]) -> Option<Self> {
+        let Some(abridged) = abridge(transcript) else { return Self::read(transcript) };
+        let outline = Self::read(abridged.get().as_bytes())?;
+        Some(Self { abridged: Some(abridged), ..outline })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -116,8 +132,8 @@ fn handicap(state: &RunState, record: &RowRecord, Outline { calls, output, .. }:
 }
 
 impl Recount {
-    pub fn of(state: &RunState, record: &RowRecord, transcript: &[u8]) -> Self {
-        let Ok(outline) = serde_json::from_slice::<Outline>(transcript) else {
+    pub fn of(state: &RunState, record: &RowRecord, outline: Option<Outline>) -> Self {
+        let Some(outline) = outline else {
             return Self { is_unreadable: true, ..Self::default() };
         };
         let Outline { calls, packets, .. } = &outline;

@@ -15,7 +15,7 @@ use rtin_core::pin::{Build, Pin};
 use rtin_core::row::{Outcome, OutcomeCounts, Reason};
 use serde::{Deserialize, Serialize};
 
-pub use self::replay::{Attempt, Depth, Replayed, create, create_noted, replay};
+pub use self::replay::{Attempt, Depth, Replayed, create, create_noted, replay, replay_reading};
 pub use self::resume::{Resumed, reopen, resume};
 pub use self::rows::{RowRefusal, Standing};
 use crate::checkpoint::as_json;

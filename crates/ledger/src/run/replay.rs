@@ -13,7 +13,7 @@ use rtin_core::row::RowRecord;
 
 use super::{FoldError, RowRefusal, RunState, Standing};
 use crate::note::Note;
-use crate::{Blob, BlobReader, Chain, Event, LedgerError, Store};
+use crate::{Blob, BlobReader, Chain, Chunks, Event, LedgerError, Store};
 
 /// All depths check every segment's digest and link, and every rule of the fold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,13 +26,13 @@ pub enum Depth {
 }
 
 /// One recorded attempt, as the fold met it.
-pub struct Attempt<'a> {
+pub struct Attempt<'a, T = ()> {
     pub record: &'a RowRecord,
     pub worker: &'a str,
     pub standing: Standing,
     pub committed_at: Timestamp,
-    /// `None` at [`Depth::Fold`].
-    pub transcript: Option<&'a [u8]>,
+    /// What [`replay_reading`] made of it. `None` at [`Depth::Fold`].
+    pub transcript: Option<T>,
 }
 
 pub struct Replayed {
@@ -77,25 +77,42 @@ pub fn replay(
     depth: Depth,
     on_attempt: impl FnMut(&RunState, Attempt<'_>),
 ) -> Result<Replayed, LedgerError> {
-    replay_from(Chain::new(store, ""), None, depth, on_attempt)
+    replay_reading(store, depth, |_| (), on_attempt)
+}
+
+/// Like [`replay`], and puts each transcript through `read`, on every core.
+pub fn replay_reading<T: Send>(
+    store: Arc<dyn Store>,
+    depth: Depth,
+    read: fn(&[u8]) -> T,
+    on_attempt: impl FnMut(&RunState, Attempt<'_, T>),
+) -> Result<Replayed, LedgerError> {
+    replay_from(Chain::new(store, ""), None, depth, read, on_attempt)
 }
 
 /// `run` is the state at the chain's head, with when the run started.
-pub(super) fn replay_from(
+pub(super) fn replay_from<T: Send>(
     chain: Chain,
     mut run: Option<(RunState, Timestamp)>,
     depth: Depth,
-    mut on_attempt: impl FnMut(&RunState, Attempt<'_>),
+    read: fn(&[u8]) -> T,
+    mut on_attempt: impl FnMut(&RunState, Attempt<'_, T>),
 ) -> Result<Replayed, LedgerError> {
     let (mut updated_at, mut notes, mut lost_receipts) = (Timestamp::UNIX_EPOCH, Vec::new(), Vec::new());
     let mut blobs = BlobReader::default();
     let chain = chain.catch_up(depth != Depth::Fold, |chain, segment| {
         blobs.keep(segment.blobs);
         let records = open_rows(&segment.events, run.as_ref().map(|(state, _)| state), depth);
+        let chunks_of = |record: &Result<Box<RowRecord>, _>| {
+            Some(blobs.chunks(chain, &record.as_ref().ok().filter(|_| depth != Depth::Fold)?.transcript))
+        };
+        let transcripts = read_transcripts(records.iter().map(chunks_of).collect(), read);
         if !matches!(segment.events.first(), None | Some(Event::Amended { .. })) {
             updated_at = segment.header.at;
         }
-        for (position, (event, record)) in segment.events.into_iter().zip(records).enumerate() {
+        for (position, ((event, record), transcript)) in
+            segment.events.into_iter().zip(records).zip(transcripts).enumerate()
+        {
             let blame = |problem| LedgerError::Event { segment: segment.reference, position, problem };
             let superseded = match event {
                 Event::Reopened { receipt, signed } => Some((receipt, signed)),
@@ -113,10 +130,8 @@ pub(super) fn replay_from(
                     let record = record.map_err(|refusal| blame(refusal.into()))?;
                     let standing =
                         fold_row(state, chain, key, &record, doubted).map_err(|refusal| blame(refusal.into()))?;
-                    let transcript =
-                        (depth != Depth::Fold).then(|| blobs.joined(chain, &record.transcript)).transpose()?;
                     let worker = state.enrolment(key).map_or("", |enrolment| &enrolment.worker);
-                    let (committed_at, transcript) = (updated_at, transcript.as_deref());
+                    let (committed_at, transcript) = (updated_at, transcript.transpose()?);
                     on_attempt(state, Attempt { record: &record, worker, standing, committed_at, transcript });
                 }
                 (_, Event::Noted(note)) => notes.push(note),
@@ -159,6 +174,13 @@ fn open_rows(events: &[Event], state: Option<&RunState>, depth: Depth) -> Vec<Re
             .map(Box::new)
     };
     events.par_iter().map(open).collect()
+}
+
+/// `None` for an event that has no transcript to read.
+type Unread<T> = Option<Result<T, LedgerError>>;
+
+fn read_transcripts<T: Send>(stored: Vec<Unread<Chunks>>, read: fn(&[u8]) -> T) -> Vec<Unread<T>> {
+    stored.into_par_iter().map(|chunks| Some(chunks?.map(|chunks| chunks.read(read)))).collect()
 }
 
 fn fold_row(

@@ -40,7 +40,7 @@ pub fn resume(archive: &dyn Archive, run_id: &str) -> Result<Resumed, LedgerErro
     }
     let length = |chain: &Chain| chain.head().map_or(0, |head| head.sequence);
     let skipped = length(&chain);
-    let Replayed { chain, state, started_at, .. } = replay_from(chain, run, Depth::Fold, |_, _| {})?;
+    let Replayed { chain, state, started_at, .. } = replay_from(chain, run, Depth::Fold, |_| (), |_, _| {})?;
     Ok(Resumed { segments_read: length(&chain) - skipped, chain, state, started_at })
 }
 

@@ -111,7 +111,7 @@ function chooser(menu, alsoChanged = {}) {
 
 /** One search is one step of the history, however many keys it took. @param {string} key @param {Changes} alsoChanged */
 function searchBox(key, alsoChanged) {
-  const attributes = { type: "search", placeholder: "words of a task or an answer", "data-key": key };
+  const attributes = { type: "search", placeholder: "task or answer", "data-key": key };
   const input = withAttributes(document.createElement("input"), attributes);
   input.addEventListener("input", () =>
     go({ ...alsoChanged, [key]: input.value }, input, { replace: param(key) !== "" }),

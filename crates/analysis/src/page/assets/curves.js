@@ -71,6 +71,15 @@ function curvePlot() {
 
 function budgetTable() {
   const budgets = distinct(summary.sides.map((side) => side.budget));
+  if (budgets.length === 1) {
+    const body = summary.sides.map((side) => [
+      sideName(side),
+      percent(side.passed),
+      rateRange(side) ?? "–",
+      cost(side.cost),
+    ]);
+    return table(["Condition", "#Passed", "#95% interval", "#A task costs"], body);
+  }
   /** @param {Maybe<Side>} side */
   const cell = (side) => {
     if (!side || !known(side.passed)) return "–";
@@ -110,7 +119,7 @@ function curvePart() {
   return [
     curvePlot(),
     leads.length > 1 && el("p", `The best at each cost, by the means alone: ${leads.join(", then ")}.`),
-    el("h3", "Conditions by budget"),
+    el("h3", manifest.budgets.length > 1 ? "Conditions by budget" : "Each condition, with all that it spent"),
     budgetTable(),
     records.curves.map(samplesTable),
   ];

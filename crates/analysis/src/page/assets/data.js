@@ -12,7 +12,7 @@ let records;
 let allRows = [];
 /** @type {string[]} */
 let taskIds = [];
-/** Each field by which tasks can be grouped, with its value for each task. @type {Map<string, Maybe<string>[]>} */
+/** Each field by which tasks can be grouped, with its value for each task. @type {Map<string, string[]>} */
 let taskFields = new Map();
 /** Null for a block that the page lacks. @type {(name: string) => Promise<any>} */
 let block;

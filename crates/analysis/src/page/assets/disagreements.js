@@ -77,7 +77,7 @@ async function disagreementsPart() {
     key: "won",
     title: "Show",
     choices: [
-      ["", "every disagreement"],
+      ["", "all"],
       ["first", "where the first did better"],
       ["second", "where the second did better"],
     ],
@@ -95,6 +95,7 @@ async function disagreementsPart() {
     const shown = differing.filter((each) => (wanted < 0 || each.winner === wanted) && each.rows.some(isSought));
     return [
       el("p.tally", `${first}, and ${second}. They did the same on ${number(level)}.`, fixtureLabel()),
+      wholeRowsNote(),
       differing.length > 0 &&
         (await paged("task-page", shown, DISAGREEMENTS_PER_PAGE, "task", (page) =>
           Promise.all(page.map(disagreementCard)),

@@ -65,6 +65,17 @@ function sideCard(side, shown, role) {
   );
 }
 
+/** For figures of whole rows, where the verdict took only some of a side's samples. */
+function wholeRowsNote() {
+  const names = summary.compared.filter((side) => known(side.judged_samples)).map(sideName);
+  return (
+    names.length > 0 &&
+    note(
+      `Here ${names.join(" and ")} used every sample that was drawn. The answer at the top compares the sides at one cost.`,
+    )
+  );
+}
+
 function sideCards() {
   const { compared, sides } = summary;
   const shown = compared.length ? compared : sides.slice(0, MOST_CARDS);
@@ -102,7 +113,7 @@ function opening() {
       basis,
       summary.is_judge_corrected && " The pass rates are a judge's, corrected by people's labels.",
       hypotheses > 1 && [" This is the first of ", partLink(`${hypotheses} hypotheses`, "comparison"), "."],
-      limits > 0 && [" It has ", partLink(count(limits, "stated limit"), "limitations"), "."],
+      limits > 0 && [" Read its ", partLink(count(limits, "caveat"), "limitations"), "."],
     ),
     otherSides(),
   ];

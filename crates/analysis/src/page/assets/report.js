@@ -16,7 +16,7 @@ function listParts() {
     ...suite.parts,
     ["comparison", "Statistics", "Statistics", comparisonPart],
     ["resources", null, "Resources", resourcesPart],
-    ["limitations", "Limits", "Limits of this answer", limitationsPart],
+    ["limitations", "Caveats", "Caveats", limitationsPart],
     ["state", "How to check", "State of the evidence", statePart],
     ["checks", null, "Checks for an invalid run", checksPart],
     ["corpus", null, "Tasks", corpusPart],

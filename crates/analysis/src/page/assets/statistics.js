@@ -221,6 +221,7 @@ async function comparisonPart() {
     hypotheses.length ? hypotheses.map(hypothesisView) : el("p", "The study registered no hypothesis."),
     views.length > 0 && [el("h3", "What varies"), table(["Comparison", "Differs in"], contrasts, { figures: false })],
     el("h3", "Every comparison"),
+    wholeRowsNote(),
     await differences(),
     el("h3", "Each condition"),
     await chosenView([metricMenu("measured", ["passed", ...metricNames()])], conditionTable),

@@ -35,11 +35,8 @@ function totalsTable(field, rows, across) {
   const groups = groupBy(rows, (row) => valueOf(field, row));
   const body = [...groups.keys()]
     .sort(inOrder)
-    .map((value) => cellsOf(value || "(none)", groups.get(value) ?? [], { [`field-${field}`]: value }));
-  return table(
-    [` ${words(field)}`, ...columns.map((column) => `#${column || "(none)"}`)],
-    [...body, cellsOf("All", rows, {})],
-  );
+    .map((value) => cellsOf(value, groups.get(value) ?? [], { [`field-${field}`]: value }));
+  return table([` ${words(field)}`, ...columns.map((column) => `#${column}`)], [...body, cellsOf("All", rows, {})]);
 }
 
 async function totalsPart() {
@@ -60,6 +57,7 @@ async function totalsPart() {
   };
   return [
     await chosenView(menus, draw),
+    wholeRowsNote(),
     note(
       "Rows passed, of those with a result. Small groups differ by chance, so take a difference here as a lead to test.",
       summary.is_judge_corrected && " These are the judge's own verdicts, without the correction.",

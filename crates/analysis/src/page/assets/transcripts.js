@@ -21,26 +21,35 @@ async function questionView(task) {
 async function replyView(row, stored) {
   const entry = stored?.rows[row.row];
   const [answer, reason] = [(await texts("answer"))[row.row], entry?.why ?? (await texts("why"))[row.row]];
-  const output = known(entry?.output) ? suite.outputView(entry.output) : known(answer) && pre(answer);
+  const scored = entry?.abridged?.output;
+  const output = known(scored) ? suite.outputView(scored) : known(answer) && pre(answer);
   return [known(reason) && el("p.why", sentence(reason)), output];
 }
 
+/** @param {string} text @param {Maybe<ToolRequest>[]} calls */
+const withCalls = (text, calls) => [text, ...present(calls).map((call) => `${call.name} ${call.arguments}`)].join("\n");
+
 /** @param {Call} call @param {number} index */
-function callView(call, index) {
+function callView({ step, sample, model, request, completion: reply, served_ms: time, error }, index) {
   const promptOf = () => [
-    call.earlier_messages > 0 && note(`After the first ${count(call.earlier_messages, "message")} of the call before.`),
-    call.messages.map((message) => [el("h5", message.role), pre(message.content)]),
-    call.tools > 0 && note(`${count(call.tools, "tool")} offered.`),
+    request.earlier_messages > 0 &&
+      note(`After the first ${count(request.earlier_messages, "message")} of the call before.`),
+    request.new_messages.map((message) => [
+      el("h5", message.role),
+      pre(withCalls(message.content, [message.tool_call])),
+    ]),
+    request.tool_count > 0 && note(`${count(request.tool_count, "tool")} offered.`),
   ];
-  const time = known(call.served_ms) ? `${number(call.served_ms)} ms` : "time unknown";
+  const tokens = `tokens in ${number(reply?.usage?.input_tokens)}, out ${number(reply?.usage?.output_tokens)}`;
   return el(
     "div.call",
-    el("h5", `Call ${index + 1}: ${call.step}`, call.sample > 0 && `, sample ${call.sample}`),
-    note(`${call.model} · tokens in ${number(call.input_tokens)}, out ${number(call.output_tokens)} · ${time}`),
+    el("h5", `Call ${index + 1}: ${step}`, sample > 0 && `, sample ${sample}`),
+    note(`${model} · ${tokens} · ${number(time)} ms`),
     fold("Prompt", promptOf),
-    known(call.reasoning) && fold("Reasoning", () => pre(call.reasoning)),
-    known(call.reply) && pre(call.reply),
-    known(call.error) && el("p", badge("bad", "error"), " ", call.error),
+    known(reply?.reasoning) && fold("Reasoning", () => pre(reply.reasoning)),
+    known(reply?.refusal) && el("p", badge("bad", "refused"), " ", reply.refusal),
+    reply && pre(withCalls(reply.text, reply.tool_calls ?? [])),
+    known(error) && el("p", badge("bad", "error"), " ", error),
   );
 }
 
@@ -69,7 +78,7 @@ async function transcriptView(row, stored) {
     fold("Metrics", metricsOf),
     entry && Object.keys(entry.details).length > 0 && fold("Scoring details", () => pre(entry.details)),
     suite.rowFolds.map((build) => build(row, stored)),
-    entry ? entry.calls.map(callView) : stored && empty("This row has no recorded attempt."),
+    entry ? entry.abridged?.calls.map(callView) : stored && empty("This row has no recorded attempt."),
   ];
 }
 

@@ -239,25 +239,34 @@ interface Row extends Setting {
   result: string;
   passed: boolean | null;
 }
+interface ToolRequest {
+  name: string;
+  arguments: string;
+}
+interface Message {
+  role: string;
+  content: string;
+  tool_call?: ToolRequest;
+}
 interface Call {
   step: string;
   sample: number;
   model: string;
-  earlier_messages: number;
-  messages: { role: string; content: string }[];
-  tools: number;
-  reply: Maybe<string>;
-  reasoning: Maybe<string>;
+  served_ms: number;
   error: Maybe<string>;
-  input_tokens: Maybe<number>;
-  output_tokens: Maybe<number>;
-  served_ms: Maybe<number>;
+  request: { earlier_messages: number; new_messages: Message[]; tool_count: number };
+  completion: Maybe<{
+    text: string;
+    reasoning?: Maybe<string>;
+    refusal?: Maybe<string>;
+    tool_calls?: ToolRequest[];
+    usage?: Maybe<{ input_tokens: number; output_tokens: number }>;
+  }>;
 }
 interface Transcript {
   details: Record<string, any>;
-  why: Maybe<string>;
-  output: Maybe<string>;
-  calls: Call[];
+  why: string;
+  abridged: Maybe<{ output: Maybe<string>; calls: Call[] }>;
 }
 /** A task's frozen line, and the transcript of each of its rows by the row's number. */
 interface StoredTask {
