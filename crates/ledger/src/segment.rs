@@ -14,6 +14,8 @@ pub const SEGMENT_FORMAT: u32 = 1;
 const MAGIC: &[u8; 8] = b"RTINSEG\n";
 /// Above any section that a coordinator writes. It bounds what a hostile bundle can make a reader allocate.
 const MAX_SECTION_BYTES: u64 = 2 << 30;
+/// A section's own word for its size is believed up to this.
+const USUAL_SECTION_BYTES: u64 = 4 << 20;
 /// The commit thread waits for it, and long repeats are gone already as shared chunks.
 const COMPRESSION_LEVEL: i32 = 1;
 
@@ -85,7 +87,8 @@ fn take_frame<'a>(section: &mut &'a [u8]) -> Result<&'a [u8], SegmentError> {
 }
 
 fn decompress(section: &[u8]) -> Result<Vec<u8>, SegmentError> {
-    let mut bytes = Vec::new();
+    let stated = zstd::zstd_safe::get_frame_content_size(section).ok().flatten().unwrap_or(0);
+    let mut bytes = Vec::with_capacity(stated.min(USUAL_SECTION_BYTES) as usize);
     zstd::Decoder::with_buffer(section)?.take(MAX_SECTION_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

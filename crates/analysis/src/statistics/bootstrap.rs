@@ -1,5 +1,8 @@
 //! The stratified cluster bootstrap of a mean over tasks.
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use rayon::prelude::*;
@@ -8,6 +11,39 @@ use rtin_core::manifest::Statistics;
 
 /// Replicates that are summed side by side, since each sum must wait for its own last addition.
 const LANES: usize = 4;
+
+const MOST_KEPT_DRAWS: usize = 16 << 20;
+
+/// The random numbers of a run's resamples. Each replicate has a stream of its own, so the result does not depend on the
+/// number of threads. Every estimate reads the same streams, so they are kept if they are small enough.
+pub struct Draws {
+    key: [u8; 32],
+    iterations: u32,
+    /// The most clusters that a sample has.
+    length: usize,
+    kept: Vec<OnceLock<Vec<u32>>>,
+}
+
+impl Draws {
+    pub fn new(settings: Statistics, length: usize) -> Self {
+        let kept =
+            if settings.iterations as usize * length <= MOST_KEPT_DRAWS { settings.iterations as usize } else { 0 };
+        let key = Digest::of(settings.seed.to_le_bytes()).0;
+        Self { key, iterations: settings.iterations, length, kept: vec![OnceLock::new(); kept] }
+    }
+
+    fn of_replicate(&self, number: usize, needed: usize) -> Cow<'_, [u32]> {
+        let draw = |length| {
+            let mut random = ChaCha8Rng::from_seed(self.key);
+            random.set_stream(number as u64);
+            (0..length).map(|_| random.next_u32()).collect()
+        };
+        match self.kept.get(number) {
+            Some(kept) => Cow::Borrowed(kept.get_or_init(|| draw(self.length))),
+            None => Cow::Owned(draw(needed)),
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cluster {
@@ -62,19 +98,14 @@ impl Sample {
     }
 
     /// The means of the replicates numbered from `first`.
-    fn replicates(&self, key: [u8; 32], first: u32) -> [f64; LANES] {
-        let streams: [Vec<u8>; LANES] = std::array::from_fn(|lane| {
-            let (mut random, mut bytes) = (ChaCha8Rng::from_seed(key), vec![0; 4 * self.clusters()]);
-            random.set_stream(u64::from(first) + lane as u64);
-            random.fill_bytes(&mut bytes);
-            bytes
-        });
-        let draws = streams.each_ref().map(|bytes| bytes.as_chunks::<4>().0);
+    fn replicates(&self, draws: &Draws, first: usize) -> [f64; LANES] {
+        let streams: [_; LANES] = std::array::from_fn(|lane| draws.of_replicate(first + lane, self.clusters()));
+        let draws = streams.each_ref().map(|stream| &stream[..]);
         let (mut deviations, mut tasks, mut position) = ([0.0; LANES], [0.0; LANES], 0);
         for stratum in &self.strata {
             for _ in 0..stratum.len() {
                 for lane in 0..LANES {
-                    let draw = u64::from(u32::from_le_bytes(draws[lane][position]));
+                    let draw = u64::from(draws[lane][position]);
                     let drawn = stratum[((draw * stratum.len() as u64) >> 32) as usize];
                     deviations[lane] += drawn.sum;
                     tasks[lane] += drawn.tasks;
@@ -85,13 +116,10 @@ impl Sample {
         std::array::from_fn(|lane| self.mean + deviations[lane] / tasks[lane])
     }
 
-    /// Each replicate has a random stream of its own, so the result does not depend on the number of threads.
-    pub fn percentiles(&self, settings: Statistics, tail: f64) -> (f64, f64) {
-        let key = Digest::of(settings.seed.to_le_bytes()).0;
-        let groups = (0..settings.iterations.div_ceil(LANES as u32)).into_par_iter();
-        let mut replicates: Vec<f64> =
-            groups.flat_map_iter(|group| self.replicates(key, group * LANES as u32)).collect();
-        replicates.truncate(settings.iterations as usize);
+    pub fn percentiles(&self, draws: &Draws, tail: f64) -> (f64, f64) {
+        let firsts = (0..draws.iterations as usize).into_par_iter().step_by(LANES);
+        let mut replicates: Vec<f64> = firsts.flat_map_iter(|first| self.replicates(draws, first)).collect();
+        replicates.truncate(draws.iterations as usize);
         replicates.sort_unstable_by(f64::total_cmp);
         let last = replicates.len() - 1;
         let outer = (last as f64 * tail) as usize;

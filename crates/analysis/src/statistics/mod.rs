@@ -9,13 +9,14 @@ pub mod sequential;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rtin_core::manifest::{Corpus, Statistics};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use self::bootstrap::{Cluster, Sample};
+use self::bootstrap::{Cluster, Draws, Sample};
 use self::sequential::Look;
 
 /// With fewer clusters than this, resampling understates the uncertainty badly.
@@ -80,6 +81,7 @@ pub struct Design {
     labels: Option<usize>,
     strata: Vec<Vec<Vec<u32>>>,
     settings: Statistics,
+    draws: Arc<Draws>,
 }
 
 impl Design {
@@ -97,6 +99,7 @@ impl Design {
             strata.entry(stratum).or_default().push(tasks);
         }
         Self {
+            draws: Arc::new(Draws::new(settings, strata.values().map(Vec::len).sum())),
             strata: strata.into_values().collect(),
             settings,
             overall_tail: TAIL,
@@ -157,7 +160,7 @@ impl Design {
             let reach = StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(1.0 - self.tail) * sample.standard_error();
             (Method::Normal, Some((mean - reach, mean + reach)))
         } else {
-            (Method::Bootstrap, Some(sample.percentiles(self.settings, self.tail)))
+            (Method::Bootstrap, Some(sample.percentiles(&self.draws, self.tail)))
         };
         // The preregistered interval is the plain percentile one.
         let range = range.filter(|_| self.settings.widened);

@@ -104,7 +104,8 @@ fn the_interval_covers_the_truth_about_nineteen_times_in_twenty() {
 
 /// 78 cells of ten tasks.
 fn heldout_design(iterations: u32, widened: bool) -> Design {
-    Design { settings: Statistics { iterations, seed: 20_260_929, widened }, ..design(780, |n| (n / 10, n)) }
+    let settings = Statistics { iterations, seed: 20_260_929, widened };
+    Design { settings, draws: Arc::new(Draws::new(settings, 780)), ..design(780, |n| (n / 10, n)) }
 }
 
 #[test]
