@@ -191,6 +191,7 @@ def test_a_judges_reason_is_shown(model, tmp_path, rtinctl, open_report):
     study.write_text(study.read_text().replace("model = { id", "models.doubler = { id"))
     rtinctl("run study.toml --out bundle")
     page = open_report("bundle")
+    expect(page.locator("#answer")).to_contain_text("A model judged the replies, and its bias is not corrected")
     expect(page.locator("#disagreements .why").first).to_contain_text("The judge said: I checked the sum.")
     assert_sound(page)
 
@@ -243,6 +244,23 @@ def test_filters_and_the_open_row_live_in_the_address(study_page, open_report):
     page.wait_for_function("() => !location.hash.includes('row=')")
     page = open_report("bundle", address="#%&row=999999&page=-3&side=nobody&first=x&by=%zz")
     expect(status).to_have_text("1–20 of 120 rows")
+
+
+def test_back_returns_from_a_section_to_where_the_reader_was(study_page):
+    page = study_page()
+    page.get_by_role("navigation").get_by_text("Caveats").click()
+    expect(page.locator("#limitations h2")).to_be_in_viewport()
+    page.go_back()
+    expect(page.locator("h1")).to_be_in_viewport()
+
+
+def test_long_prompts_are_shown_where_they_differ(study_page):
+    opening = "Follow the house rules. " * 20
+    tables = TWO_PROMPTS.replace('prompt = "', f'prompt = "{opening}')
+    page = study_page(
+        tables.replace("[conditions.terse]", f'[conditions.terse]\nprompt = "{opening}Be quick. {{{{ input }}}}"')
+    )
+    expect(page.locator(".side q")).to_contain_text(["Think carefully.", "Be quick."])
 
 
 def test_the_keyboard_reaches_a_row_and_keeps_its_place(study_page):

@@ -28,7 +28,7 @@ fn a_harmless_change_passes_each_time() {
     passed.prints("Yes: “new” is at most 2 points worse than “old”, for the same tokens.");
     machine.ok("run study.toml --out two --gate");
     machine.ok("report one --gate --json").json();
-    machine.ok("export one --format markdown").prints("The gate **passes**").prints("| served | new | - | 90.0% |");
+    machine.ok("export one --format markdown").prints(": the gate passes\n").prints("| served | new | - | 90.0% |");
     machine.ok("export one --format junit").prints(r#"tests="2" failures="0""#);
 
     let _coordinator = machine.start_coordinator("");
@@ -41,10 +41,10 @@ fn a_harmful_change_fails_the_gate_and_is_still_a_result_without_it() {
     let (mut machine, _endpoint) = change(3);
     machine.run("run study.toml --out out --gate").exits(1).says("the gate fails").says("Refuted");
     machine.ok("run study.toml --out out").prints("No: “new” is more than 2 points worse than “old”");
-    for flags in ["", "--json", "--html"] {
+    for flags in ["--no-html", "--json", "--html"] {
         machine.run(&format!("report out --gate {flags}")).exits(1).says("Hypothesis 1");
     }
-    machine.ok("export out --format markdown").prints("The gate **fails**");
+    machine.ok("export out --format markdown").prints(": the gate fails\n");
     machine.ok("export out --format junit").prints(r#"tests="2" failures="1""#);
 
     let _coordinator = machine.start_coordinator("");
@@ -82,6 +82,17 @@ fn a_run_that_shows_nothing_never_passes() {
     assert_eq!(endpoint.calls().len(), calls);
     machine.ok("run study.toml --out plain");
     machine.run("report plain --gate").exits(1).says("no hypothesis");
+}
+
+#[test]
+fn rows_that_a_stop_skipped_do_not_thin_out_the_errors() {
+    let endpoint = Endpoint::start(|call| match call.task() % 7 {
+        3 => refusal(400, "bad request"),
+        _ => echo_if(call, call.prompt().starts_with("Please")),
+    });
+    let machine = ordinary_study(&endpoint.url, 900, &format!("{}\n[stopping]", CHANGE.replace("-0.02", "0.0")));
+    machine.run("run study.toml --out out --gate").exits(1).says("not needed").says("ended in error");
+    machine.run("report out --gate").exits(1).says("ended in error");
 }
 
 #[test]

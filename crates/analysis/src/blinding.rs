@@ -50,13 +50,28 @@ fn shape(word: &str) -> String {
     word.chars().map(kind).collect()
 }
 
-/// Whether the label may well be part of an honest answer: it is the whole answer, an everyday word, a word of the task,
-/// or a code like those that the task asks about.
+/// Words after which a label is what is being talked about, as in "it is C1" or "the atlas, called C1".
+const BEFORE_A_VALUE: [&str; 15] =
+    ["is", "are", "was", "be", "called", "answer", "the", "a", "in", "on", "at", "to", "of", "and", "or"];
+
+fn stands_as_value(label: &str, answer: &str) -> bool {
+    answer.match_indices(label).any(|(start, _)| {
+        let before = answer[..start].trim_end_matches([' ', '"', '*', '`']);
+        let word = before.trim_end_matches([':', '"']).rsplit(|letter: char| !letter.is_alphanumeric()).next();
+        before.ends_with('=')
+            || before.ends_with("\":")
+            || word.is_some_and(|word| BEFORE_A_VALUE.contains(&&*word.to_lowercase()))
+    })
+}
+
+/// Whether the label may well be part of an honest answer: it is the whole answer or a value in it, an everyday word, a
+/// word of the task, or a code like those that the task asks about.
 fn belongs_to_answer(label: &str, answer: &str, task: &Value) -> bool {
     let is_plain_word = label.chars().all(char::is_alphabetic) && label.chars().skip(1).all(char::is_lowercase);
     let asked = task["input"].as_str().into_iter().chain(texts_in(&task["target"])).chain(texts_in(&task["choices"]));
     let mut words = asked.flat_map(|text| text.split(|letter: char| !letter.is_alphanumeric()));
     letters_and_digits(answer) == letters_and_digits(label)
+        || stands_as_value(label, answer)
         || is_plain_word
         || mentions(task, label)
         || (label.contains(|letter: char| letter.is_ascii_digit()) && words.any(|word| shape(word) == shape(label)))
@@ -114,6 +129,9 @@ mod tests {
             (&sum, "my_agent says 5, not C10", "[hidden] says 5, not C10"),
             (&sum, "question: 5", "[hidden]: 5"),
             (&sum, "C1", "C1"),
+            (&sum, "The atlas, also called C1.", "The atlas, also called C1."),
+            (&sum, r#"{"cell": "C1"}"#, r#"{"cell": "C1"}"#),
+            (&sum, "I am C1, and it is 5.", "I am [hidden], and it is 5."),
             (&sum, "**C1**.", "**C1**."),
             (&sum, "A good question. It is 5.", "A good question. It is 5."),
             (&cell, "It is in C1.", "It is in C1."),

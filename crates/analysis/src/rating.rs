@@ -37,6 +37,9 @@ fn answer_of(stored: &Stored, record: &RowRecord) -> Result<String, AnalysisErro
 fn item(stored: &Stored, labels: &Labels<'_>, task: &Value, record: &RowRecord) -> Result<Item, AnalysisError> {
     let mut requirements = shared_instructions(stored);
     requirements.extend(stored.suite.requirements(task));
+    // Ratings correct a judge, so they must answer the same question.
+    let scorer = stored.table.other_scorer().map_or(&stored.state().manifest().scorer, |scorer| &scorer.table);
+    requirements.extend(scorer.get("rubric").and_then(Value::as_str).map(str::to_owned));
     Ok(Item {
         row: record.index,
         task: [vec![stored.suite.question(task).to_owned()], stored.context_of(task)].concat().join("\n\n"),

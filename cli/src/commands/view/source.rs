@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use anyhow::anyhow;
 use rtin_analysis::Bundle;
 use rtin_proto::address::Coordinators;
 use rtin_proto::v1::{ListWorkersRequest, RunStatus};
-use rtin_suite::command::bad_input;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -56,11 +56,11 @@ impl Source {
             };
             return Ok(Self { bundle, cluster: None });
         }
-        if args.run.is_none() && !settings::names_coordinator(&args.address)? {
-            return Err(bad_input("name a run's folder, as in `rtinctl view runs/quickstart`, or a --coordinator"));
-        }
         let coordinators = settings::coordinators(&args.address)?;
-        let run_id = remote::find_run(&mut remote::connect(&coordinators).await?, args.run.clone()).await?.run_id;
+        let connected = remote::connect(&coordinators).await;
+        let mut client =
+            connected.map_err(|error| anyhow!("{error}\nTo view a run of this machine, name its folder."))?;
+        let run_id = remote::find_run(&mut client, args.run.clone()).await?.run_id;
         let folder = tempfile::tempdir()?;
         let bundle = Bundle::at(folder.path(), suites::analysers());
         Ok(Self { bundle, cluster: Some(Cluster { coordinators, run_id, copied: None, _folder: folder }) })

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use self::bank::Bank;
 pub use self::frontier::{Lead, frontier};
 pub use self::matching::{MatchedCost, Matching};
-use crate::statistics::{Design, mean};
+use crate::statistics::{Design, Estimate, mean};
 use crate::table::Table;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,12 +55,11 @@ fn point(bank: &Bank<'_>, design: &Design, samples: usize) -> Option<Point> {
 }
 
 /// The pass rate and cost at which a hypothesis was judged, if these arms have a curve.
-pub(crate) fn point_at(table: &Table, arms: &[usize], samples: f64) -> Option<(f64, Option<f64>)> {
+pub(crate) fn point_at(table: &Table, arms: &[usize], samples: f64) -> Option<(Estimate, Option<f64>)> {
     let bank = Some(Bank::of(table, arms, false)).filter(|bank| !bank.is_empty())?;
-    let overall = |value: &dyn Fn(u32, usize) -> Option<f64>| {
-        mean(bank.by_task(|row| matching::mixed(samples, |count| value(row, count))).into_iter().flatten())
-    };
-    Some((overall(&|row, count| bank.passed(row, count))?, overall(&|row, count| bank.cost(row, count))))
+    let passed = bank.by_task(|row| matching::mixed(samples, |count| bank.passed(row, count)));
+    let costs = bank.by_task(|row| matching::mixed(samples, |count| bank.cost(row, count)));
+    Some((table.design().quick().estimate(&passed, Some((0.0, 1.0)))?, mean(costs.into_iter().flatten())))
 }
 
 pub(crate) fn all(table: &Table, design: &Design) -> Vec<Curve> {

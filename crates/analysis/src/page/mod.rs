@@ -84,7 +84,7 @@ impl Page {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
         let receipt_digest = bundle.receipt_digest()?;
         let analysis = Analysis::of_table(Table::for_page(bundle.store())?, bundle.suites);
-        let (receipt, terms) = (analysis.receipt()?, Terms::of(analysis.table.state().manifest(), bundle.suites));
+        let (receipt, terms) = (analysis.receipt()?, Terms::of_table(&analysis.table, bundle.suites));
         Ok(Self {
             report: Report::of_receipt(bundle, terms, receipt.clone(), receipt_digest),
             version: None,

@@ -1,5 +1,6 @@
 //! Each condition as the page's first screen shows it: what it is, its pass rate and its cost.
 
+use rtin_core::budget::Spend;
 use rtin_core::manifest::{Condition, Row};
 use rtin_core::metric;
 use rtin_core::text::counted;
@@ -57,6 +58,9 @@ fn describe(row: Row<'_>, of_suite: Option<String>) -> String {
         };
         said += &format!(" That is done up to {samples} times, and {how}.");
     }
+    if row.condition.samples.is_none() && row.budget.is_some_and(|budget| budget.spend == Spend::Fill) {
+        said += " That is repeated while the budget lasts, and the commonest answer wins.";
+    }
     said
 }
 
@@ -108,8 +112,8 @@ pub fn compared(table: &Table, findings: &Findings, sides: &[Side]) -> Option<Ve
         if let Some(samples) = samples.map(|both| both[position])
             && let Some((passed, cost)) = curves::point_at(table, &series[index].arms, samples)
         {
-            side =
-                Side { passed: Some(passed), cost, ci_low: None, ci_high: None, judged_samples: Some(samples), ..side };
+            let (ci_low, ci_high) = passed.interval.unzip();
+            side = Side { passed: Some(passed.mean), cost, ci_low, ci_high, judged_samples: Some(samples), ..side };
         }
         compared.push(side);
     }

@@ -21,19 +21,19 @@ pub struct GateCheck {
 
 /// Says so, if more rows ended in error than a usable run has.
 pub fn too_many_errors(rows: &OutcomeCounts) -> Option<String> {
-    (rows.error * 100 > rows.planned() * MOST_PERCENT_IN_ERROR).then(|| {
+    let needed = rows.planned() - rows.skipped;
+    (rows.error * 100 > needed * MOST_PERCENT_IN_ERROR).then(|| {
         format!(
             "{} of {} rows ended in error, which is over {MOST_PERCENT_IN_ERROR}%; the same `run` command, or \
              `rtinctl retry`, tries them again",
-            rows.error,
-            rows.planned()
+            rows.error, needed
         )
     })
 }
 
 impl Report {
     fn fault_of_run(&self) -> Option<String> {
-        if self.ending != Some(Ending::Finished) || self.result_state == ResultState::Invalid {
+        if self.ending != Some(Ending::Finished) || self.result_state == ResultState::Invalid || self.uses_fixture() {
             return Some(self.result_reason.clone());
         }
         let has_none = self.findings.hypotheses.is_empty();
@@ -47,12 +47,16 @@ impl Report {
         let name = "The run is finished and valid".to_owned();
         let mut checks = vec![GateCheck { name, has_passed: fault.is_none(), detail: fault.unwrap_or(counts) }];
         for (number, judgement) in (1..).zip(&self.findings.hypotheses) {
-            let claim = &judgement.hypothesis;
-            let model = if self.models.len() > 1 { format!(", on {}", claim.model) } else { String::new() };
-            checks.push(GateCheck {
-                name: format!("Hypothesis {number}: {}{model}", self.statement(claim)),
-                has_passed: judgement.verdict == Verdict::Holds,
-                detail: self.verdict_in_words(judgement),
+            let name = format!("Hypothesis {number}: {}", self.statement(&judgement.hypothesis));
+            checks.push(match self.result_state {
+                ResultState::Invalid => {
+                    GateCheck { name, has_passed: false, detail: "An invalid run shows nothing.".to_owned() }
+                }
+                _ => GateCheck {
+                    name,
+                    has_passed: judgement.verdict == Verdict::Holds,
+                    detail: self.verdict_in_words(judgement),
+                },
             });
         }
         checks

@@ -1,9 +1,11 @@
 //! A run's result, for people and for programs. It is derived from the ledger each time, finished or not.
 
 mod answer;
+mod claims;
 mod curves;
 pub mod gate;
 mod hypotheses;
+mod remarks;
 mod resources;
 pub mod tables;
 mod terminal;
@@ -47,7 +49,7 @@ impl Report {
     pub fn of(bundle: &Bundle) -> Result<Self, AnalysisError> {
         let receipt_digest = bundle.receipt_digest()?;
         let analysis = bundle.analyse(Depth::Transcripts)?;
-        let terms = Terms::of(analysis.table.state().manifest(), bundle.suites);
+        let terms = Terms::of_table(&analysis.table, bundle.suites);
         Ok(Self::of_receipt(bundle, terms, analysis.receipt()?, receipt_digest))
     }
 

@@ -82,7 +82,13 @@ fn tables(report: &Report) -> Vec<(String, Cells)> {
             report.result_state.name()
         )
     };
-    let all = [(caption("Pass rates"), arms), (caption("Differences in pass rate"), comparisons)];
+    let is_matched = findings.hypotheses.iter().any(|judgement| judgement.matched.is_some());
+    let rates = if is_matched {
+        "Pass rates with every sample drawn, which a verdict may take fewer of,"
+    } else {
+        "Pass rates"
+    };
+    let all = [(caption(rates), arms), (caption("Differences in pass rate"), comparisons)];
     all.into_iter().filter(|(_, cells)| cells.len() > 1).collect()
 }
 
@@ -108,15 +114,16 @@ fn summary(report: &Report) -> String {
     let (answer, checks) = (report.answer(), report.gate());
     let sentences = [answer.advice, answer.difference, answer.contrast, Some(answer.basis)];
     let said = inert(&sentences.into_iter().flatten().collect::<Vec<_>>().join(" "));
+    let (verdict, listed) = match checks.iter().all(|check| check.has_passed) {
+        _ if report.findings.hypotheses.is_empty() => (answer.label, &[][..]),
+        true => ("the gate passes", &checks[..]),
+        false => ("the gate fails", &checks[..]),
+    };
     let mut text =
-        format!("### Study “{}”: {}\n\n**{}**\n\n{said}\n", inert(&report.name), answer.label, inert(&answer.headline));
-    if !report.findings.hypotheses.is_empty() {
-        let has_passed = checks.iter().all(|check| check.has_passed);
-        text += if has_passed { "\nThe gate **passes**.\n\n" } else { "\nThe gate **fails**.\n\n" };
-        for check in &checks {
-            let sign = if check.has_passed { '✅' } else { '❌' };
-            text += &format!("- {sign} {} — {}\n", inert(&check.name), inert(&check.detail));
-        }
+        format!("### Study “{}”: {verdict}\n\n**{}**\n\n{said}\n\n", inert(&report.name), inert(&answer.headline));
+    for check in listed {
+        let sign = if check.has_passed { '✅' } else { '❌' };
+        text += &format!("- {sign} {} — {}\n", inert(&check.name), inert(&check.detail));
     }
     text
 }

@@ -82,8 +82,8 @@ fn find_header(text: &str, naming: Naming<'_>) -> Result<Header, Flaw> {
     }
     let (line, first) = (1..).zip(text.lines()).find(|(_, source)| !source.trim().is_empty()).unwrap_or((1, ""));
     let problem = format!(
-        "no header has a column `{input_column}` (this line is `{}`); under [tasks], name yours with \
-         columns = {{ input = \"question\", target = \"answer\" }} or, if it has no header, columns = {{ input = 1, target = 2 }}",
+        "no header has a column `{input_column}` (this line is `{}`); name your own in the study, as in \
+         tasks.columns = {{ input = \"question\", target = \"answer\" }} or, with no header, tasks.columns = {{ input = 1, target = 2 }}",
         excerpt(first, 120),
     );
     Err((line, problem))

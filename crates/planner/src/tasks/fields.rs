@@ -227,7 +227,8 @@ impl<'a> FieldReader<'a> {
             Some(likely) => format!("`{}` (did you mean `{likely}`?)", excerpt(name, 40)),
             None => format!("`{}`", excerpt(name, 40)),
         });
-        (!self.ignored.is_empty()).then(|| format!("not used: {}", described.collect::<Vec<_>>().join(", ")))
+        (!self.ignored.is_empty())
+            .then(|| format!("not used in any prompt or score: {}", described.collect::<Vec<_>>().join(", ")))
     }
 }
 
@@ -249,7 +250,7 @@ fn below_path(
 
 fn absent(field: &str, column: &str, names: &[String]) -> String {
     format!(
-        "there is no `{column}` (found: {}); under [tasks], name the column with columns = {{ {field} = \"…\" }}",
+        "there is no `{column}` (found: {}); name the column in the study, with tasks.columns = {{ {field} = \"…\" }}",
         excerpt(&names.join(", "), 200)
     )
 }

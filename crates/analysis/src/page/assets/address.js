@@ -28,10 +28,18 @@ function followAddress() {
   for (const node of document.querySelectorAll(".follows")) followers.get(node)?.();
 }
 
+/** Marks the entries of the history that have been shown. The browser knows where the reader was in those. */
+const VISITED = "visited";
+
+/** @param {string} address */
+function visit(address, { replace = false } = {}) {
+  history[replace ? "replaceState" : "pushState"](VISITED, "", address);
+  followAddress();
+}
+
 /** @param {Changes} changes @param {Element} source The address names its section, so that a link opens there. */
 function go(changes, source, { replace = false } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", addressWith(changes, source.closest("section")?.id));
-  followAddress();
+  visit(addressWith(changes, source.closest("section")?.id), { replace });
 }
 
 /** Runs `follow` now, and whenever the address changes. @template {Element} T @param {T} node @param {() => unknown} follow */
@@ -42,23 +50,21 @@ function following(node, follow) {
   return node;
 }
 
-/** A real link, so that it can be copied or opened in a new tab. @param {Child} label @param {Changes} changes */
-function link(label, changes) {
-  const node = withAttributes(el("a", label), { "data-key": JSON.stringify(changes) });
+/** A real link, so that it can be copied or opened in a new tab. With a `part`, it also scrolls there.
+ * @param {Child} label @param {Changes} changes @param {string} [part] */
+function link(label, changes, part) {
+  const node = withAttributes(el("a", label), { "data-key": JSON.stringify([changes, part]) });
   node.addEventListener("click", (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    go(changes, node);
+    visit(addressWith(changes, part ?? node.closest("section")?.id));
+    if (part) showPart(part);
   });
-  return following(node, () => node.setAttribute("href", addressWith(changes)));
+  return following(node, () => node.setAttribute("href", addressWith(changes, part)));
 }
 
 /** @param {Child} label @param {string} part */
-function partLink(label, part) {
-  const node = el("a", label);
-  node.addEventListener("click", () => showPart(part));
-  return following(node, () => node.setAttribute("href", addressWith({}, part)));
-}
+const partLink = (label, part) => link(label, {}, part);
 
 /** @param {string} part */
 function showPart(part) {
@@ -67,9 +73,9 @@ function showPart(part) {
   section?.focus({ preventScroll: true });
 }
 
-/** A view that is drawn again whenever one of these keys changes.
- * @param {string[]} keys @param {() => Child | Promise<Child>} draw */
-async function addressedView(keys, draw) {
+/** A view that is drawn again whenever one of these keys changes, or what `alsoOn` gives.
+ * @param {string[]} keys @param {() => Child | Promise<Child>} draw @param {() => unknown} alsoOn */
+async function addressedView(keys, draw, alsoOn = () => null) {
   const view = el("div");
   let [shown, drawing] = ["", Promise.resolve()];
   const redraw = async () => {
@@ -78,7 +84,7 @@ async function addressedView(keys, draw) {
     if (wanted === shown) refill(view, children);
   };
   following(view, () => {
-    const wanted = JSON.stringify(keys.map(param));
+    const wanted = JSON.stringify([keys.map(param), alsoOn()]);
     if (wanted === shown) return;
     shown = wanted;
     drawing = redraw();

@@ -6,6 +6,8 @@ const words = (identifier) => identifier.replaceAll("_", " ");
 const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 /** @param {string} text */
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.!?…]$/.test(text) ? "" : ".");
+/** Our own sentences put names in backticks. @param {string} text */
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part));
 /** @param {Maybe<string>} time */
 const moment = (time) => (known(time) ? `${time.slice(0, 19).replace("T", " ")} UTC` : null);
 

@@ -5,6 +5,7 @@ const POLL_MILLISECONDS = 1000;
 /** @type {Maybe<LiveStatus>} */
 let liveStatus = null;
 let isCutOff = false;
+let shownProgress = "";
 
 /** @param {LiveStatus} status */
 function narrowingPlot({ history: steps, metric }) {
@@ -56,6 +57,12 @@ function workersTable() {
   return table(["Worker", "#Rows done", "State", "#Rows in hand"], body, { figures: false });
 }
 
+/** Since the last change of a run that is watched and has not ended. */
+function idleMinutes() {
+  const isWatched = known(summary.version) && !known(receipt.ending);
+  return isWatched ? Math.max(0, Math.floor((Date.now() - Date.parse(summary.updated_at)) / 60_000)) : 0;
+}
+
 function progressPart() {
   const { rows, totals } = records;
   const [planned, errors] = [allRows.length, rows.error];
@@ -78,7 +85,13 @@ function progressPart() {
         `${number(ended)} of ${number(planned)}${errors ? `, with ${count(errors, "error")}` : ""}${rows.skipped ? `, of which ${number(rows.skipped)} were not needed` : ""}`,
       ],
       ["Spent", spent.length ? `${totals.at_least ? "at least " : ""}${spent.join(", ")}` : UNKNOWN],
-      ["Last change", moment(summary.updated_at)],
+      [
+        "Last change",
+        [
+          moment(summary.updated_at),
+          idleMinutes() > 0 && `, ${count(idleMinutes(), "minute")} ago: is it still running?`,
+        ],
+      ],
     ]),
     liveStatus && [list(liveStatus.notes), narrowingPlot(liveStatus)],
     workersTable(),
@@ -93,7 +106,6 @@ async function fetchText(path) {
 }
 
 async function poll() {
-  const before = JSON.stringify([liveStatus, isCutOff]);
   try {
     liveStatus = /** @type {LiveStatus} */ (JSON.parse(await fetchText("status")));
     if (liveStatus.version !== summary.version)
@@ -102,7 +114,10 @@ async function poll() {
   } catch {
     isCutOff = true;
   }
-  await drawParts(before === JSON.stringify([liveStatus, isCutOff]) ? [] : ["progress"]);
+  const progress = JSON.stringify([liveStatus, isCutOff, idleMinutes()]);
+  await drawParts(progress === shownProgress ? [] : ["progress"]);
+  shownProgress = progress;
+  followAddress();
   // A server that has gone will not come back at this address.
   if (!isCutOff) setTimeout(poll, POLL_MILLISECONDS);
 }

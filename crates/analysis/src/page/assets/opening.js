@@ -29,6 +29,22 @@ function rateBar({ passed, ci_low: low, ci_high: high }) {
   );
 }
 
+/** A long prompt is shown from just before it parts from the others. @param {string} text @param {string[]} others */
+function differingPart(text, others) {
+  let same = 0;
+  while (same < text.length && others.every((other) => other[same] === text[same])) same++;
+  const start = text.length > PROMPT_LETTERS ? text.lastIndexOf(" ", Math.max(0, same - 40)) + 1 : 0;
+  return shorten(start > 0 && same > 40 ? `…${text.slice(start)}` : text, PROMPT_LETTERS);
+}
+
+/** The side's mean of what the first hypothesis is about, where that is not the pass rate. @param {Side} side */
+function claimedMetric(side) {
+  const metric = records.hypotheses[0]?.metric ?? "passed";
+  const [arm, ...others] = records.conditions.filter((each) => isSameSide(each, side));
+  const mean = metric !== "passed" && !others.length ? arm.metrics[metric]?.mean : null;
+  return known(mean) && el("p.cost", `${metricName(metric)}: ${metricValue(metric, mean)}`);
+}
+
 /** @param {Side} side @param {Side[]} shown @param {string | false} role */
 function sideCard(side, shown, role) {
   /** Only what tells the sides apart is worth the room. @param {"system" | "prompt"} key @param {string} title */
@@ -37,12 +53,22 @@ function sideCard(side, shown, role) {
     el(
       "p.template",
       `${title}: `,
-      known(side[key]) ? el("q", shorten(side[key], PROMPT_LETTERS)) : key === "prompt" ? "the task as it is" : "none",
+      known(side[key])
+        ? el(
+            "q",
+            differingPart(
+              side[key],
+              shown.map((other) => other[key] ?? ""),
+            ),
+          )
+        : key === "prompt"
+          ? "the task as it is"
+          : "none",
     );
   const range = rateRange(side);
   return el(
     "article.side",
-    el("header", el("h2", armName(side)), role && el("span.note", role)),
+    el("header", el("h2", armName(side), known(side.title) && `: ${side.title}`), role && el("span.note", role)),
     el(
       "p.rate",
       known(side.passed) ? [el("strong", percent(side.passed)), " passed"] : "No result yet",
@@ -52,9 +78,10 @@ function sideCard(side, shown, role) {
     known(side.passed) && [
       note(range ? `likely ${range}, on ` : "on ", count(side.tasks, "task")),
       el("p.cost", cost(side.cost), known(side.cost) && " a task"),
+      claimedMetric(side),
     ],
     known(side.judged_samples) &&
-      note(`With ${count(side.judged_samples, "sample")} a task, to compare at the same cost.`),
+      note(`With ${count(side.judged_samples, "sample")} a task, averaged over those drawn.`),
     el(
       "p.what",
       side.description,
@@ -71,7 +98,7 @@ function wholeRowsNote() {
   return (
     names.length > 0 &&
     note(
-      `Here ${names.join(" and ")} used every sample that was drawn. The answer at the top compares the sides at one cost.`,
+      `Here ${names.join(" and ")} chose among all the samples drawn. The answer at the top may take fewer, to bring the costs level, and splits tied votes.`,
     )
   );
 }
@@ -101,20 +128,15 @@ function otherSides() {
 
 function opening() {
   const { conclusion, label: verdict, headline, difference: found, contrast, advice, basis } = summary.answer;
-  const [limits, hypotheses] = [receipt.known_limitations.length, records.hypotheses.length];
+  const [limits, others] = [receipt.known_limitations.length, summary.answer.other_verdicts];
   return [
     el("p.eyebrow", badge(CONCLUSION_TONES[conclusion] ?? "open", verdict), " ", el("strong", receipt.name)),
     el("h1", headline),
-    known(advice) && el("p.lead", advice),
+    known(advice) && el("p.lead", withCode(advice)),
+    known(others) && el("p", others, " ", partLink("See each one", "comparison"), "."),
     sideCards(),
     el("p.lead", present([found, contrast]).join(" ")),
-    el(
-      "p",
-      basis,
-      summary.is_judge_corrected && " The pass rates are a judge's, corrected by people's labels.",
-      hypotheses > 1 && [" This is the first of ", partLink(`${hypotheses} hypotheses`, "comparison"), "."],
-      limits > 0 && [" Read its ", partLink(count(limits, "caveat"), "limitations"), "."],
-    ),
+    el("p", basis, limits > 0 && [" Read its ", partLink(count(limits, "caveat"), "limitations"), "."]),
     otherSides(),
   ];
 }

@@ -64,13 +64,13 @@ async function drawPage() {
   document.querySelector("main")?.append(el("div.masthead", banner, el("nav", links)), ...sections);
   await drawParts([]);
   // The browser looked for the address's section before it existed.
-  let { part } = readAddress();
-  showPart(part);
+  const arrive = () => {
+    visit(location.href, { replace: true });
+    showPart(readAddress().part);
+  };
+  arrive();
   await taskDialog();
-  addEventListener("popstate", () => {
-    followAddress();
-    if (readAddress().part !== part) showPart((part = readAddress().part));
-  });
+  addEventListener("popstate", () => (history.state === VISITED ? followAddress() : arrive()));
   addEventListener("resize", () => drawParts([]));
   document.documentElement.dataset.ready = "true";
   if (known(summary.version)) poll();

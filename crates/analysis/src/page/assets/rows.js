@@ -114,7 +114,7 @@ async function failureCard(row) {
     fixtureLabel(),
     el("p", shorten(questions[row.task] ?? "", 160)),
     known(answer) && pre(answer),
-    known(reason) && el("p.why", sentence(reason)),
+    known(reason) && el("p.why", withCode(sentence(reason))),
     note(
       passedUnder.length ? `Passed under ${shorten(passedUnder.join(", "), 90)}.` : "No condition passed this task.",
     ),

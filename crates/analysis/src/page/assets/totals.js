@@ -8,9 +8,9 @@ function totalCell(rows, filters) {
     el("strong", `${Math.round((100 * passes) / rows.length)}%`),
     ` ${number(passes)}/${number(rows.length)}`,
   ];
-  const node = el(`a.heat.heat-${Math.round((10 * passes) / rows.length)}`, figures);
-  node.addEventListener("click", () => showPart("rows"));
-  return following(node, () => node.setAttribute("href", addressWith({ ...withoutRowFilters(), ...filters }, "rows")));
+  const node = link(figures, { ...withoutRowFilters(), ...filters }, "rows");
+  node.classList.add("heat", `heat-${Math.round((10 * passes) / rows.length)}`);
+  return node;
 }
 
 /** @param {string} field @param {Row[]} rows @param {string} across Another field, or "" for the conditions. */

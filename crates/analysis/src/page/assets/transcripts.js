@@ -23,7 +23,7 @@ async function replyView(row, stored) {
   const [answer, reason] = [(await texts("answer"))[row.row], entry?.why ?? (await texts("why"))[row.row]];
   const scored = entry?.abridged?.output;
   const output = known(scored) ? suite.outputView(scored) : known(answer) && pre(answer);
-  return [known(reason) && el("p.why", sentence(reason)), output];
+  return [known(reason) && el("p.why", withCode(sentence(reason))), output];
 }
 
 /** @param {string} text @param {Maybe<ToolRequest>[]} calls */
@@ -116,6 +116,12 @@ async function sideBySide(opened, stored) {
   return el("div.panes", await Promise.all(shown.map(pane)));
 }
 
+/** They change while a run goes on. */
+function resultsOfOpenTask() {
+  const opened = addressedRow("row");
+  return opened && rowsOfTask(opened.task).map((row) => row.result);
+}
+
 /** Open while the address names a row. */
 async function taskDialog() {
   const dialog = document.createElement("dialog");
@@ -139,5 +145,5 @@ async function taskDialog() {
     return el("div.body", await questionView(row.task), whole, await sideBySide(row, stored));
   };
   document.body.append(fill(dialog, el("header", title, fixtureLabel(), closer)));
-  dialog.append(await addressedView(["row", "beside", "third"], draw));
+  dialog.append(await addressedView(["row", "beside", "third"], draw, resultsOfOpenTask));
 }

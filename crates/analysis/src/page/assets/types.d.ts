@@ -192,6 +192,7 @@ interface Answer {
   difference: Maybe<string>;
   contrast: Maybe<string>;
   advice: Maybe<string>;
+  other_verdicts: Maybe<string>;
   basis: string;
 }
 interface Side extends Setting, Interval {
