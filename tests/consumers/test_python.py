@@ -13,13 +13,13 @@ import sys
 import sysconfig
 import threading
 import time
+import tomllib
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas
 import pytest
-import tomllib
 
 ROOT = Path(__file__).parents[2]
 FORMATS = ROOT / "tests/formats"
