@@ -17,8 +17,6 @@ use super::handicap::Handicap;
 use super::recount::{Answered, Outline, Recount};
 
 const MOST_ABRIDGED_BYTES: usize = 128 << 20;
-/// A larger run needs the memory for its figures. Its page reads the transcripts that it has room for again.
-const MOST_ABRIDGED_ROWS: u32 = 50_000;
 
 /// What the attempts of one arm add up to.
 #[derive(Clone, Default)]
@@ -107,8 +105,7 @@ impl Gathered {
         if standing == Standing::Won {
             self.winners[record.index as usize] = record.attempt;
             let abridged = transcript.as_mut().and_then(|outline| outline.as_mut()?.abridged.take());
-            let has_room = self.abridged_bytes < MOST_ABRIDGED_BYTES && layout.row_count() <= MOST_ABRIDGED_ROWS;
-            if let Some(abridged) = abridged.filter(|_| has_room) {
+            if let Some(abridged) = abridged.filter(|_| self.abridged_bytes < MOST_ABRIDGED_BYTES) {
                 self.abridged_bytes += abridged.get().len();
                 self.abridged.insert((record.index, record.attempt), abridged);
             }
